@@ -1,0 +1,1 @@
+"""HIRE: one scheduler for in-network computing."""

@@ -1,0 +1,1 @@
+"""Scenarios played on a testbed, with real packets and checked answers."""

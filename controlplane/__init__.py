@@ -1,0 +1,1 @@
+"""Making switches match the scheduler's decisions."""

@@ -1,0 +1,1 @@
+"""One driver for each service that has a data plane."""

@@ -1,0 +1,1 @@
+"""The resident P4 program."""

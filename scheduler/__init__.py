@@ -1,0 +1,1 @@
+"""Who gets what. No I/O, no clock, no gRPC."""

@@ -1,0 +1,1 @@
+"""The published HIRE policy: a min-cost flow each round."""

@@ -1,0 +1,1 @@
+"""Time without packets: event loop, traces and metrics."""

@@ -1,0 +1,1 @@
+"""Something to control: networks, switches and end-host programs."""

@@ -1,0 +1,1 @@
+"""A v1model switch in Python that serves P4Runtime as BMv2 does."""

@@ -1,0 +1,1 @@
+"""What the cluster is: its graph, switch types and routes."""
