@@ -1,0 +1,98 @@
+"""The cluster as a graph of switches, with each server hanging from one of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+SwitchSetup = Literal["homogeneous", "random2"]
+
+UNREACHABLE = -1
+
+
+@dataclass(frozen=True)
+class Switch:
+    name: str
+    tier: TierName
+    type: SwitchType
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    switch: int
+    """The index of the switch that it hangs from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """Machines are known by their positions. Switches come core first, then aggregation, then rack."""
+
+    switches: tuple[Switch, ...]
+    servers: tuple[Server, ...]
+    links: tuple[tuple[int, int], ...]
+    """Between switches."""
+    server_type: ServerType
+
+    @cached_property
+    def tiers(self) -> Ints:
+        """[switch]: a position in `TIERS`."""
+        return np.array([TIERS.index(switch.tier) for switch in self.switches], dtype=np.int64)
+
+    @cached_property
+    def racks(self) -> Ints:
+        """[server]: its switch."""
+        return np.array([server.switch for server in self.servers], dtype=np.int64)
+
+    @cached_property
+    def neighbours(self) -> tuple[tuple[int, ...], ...]:
+        """For each switch, the switches linked to it, in order."""
+        linked: list[list[int]] = [[] for _ in self.switches]
+        for a, b in self.links:
+            linked[a].append(b)
+            linked[b].append(a)
+        return tuple(tuple(sorted(others)) for others in linked)
+
+    @cached_property
+    def distances(self) -> NDArray[np.int16]:
+        """[switch, switch]: links on a shortest path, or `UNREACHABLE`."""
+        reached = np.eye(len(self.switches), dtype=np.bool_)
+        distances = np.where(reached, 0, UNREACHABLE).astype(np.int16)
+        for hops in range(1, len(self.switches)):
+            frontier = np.array([reached[list(others)].any(axis=0) for others in self.neighbours]) & ~reached
+            if not frontier.any():
+                break
+            distances[frontier] = hops
+            reached |= frontier
+        return distances
+
+    def next_hop(self, switch: int, target: int, spread: int) -> int:
+        """A neighbour of `switch` that is nearer to `target`, so that routes cannot loop.
+
+        `spread` picks among equally good ones; pass the destination's number to use every path.
+        """
+        to_target = self.distances[target]
+        nearer = [other for other in self.neighbours[switch] if to_target[other] < to_target[switch]]
+        # Each tier takes its own digit of `spread`, or all tiers would choose alike and idle most cores.
+        digit = spread if self.switches[switch].tier == "tor" else spread // len(nearer)
+        return nearer[digit % len(nearer)]
+
+    def with_setup(self, setup: SwitchSetup, services: Sequence[str], seed: int) -> "Topology":
+        """Under `random2`, each switch keeps two of the services that its type supports."""
+        if setup == "homogeneous":
+            return self
+        random = np.random.default_rng(seed)
+
+        def narrowed(switch: Switch) -> Switch:
+            supported = [s for s in services if switch.type.services is None or s in switch.type.services]
+            kept = frozenset(supported[i] for i in random.permutation(len(supported))[:2])
+            return replace(switch, type=switch.type.model_copy(update={"services": kept}))
+
+        return replace(self, switches=tuple(map(narrowed, self.switches)))
