@@ -1,0 +1,55 @@
+"""Flags that several commands share, and how a command prints."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+from rich.console import Console
+
+from hire.topologies.documents import fold
+from hire.topologies.errors import InputError, unknown
+
+T = TypeVar("T")
+Word = TypeVar("Word", bound=str)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+CompStoreFile = Annotated[
+    Path | None,
+    typer.Option("--compstore", metavar="FILE", help="Templates, services and switch types to add."),
+]
+TOPOLOGY = typer.Option(
+    "--topology", metavar="T", help="fat-tree:K, leaf-spine:LEAVES,SPINES,HOSTS, a ready name or a file."
+)
+PolicyName = Annotated[str, typer.Option("--policy", metavar="NAME", help="The scheduling policy.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Fixes every random draw.")]
+Switches = Annotated[
+    str, typer.Option(metavar="homogeneous|random2", help="With random2, each switch supports two services.")
+]
+PresetName = Annotated[
+    str | None, typer.Option("--preset", metavar="paper", help="Take the published simulator's figures.")
+]
+
+console = Console(markup=False, highlight=False, emoji=False)
+"""Prints users' text as text."""
+progress = Console(stderr=True, markup=False, highlight=False, emoji=False)
+"""Its live displays appear only on a terminal."""
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(report, indent=2, allow_nan=False))
+
+
+def choice(flag: str, value: str, choices: Sequence[Word]) -> Word:
+    for word in choices:
+        if word == fold(value):
+            return word
+    raise InputError(f"{flag}: {unknown('value', value, choices)}")
+
+
+def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(value)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
