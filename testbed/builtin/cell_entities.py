@@ -1,0 +1,120 @@
+"""Counters and meters over P4Runtime: the arrays, and the values that direct ones share with them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from finsy.proto import p4i, p4r
+
+from hire.testbed.builtin.errors import invalid, target_error, unimplemented
+from hire.testbed.builtin.externs import Array, Counter, Meter, Rates
+from hire.testbed.builtin.layout import ones
+from hire.testbed.builtin.program import Pipeline
+from hire.testbed.builtin.schema import (
+    DELETE,
+    INSERT,
+    MODIFY,
+    by_id,
+    check_update_type,
+    counterpart,
+    find,
+    select,
+)
+
+_NO_RATES = Rates(-1, -1, -1, -1)
+
+
+def counter_data(counter: Counter) -> p4r.CounterData:
+    """BMv2 reports both figures, whatever the counter's unit."""
+    return p4r.CounterData(packet_count=_int64(counter.packets), byte_count=_int64(counter.bytes))
+
+
+def _int64(number: int) -> int:
+    return (number + (1 << 63) & ones(64)) - (1 << 63)
+
+
+def set_counter(counter: Counter, data: p4r.CounterData, spec: p4i.CounterSpec) -> None:
+    counter.packets = 0 if spec.unit == p4i.CounterSpec.BYTES else data.packet_count
+    counter.bytes = 0 if spec.unit == p4i.CounterSpec.PACKETS else data.byte_count
+
+
+def written_counter(kind: int, data: p4r.CounterData) -> p4r.CounterData:
+    """What an update leaves in a counter. BMv2 takes DELETE to mean zero."""
+    check_update_type(kind)
+    if kind == INSERT:
+        raise invalid("a counter cannot be inserted")
+    return p4r.CounterData() if kind == DELETE else data
+
+
+def meter_config(meter: Meter) -> p4r.MeterConfig | None:
+    return p4r.MeterConfig(**meter.rates._asdict()) if meter.rates else None
+
+
+def decode_rates(config: p4r.MeterConfig) -> Rates | None:
+    rates = Rates(config.cir, config.cburst, config.pir, config.pburst)
+    if min(rates) < -1:
+        raise invalid("a meter's rates and bursts cannot be negative")
+    if max(rates.cburst, rates.pburst) > ones(32):
+        raise unimplemented("a meter's bursts must fit in 32 bits")
+    return None if rates == _NO_RATES else rates
+
+
+def written_rates(kind: int, entry: p4r.MeterEntry | p4r.DirectMeterEntry) -> Rates | None:
+    """What an update leaves in a meter."""
+    if kind != MODIFY:
+        raise invalid("a meter can only be modified")
+    rates = decode_rates(entry.config) if entry.HasField("config") else None
+    if rates and rates.cir & ones(64) > rates.pir & ones(64):
+        raise target_error("a meter's committed rate cannot exceed its peak rate")
+    return rates
+
+
+def _written_index(entry: p4r.CounterEntry | p4r.MeterEntry) -> int:
+    if not entry.HasField("index"):
+        raise unimplemented("counters and meters are written one index at a time")
+    if entry.index.index < 0:
+        raise invalid("an index cannot be negative")
+    return entry.index.index
+
+
+def _within(index: int, array: Array[Any]) -> int:
+    if index >= array.size:
+        raise target_error(f"index {index} is beyond the array's {array.size} cells")
+    return index
+
+
+def _read_indices(entry: p4r.CounterEntry | p4r.MeterEntry, array: Array[Any]) -> Iterable[int]:
+    return [_within(_written_index(entry), array)] if entry.HasField("index") else range(array.size)
+
+
+class CellEntities:
+    def __init__(self, p4info: p4i.P4Info, pipeline: Pipeline) -> None:
+        self._counters = {
+            p4_id: (info, counterpart(pipeline.counters, info, "counter"))
+            for p4_id, info in by_id(p4info.counters).items()
+        }
+        self._meters = {
+            p4_id: (info, counterpart(pipeline.meters, info, "meter"))
+            for p4_id, info in by_id(p4info.meters).items()
+        }
+
+    def write_counter(self, kind: int, entry: p4r.CounterEntry) -> None:
+        info, array = find(self._counters, entry.counter_id, "counter")
+        index, data = _written_index(entry), written_counter(kind, entry.data)
+        set_counter(array.cells[_within(index, array)], data, info.spec)
+
+    def write_meter(self, kind: int, entry: p4r.MeterEntry) -> None:
+        _, array = find(self._meters, entry.meter_id, "meter")
+        index, rates = _written_index(entry), written_rates(kind, entry)
+        array.cells[_within(index, array)].configure(rates)
+
+    def read_counters(self, wanted: p4r.CounterEntry) -> Iterator[p4r.CounterEntry]:
+        for info, array in select(self._counters, wanted.counter_id, "counter"):
+            for index in _read_indices(wanted, array):
+                data = counter_data(array.peek(index))
+                yield p4r.CounterEntry(counter_id=info.preamble.id, index=p4r.Index(index=index), data=data)
+
+    def read_meters(self, wanted: p4r.MeterEntry) -> Iterator[p4r.MeterEntry]:
+        for info, array in select(self._meters, wanted.meter_id, "meter"):
+            for index in _read_indices(wanted, array):
+                config = meter_config(array.peek(index))
+                yield p4r.MeterEntry(meter_id=info.preamble.id, index=p4r.Index(index=index), config=config)

@@ -1,0 +1,64 @@
+"""The Python text that a program is translated into.
+
+Nothing from the JSON enters the text except integers. Every other value, names included, is handed over as
+an object and appears under a generated name.
+
+The text defines `bind(state)`, which closes the program's functions over one switch's tables and externs.
+It is compiled once, so all switches that run the program share the code. In the functions, `p` is the packet
+(see `layout`) and `args` holds an action's arguments.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from hire.testbed.builtin.layout import Json, Layout
+
+Lines = list[str]
+
+
+def indent(lines: Iterable[str]) -> Lines:
+    return [f"    {line}" for line in lines] or ["    pass"]
+
+
+def block(head: str, body: Iterable[str]) -> Lines:
+    return [f"{head}:", *indent(body)]
+
+
+def by_name(specs: Iterable[Json]) -> dict[str, Json]:
+    return {spec["name"]: spec for spec in specs}
+
+
+class Source:
+    def __init__(self, program: Json) -> None:
+        self.program = program
+        self.layout = Layout(program)
+        self._shared: dict[str, Any] = {"from_bytes": int.from_bytes}
+        self._bound: dict[tuple[str, str], str] = {}
+        self._lines: Lines = []
+
+    def shared(self, value: object) -> str:
+        """A name for a value that is the same on every switch."""
+        name = f"shared{id(value):x}"
+        self._shared[name] = value
+        return name
+
+    def bound(self, collection: str, key: str) -> str:
+        """A name for `state.collection[key]`, of which each switch has its own."""
+        if (collection, key) not in self._bound:
+            name = self._bound[collection, key] = f"{collection}{len(self._bound)}"
+            self._lines.append(f"{name} = state.{collection}[{self.shared(key)}]")
+        return self._bound[collection, key]
+
+    def define(self, role: str, parameters: str, body: Lines) -> str:
+        """Add a function and return its name."""
+        name = f"{role}{len(self._lines)}"
+        self._lines += block(f"def {name}({parameters})", body)
+        return name
+
+    def compile(self, result: str) -> Callable[[Any], Any]:
+        """The function `bind`, which returns the expression `result`."""
+        text = "\n".join(block("def bind(state)", [*self._lines, f"return {result}"]))
+        namespace = dict(self._shared)
+        exec(compile(text, "<p4 program>", "exec"), namespace)
+        bind: Callable[[Any], Any] = namespace["bind"]
+        return bind
