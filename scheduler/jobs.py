@@ -31,6 +31,8 @@ class Group:
     started: int = 0
     running: dict[int, int] = field(default_factory=dict)
     """Tasks that run now, by machine."""
+    revision: int = field(default=0, repr=False)
+    """Rises whenever `running` changes, so that a policy can keep what it worked out from it."""
 
     @property
     def unplaced(self) -> int:
@@ -43,6 +45,11 @@ class Group:
     @property
     def undecided(self) -> bool:
         return self.flavor is not None and self.flavor.composite.chosen is None
+
+    @property
+    def dead(self) -> bool:
+        """Whether a rival flavor was chosen."""
+        return self.flavor is not None and self.flavor.composite.chosen not in (None, self.flavor)
 
 
 @dataclass(eq=False, slots=True)
@@ -84,7 +91,13 @@ class Job:
 
     @property
     def fully_placed(self) -> bool:
-        return not any(group.unplaced and (group.materialised or group.undecided) for group in self.groups)
+        return all(group.started == group.count or group.dead for group in self.groups)
+
+    def is_pending(self, now: int) -> bool:
+        """Whether it has a task to place now, rather than only groups that are yet to arrive."""
+        return any(
+            group.started < group.count and group.arrival <= now and not group.dead for group in self.groups
+        )
 
 
 SERVER = "server"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import NamedTuple, Protocol
 
-from hire.scheduler.jobs import Composite, Group, Job
+from hire.scheduler.jobs import Composite, Flavor, Group, Job
 from hire.scheduler.ledger import Cluster
 from hire.topologies.errors import InputError, unknown
 from hire.topologies.graph import Ints
@@ -27,23 +27,48 @@ class Decisions:
     """How long the round lasts in simulated time."""
     backoff_ms: int = 0
     """How long to rest afterwards, unless something arrives or is released."""
+    choices: list[Flavor] = field(default_factory=list)
+    """Flavors chosen outright, before the placements. The rival flavors must have no running task."""
+    restarts: list[Job] = field(default_factory=list)
+    """Jobs that are withdrawn whole, last of all, and start again from nothing on servers."""
+    wake_at: int | None = None
+    """A timer: hold a round at this time, or as soon after it as may be, even if no job is pending."""
 
 
 class Policy(Protocol):
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
-        """Decide for the jobs that are not fully placed, oldest first. Changes neither them nor `cluster`."""
+        """Decide for the pending jobs, which come oldest first. Changes neither them nor `cluster`.
+
+        A job is pending while a group of it has arrived, is not dead and has tasks to place.
+        """
 
 
-def apply(decisions: Decisions, cluster: Cluster) -> None:
+def apply(decisions: Decisions, cluster: Cluster) -> dict[Group, int]:
+    """Returns the groups that were given up or withdrawn, each with the number of its tasks killed."""
+    for flavor in decisions.choices:
+        flavor.composite.chosen = flavor
     for group, machines in decisions.placements:
         cluster.claim(group, machines)
         if group.flavor is not None:
             group.flavor.composite.chosen = group.flavor
+    killed: dict[Group, int] = {}
+
+    def kill(group: Group) -> None:
+        killed[group] = killed.get(group, 0) + sum(group.running.values())
+        cluster.release_all(group)
+
     for composite in decisions.fallbacks:
         assert composite.chosen is not None
         for group in composite.chosen.groups:
-            cluster.release_all(group)
+            kill(group)
         composite.chosen = composite.server_flavor
+    for job in decisions.restarts:
+        for group in job.groups:
+            kill(group)
+            group.started = 0
+        for composite in job.composites:
+            composite.chosen = composite.server_flavor or composite.chosen
+    return killed
 
 
 def load_policy(name: str) -> Policy:
