@@ -64,6 +64,10 @@ class Cluster:
         """[(cpu, mem)]: the share in use, over all servers."""
         return [used / total for used, total in zip(self._server_used, self._server_total, strict=True)]
 
+    def emptied(self) -> "Cluster":
+        """A new ledger of the same cluster, with nothing running."""
+        return Cluster(self.topology, dict(zip(self.services, map(tuple, self.shared.tolist()), strict=True)))
+
     def charge(self, group: Group) -> Ints:
         """[switch, resource]: what one more task of a switch group would take from each switch."""
         assert group.service is not None

@@ -1,0 +1,134 @@
+"""`hire sim`: one run of the simulator."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from hire.cli import options
+from hire.topologies.documents import PlacedError, validate
+from hire.topologies.errors import InputError
+
+
+def _time(about: str) -> Any:
+    return typer.Option(metavar="TIME", help=about)
+
+
+def sim(
+    trace: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A trace file; repeatable. Default: the built-in workload."),
+    ] = None,
+    trace_format: Annotated[
+        str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
+    ] = None,
+    topology: Annotated[str, options.TOPOLOGY] = "fat-tree:26",
+    policy: options.PolicyName = "hire",
+    mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
+    switches: options.Switches = "homogeneous",
+    seed: options.Seed = 0,
+    preset: options.PresetName = None,
+    compstore: options.CompStoreFile = None,
+    equal_terms: Annotated[
+        bool, typer.Option("--equal-terms", help="Charge shared demand once a switch under every policy.")
+    ] = False,
+    start: Annotated[str | None, _time("A trace time, such as 24h. Default: the first arrival.")] = None,
+    duration: Annotated[str | None, _time("Simulated time, warm-up included. Default: to the end.")] = None,
+    warm_up: Annotated[str, _time("Leave this much out of the figures.")] = "0",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the result there, as Parquet.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a trace through a policy, with no packets, and report how well it was served."""
+    from rich.progress import Progress
+
+    from hire.sim.config import SimConfig
+    from hire.sim.run import simulate
+
+    flags = {
+        "trace": trace,
+        "format": trace_format,
+        "topology": topology,
+        "compstore": compstore,
+        "preset": preset,
+        "switches": switches,
+        "policy": policy,
+        "equal-terms": equal_terms,
+        "mu": mu,
+        "seed": seed,
+        "start": start,
+        "duration": duration,
+        "warm-up": warm_up,
+    }
+    try:
+        config = validate(SimConfig, flags)
+    except PlacedError as error:
+        raise InputError(f"--{error}") from None
+    with Progress(console=options.progress, transient=True, disable=not options.progress.is_terminal) as bar:
+        task = bar.add_task("Simulating", total=1)
+        summary = simulate(config, out, lambda share: bar.update(task, completed=share))
+    if as_json:
+        options.print_json(summary)
+        return
+    workload = (
+        "a synthetic workload" if summary["synthetic"] else ", ".join(path.name for path in config.trace)
+    )
+    options.console.print(
+        f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
+    )
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for row in _figures(summary):
+        table.add_row(*row)
+    options.console.print(table)
+    if summary["services"]:
+        options.console.print("", _services(summary["services"]))
+    if out is not None:
+        options.console.print(f"\nThe result is in {out}")
+
+
+def _number(value: float | None, unit: str = "", digits: int = 1) -> str:
+    return "-" if value is None else f"{value:,.{digits}f}{unit}"
+
+
+def _each(values: Mapping[str, float | None], unit: str = "", digits: int = 0) -> str:
+    return ", ".join(f"{name} {_number(value, unit, digits)}" for name, value in values.items())
+
+
+def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Input", "{jobs:,} jobs, {task_groups:,} task groups, {tasks:,} tasks".format_map(summary)
+    if summary["skipped"]:
+        yield "Skipped rows", _each(summary["skipped"])
+    yield "Jobs", _each(summary["job_states"])
+    for reason, jobs in summary["rejected"].items():
+        yield "Rejected", f"{jobs:,}: {reason}"
+    for label, key in (
+        ("Satisfied INC jobs", "satisfied_inc_jobs"),
+        ("Fully served INC jobs", "fully_served_inc_jobs"),
+        ("Served composites", "served_composites"),
+        ("Served switch-seconds", "served_switch_seconds"),
+        ("Unserved INC groups", "unserved_inc_groups"),
+        ("Killed tasks", "killed_tasks"),
+    ):
+        yield label, _number(summary[key], " %")
+    yield "Mean detour", _number(summary["mean_detour"], digits=2)
+    yield "Mean hops", _number(summary["mean_hops"], digits=2)
+    yield "Placement latency", _each(summary["latency_ms"], " ms")
+    yield "Mean flow time", _number(summary["mean_flow_time_s"], " s")
+    yield "Switch utilisation", _each(summary["switch_utilisation"], " %")
+    yield (
+        "Run",
+        "{simulated_s:,.0f} s simulated in {rounds:,} rounds and {cpu_s:,.1f} s of CPU".format_map(summary),
+    )
+
+
+def _services(services: Mapping[str, Mapping[str, float]]) -> Table:
+    table = Table("Service", box=None, pad_edge=False)
+    for heading in ("Composites", "Served", "Switch-seconds"):
+        table.add_column(heading, justify="right")
+    for name, figures in services.items():
+        shares = (_number(figures[key], " %") for key in ("served_composites", "served_switch_seconds"))
+        table.add_row(name, f"{figures['composites']:,}", *shares)
+    return table

@@ -1,0 +1,56 @@
+"""Everything that decides the result of a run."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from hire.topologies.documents import Keyword, PlacedError, Section, fold
+from hire.topologies.graph import SwitchSetup
+from hire.topologies.loader import Preset
+from hire.topologies.units import Count, parse_duration
+
+Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1000)]
+
+
+def _several(paths: object) -> object:
+    return [paths] if isinstance(paths, str | Path) else paths
+
+
+class SimConfig(Section):
+    """The flags of `hire sim`. A time is a number of seconds, or text such as `"36h"`."""
+
+    trace: Annotated[tuple[Path, ...], BeforeValidator(_several)] = ()
+    format: Keyword | None = None
+    topology: Annotated[str, BeforeValidator(str)] = "fat-tree:26"
+    compstore: Path | None = None
+    preset: Annotated[Preset, BeforeValidator(fold)] | None = None
+    switches: Annotated[SwitchSetup, BeforeValidator(fold)] = "homogeneous"
+    policy: Keyword = "hire"
+    equal_terms: bool = False
+    """Charge a service's shared demand once a switch, even for a policy that was published without that."""
+    mu: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 1
+    """The share of jobs that get an INC alternative."""
+    seed: Count = 0
+    start: Seconds | None = None
+    duration: Annotated[Seconds, Field(gt=0)] | None = None
+    """It includes the warm-up. None runs until nothing more can happen."""
+    warm_up: Seconds = 0
+
+    @model_validator(mode="after")
+    def _leaves_time_to_measure(self) -> Self:
+        if self.duration is not None and self.warm_up >= self.duration:
+            raise PlacedError(("warm-up",), "should be shorter than the duration, which includes it")
+        return self
+
+    @property
+    def start_ms(self) -> int | None:
+        return None if self.start is None else round(self.start * 1000)
+
+    @property
+    def duration_ms(self) -> int | None:
+        return None if self.duration is None else round(self.duration * 1000)
+
+    @property
+    def warm_up_ms(self) -> int:
+        return round(self.warm_up * 1000)

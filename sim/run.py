@@ -1,0 +1,66 @@
+"""One run of the simulator, from its configuration to its figures."""
+
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from hire.scheduler.compstore import load_compstore
+from hire.scheduler.policy import load_policy
+from hire.sim.config import SimConfig
+from hire.sim.engine import Engine
+from hire.sim.inc import trace_jobs
+from hire.sim.metrics import Figures, metrics
+from hire.sim.recorder import Recorder
+from hire.sim.results import scratch_tables
+from hire.sim.sources import load_trace
+
+
+def simulate(
+    config: SimConfig, out: str | Path | None = None, progress: Callable[[float], None] | None = None
+) -> Figures:
+    """Returns what `hire sim --json` prints, and writes the result to the directory `out` if one is given.
+
+    `progress` is told the share of the trace that has been played, from 0 to 1.
+    """
+    began = time.process_time()
+    compstore = load_compstore(config.compstore)
+    topology = compstore.topology(config.topology, config.preset)
+    cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
+    policy = load_policy(config.policy)
+    cluster.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
+    trace = load_trace(config)
+    size = trace.groups.select(
+        jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
+    )
+    span = config.duration_ms or trace.groups.select(pl.col("arrival").max() - trace.start).item() or 1
+    measured_from = trace.start + config.warm_up_ms
+
+    with scratch_tables(None if out is None else Path(out)) as tables:
+        recorder = Recorder(
+            cluster, tables, progress and (lambda now: progress(min(1, (now - trace.start) / span)))
+        )
+        recorder.time_solver(policy)
+        engine = Engine(
+            cluster, policy, trace_jobs(trace, compstore, config.mu, config.seed), recorder, trace.start
+        )
+        end = engine.run(config.duration_ms and trace.start + config.duration_ms)
+        summary = {
+            "synthetic": trace.synthetic,
+            **size.row(0, named=True),
+            "skipped": dict(trace.skipped),
+            **metrics(tables.scan, measured_from),
+            "simulated_s": (end - trace.start) / 1000,
+            "cpu_s": round(time.process_time() - began, 2),
+        }
+        summary["job_states"]["skipped"] = trace.skipped_jobs
+        if out is not None:
+            run = {
+                "hire_version": version("hire-inc"),
+                "config": config.model_dump(mode="json"),
+                "measured_from_ms": measured_from,
+            }
+            tables.publish(Path(out), run, summary)
+    return summary

@@ -1,0 +1,42 @@
+"""A trace: the task groups of a workload as one table, before any INC is added."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+GROUPS = pl.Schema(
+    {
+        "job": pl.String(),
+        "group": pl.String(),  # unique within its job
+        "high_priority": pl.Boolean(),  # the same for a whole job
+        "resident": pl.Boolean(),  # the job already runs when the window opens, so it gets no INC
+        "arrival": pl.Int64(),  # ms of trace time; a job arrives with its earliest group
+        "duration": pl.Int64(),  # ms, at least 1; null for a group that never ends
+        "tasks": pl.Int64(),  # at least 1
+        "cpu": pl.Int64(),  # of one task, in thousandths of a core
+        "mem": pl.Int64(),  # of one task, in bytes
+        "parents": pl.List(pl.String()),  # groups of the same job that link to it; others are ignored
+    }
+)
+
+
+@dataclass(frozen=True)
+class Trace:
+    groups: pl.DataFrame
+    """In the schema `GROUPS`: the whole of each job that arrives in the window. Row order breaks ties."""
+    start: int
+    """Where the window opens, in ms of trace time. No group arrives before it."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """Rows that could not be used, by reason."""
+    skipped_jobs: int = 0
+    synthetic: bool = False
+
+
+def window(groups: pl.DataFrame, start: int | None, duration: int | None) -> tuple[pl.DataFrame, int]:
+    """The jobs that arrive from `start` to `duration` later, both included, and the start that was used."""
+    if start is None:
+        start = groups.select(pl.col("arrival").min()).item() or 0
+    arrival = pl.col("arrival").min().over("job")
+    inside = arrival >= start if duration is None else arrival.is_between(start, start + duration)
+    return groups.filter(inside), start
