@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+from tiny import (
+    GB,
+    MB,
+    SERVICES,
+    cluster_of,
+    on_servers,
+    on_switches,
+    random_cluster,
+    random_job,
+    release_some,
+)
+
+from hire.scheduler.jobs import Job
+from hire.scheduler.ledger import SRAM, STAGES, OverdrawnError
+
+JOB = Job("j", 0)
+
+
+def state(cluster):
+    arrays = {name: value.tolist() for name, value in vars(cluster).items() if isinstance(value, np.ndarray)}
+    return arrays, cluster.server_loads
+
+
+def used(cluster, switch=0):
+    return (cluster.switch_capacity - cluster.switch_free)[switch].tolist()
+
+
+def recount(cluster, groups):
+    """What the running tasks hold, from first principles."""
+    servers, switches = np.zeros_like(cluster.server_free), np.zeros_like(cluster.switch_free)
+    contexts = set()
+    for group in groups:
+        for machine, tasks in group.running.items():
+            if group.service is None:
+                servers[machine] += tasks * np.array(group.demand)
+                continue
+            assert tasks == 1
+            parts = [group.demand]
+            if cluster.shared_per_task or (group.service, machine) not in contexts:
+                parts.append(cluster.shared[group.service])
+            contexts.add((group.service, machine))
+            for stages, sram, recirculation in parts:
+                page = cluster.page_size[machine]
+                switches[machine] += stages, -(-sram // page) * page, recirculation
+    return servers, switches
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_it_is_never_overdrawn_and_returns_to_empty(seed):
+    random, cluster = np.random.default_rng(seed), random_cluster(seed)
+    cluster.shared_per_task = seed >= 12
+    empty = state(cluster)
+    jobs = [random_job(random, cluster, 0) for _ in range(15)]
+    groups = [group for job in jobs for group in job.groups]
+    outcomes = set()
+    for _ in range(150):
+        group = groups[random.integers(len(groups))]
+        fits = cluster.fits(group)
+        machines = random.integers(len(fits), size=random.integers(1, 3))
+        before, possible = state(cluster), bool(group.unplaced and fits[machines[0]])
+        try:
+            cluster.claim(group, machines)
+            outcomes.add("claimed")
+            assert possible
+        except OverdrawnError:
+            outcomes.add("refused")
+            assert state(cluster) == before
+            assert len(machines) > 1 or not possible
+        release_some(random, cluster, jobs, 0.02)
+        servers, switches = recount(cluster, groups)
+        assert (cluster.server_free == cluster.server_capacity - servers).all()
+        assert (cluster.switch_free == cluster.switch_capacity - switches).all()
+        assert min(cluster.server_free.min(), cluster.switch_free.min()) >= 0
+        assert (cluster.active_services <= cluster.max_services).all()
+    for group in groups * 2:
+        cluster.release_all(group)
+    assert outcomes == {"claimed", "refused"}
+    assert state(cluster) == empty
+
+
+def test_the_shared_part_comes_with_the_first_task_and_goes_with_the_last():
+    cluster = cluster_of("single")
+    first, second = (on_switches(JOB, service="netcache", stages=2) for _ in range(2))
+    assert cluster.charge(first)[0].tolist() == [10, MB, 0]
+    cluster.claim(first, [0])
+    assert cluster.charge(second)[0].tolist() == [2, MB, 0]
+    cluster.claim(second, [0])
+    assert used(cluster) == [12, 2 * MB, 0]
+    cluster.release_all(first)
+    assert used(cluster) == [10, MB, 0]
+    cluster.release_all(second)
+    assert used(cluster) == [0, 0, 0]
+
+
+def test_the_rivals_pay_the_shared_part_with_every_task():
+    cluster = cluster_of("single")
+    cluster.shared_per_task = True
+    groups = [on_switches(JOB, service="hovercraft", stages=1) for _ in range(3)]
+    for group in groups[:2]:
+        cluster.claim(group, [0])
+    assert used(cluster)[STAGES] == 38
+    assert not cluster.fits(groups[2]).any()
+
+
+def test_sram_is_charged_in_pages_and_reported_as_asked():
+    cluster = cluster_of("single", preset=None)
+    cluster.claim(on_switches(JOB, sram=250_001), [0])
+    assert (used(cluster)[SRAM], cluster.sram_asked[0]) == (500_000, 250_001)
+
+
+def test_a_switch_runs_three_services_at_most():
+    cluster = cluster_of("single")
+    for service in ("sharp", "r2p2", "harmonia"):
+        cluster.claim(on_switches(JOB, service=service), [0])
+    fitting = [name for name in SERVICES if cluster.fits(on_switches(JOB, service=name))[0]]
+    assert fitting == ["sharp", "harmonia", "r2p2"]
+
+
+def test_tasks_of_a_group_share_a_server_but_not_a_switch():
+    cluster = cluster_of("single", preset=None)
+    servers, switches = on_servers(JOB, 3, cores=48, gb=96), on_switches(JOB, 2)
+    cluster.claim(servers, [1, 1])
+    cluster.claim(switches, [0])
+    assert servers.running == {1: 2}
+    assert cluster.server_free[1].tolist() == [0, 192 * GB]
+    assert cluster.server_loads == [1 / 4, 1 / 8]
+    assert cluster.fits(servers).tolist() == [True, False, True, True]
+    assert not cluster.fits(switches).any()
+
+
+def test_releasing_what_does_not_run_changes_nothing():
+    cluster, group = cluster_of("single"), on_servers(JOB, 2)
+    cluster.claim(group, [0, 1])
+    before = state(cluster)
+    with pytest.raises(OverdrawnError):
+        cluster.release(group, [0, 0])
+    assert (state(cluster), group.running) == (before, {0: 1, 1: 1})
