@@ -15,7 +15,20 @@ from hire.topologies.errors import unknown
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
 from hire.topologies.machines import P4Versions, SwitchType
-from hire.topologies.units import PERCENT, Count, Percent, Rate, Size, parse_count, parse_percent, parse_size
+from hire.topologies.units import (
+    CORE,
+    PERCENT,
+    Cores,
+    Count,
+    Percent,
+    Rate,
+    Size,
+    parse_count,
+    parse_percent,
+    parse_size,
+)
+
+MAX_CONTAINERS = 10_000
 
 Shape = Literal["single", "front", "mesh", "chain", "tree"]
 RESOURCES = ("rmt_stages", "sram", "recirculation")
@@ -69,6 +82,8 @@ class Service(Section):
     full_load: Annotated[Rate, Field(gt=0)] | None = None
     """The `tp` at which a task takes the top of its ranges."""
     servers_kept: Percent = 100 * PERCENT
+    parameters: Mapping[Keyword, Count] = {}
+    """Its own request keys, with their defaults. Its driver reads them."""
 
     @property
     def shared(self) -> tuple[int, ...]:
@@ -87,7 +102,15 @@ class Service(Section):
         )
 
 
+class ServerParameters(Section):
+    containers: Annotated[Count, Field(ge=1, le=MAX_CONTAINERS)] = 1
+    cpu: Annotated[Cores, Field(gt=0)] = CORE
+    mem: Annotated[Size, Field(gt=0)] = 10**9
+
+
 class Template(Section):
+    server: ServerParameters = ServerParameters()
+    """What a request that leaves them out gets."""
     implementations: tuple[Keyword, ...] = ()
     """Its INC services. Every template can also run on servers."""
 

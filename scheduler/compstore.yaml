@@ -5,10 +5,10 @@ version: 1
 templates:
   server: {implementations: []}
   cache: {implementations: [netcache, distcache, incbricks]}
-  coordinator: {implementations: [netchain]}
+  coordinator: {implementations: [netchain], server: {containers: 3}}
   aggregator: {implementations: [sharp, daiet]}
-  replicator: {implementations: [harmonia, hovercraft]}
-  load-balancer: {implementations: [r2p2]}
+  replicator: {implementations: [harmonia, hovercraft], server: {containers: 3}}
+  load-balancer: {implementations: [r2p2], server: {containers: 4}}
 
 services:
   sharp:
@@ -16,6 +16,7 @@ services:
     fan-in: 32
     sram: 1MB
     servers-kept: 0%
+    full-load: 1BQPS
     range: {sram: [1MB, 7MB]}
   daiet:
     shape: tree
@@ -24,6 +25,7 @@ services:
     sram: 10MB
     recirculation: 10%
     servers-kept: 50%
+    full-load: 1BQPS
   incbricks:
     shape: front
     rmt-stages: 4
@@ -62,6 +64,8 @@ services:
     full-load: 1BQPS
     range: {rmt-stages: [1, 18], sram: [1kB, 128kB], recirculation: [0%, 10%]}
   r2p2:
+    fan-in: 8
+    parameters: {bound: 2}
     rmt-stages: 1
     sram: 1kB
     full-load: 1BQPS

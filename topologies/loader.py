@@ -68,14 +68,12 @@ def load(
     preset: Preset | None = None,
 ) -> Topology:
     """`services` and `switch_types` are the CompStore's. A preset changes only the defaults."""
-    server_type, default = (PAPER_SERVER, PAPER_SWITCH) if preset else (ServerType(), SwitchType())
-    types = {"default": default, **switch_types}
     path = Path(spec)
     if not path.exists():
         family, colon, numbers = str(spec).partition(":")
         if colon and fold(family) in ("fat-tree", "leaf-spine"):
             try:
-                return _build({family: numbers}, services, types, server_type)
+                return build({family: numbers}, services, switch_types, preset)
             except InputError as error:
                 cause = error.cause if isinstance(error, PlacedError) else error
                 raise InputError(f"topology {spec}: {cause}") from None
@@ -84,7 +82,7 @@ def load(
                 raise InputError(unknown("topology", spec, ["fat-tree:K", "leaf-spine:L,S,H", *READY]))
             path = READY[str(fold(str(spec)))]
     with document(path) as data:
-        return _build(data, services, types, server_type)
+        return build(data, services, switch_types, preset)
 
 
 def check_services(switch_types: Mapping[str, SwitchType], services: Collection[str]) -> None:
@@ -94,12 +92,17 @@ def check_services(switch_types: Mapping[str, SwitchType], services: Collection[
                 raise PlacedError(("switch-types", name, "services"), unknown("service", service, services))
 
 
-def _build(
-    data: object, services: Collection[str], types: Mapping[str, SwitchType], server_type: ServerType
+def build(
+    data: object,
+    services: Collection[str],
+    switch_types: Mapping[str, SwitchType],
+    preset: Preset | None = None,
 ) -> Topology:
+    """From the content of a topology file."""
     file = validate(_TopologyFile, data)
     check_services(file.switch_types, services)
-    types = {**types, **file.switch_types}
+    server_type, default = (PAPER_SERVER, PAPER_SWITCH) if preset else (ServerType(), SwitchType())
+    types = {"default": default, **switch_types, **file.switch_types}
     if file.server:
         server_type = server_type.model_copy(update=file.server.model_dump(exclude_unset=True))
     switch_type = _type_named(file.switch_type, types, ("switch-type",))
@@ -114,6 +117,20 @@ def _build(
     except InputError as error:
         raise PlacedError(("leaf-spine" if file.leaf_spine else "fat-tree",), str(error)) from None
     return _link_by_link(file, types, server_type)
+
+
+def as_document(topology: Topology) -> dict[str, object]:
+    """The content of a file that gives this topology, link by link."""
+    kinds = {kind: f"type{i}" for i, kind in enumerate(dict.fromkeys(s.type for s in topology.switches), 1)}
+    names = [switch.name for switch in topology.switches]
+    return {
+        "server": {"cpu": f"{topology.server_type.cpu}m", "mem": f"{topology.server_type.mem}B"},
+        "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
+        "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
+        "servers": [server.name for server in topology.servers],
+        "links": [[names[a], names[b]] for a, b in topology.links]
+        + [[server.name, names[server.switch]] for server in topology.servers],
+    }
 
 
 def _type_named(name: str, types: Mapping[str, SwitchType], place: Place) -> SwitchType:

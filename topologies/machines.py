@@ -44,6 +44,17 @@ class SwitchType(Section):
     max_services: Count = 3
     page_size: Annotated[Size, Field(gt=0)] = 250_000
     max_instances: Count = 64
+    packet_rate: Annotated[Count, Field(gt=0)] = 10_000
+    """Packets a second of which an instance's recirculation is a share."""
+
+    def as_document(self) -> dict[str, object]:
+        return self.model_dump(by_alias=True) | {
+            "sram": f"{self.sram}B",
+            "page-size": f"{self.page_size}B",
+            "recirculation": f"{self.recirculation / PERCENT}%",
+            "p4v": sorted(self.p4v),
+            "services": None if self.services is None else sorted(self.services),
+        }
 
 
 PAPER_SERVER = ServerType().model_copy(update={"cpu": 432 * CORE, "mem": 3 * ServerType().mem})

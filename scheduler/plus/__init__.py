@@ -1,0 +1,1 @@
+"""hire-plus: our own policy."""

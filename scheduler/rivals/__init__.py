@@ -1,0 +1,1 @@
+"""The schedulers that HIRE was published against."""

@@ -1,0 +1,1 @@
+"""Workload models: analysed, fitted and drawn from."""
