@@ -66,7 +66,8 @@ class CompactGraph:
         # Servers that are bid for by name stay nodes of their own, fed by their pool.
         self._named = named = places[zones:switches_from] - tree.zones
         # [server]: its pool and price as one number. Named servers come after all pools.
-        self._lot = pools.of_server * _SERVER_PRICES + prices.server_to_sink
+        server_to_sink = prices.server_to_sink()
+        self._lot = pools.of_server * _SERVER_PRICES + server_to_sink
         self._lot[named] = pools.total * _SERVER_PRICES
         sizes = np.bincount(self._lot)[: pools.total * _SERVER_PRICES]
         lots = sizes.nonzero()[0]
@@ -81,7 +82,7 @@ class CompactGraph:
             (pools.zone, first_pool + pools.pool, tree.servers, 0),
             (first_pool + self._pool_of_lot, sink, sizes[lots], lot_prices),
             (first_pool + pools.of_server[named], machines[: len(named)], 1, 0),
-            (machines[: len(named)], sink, 1, prices.server_to_sink[named]),
+            (machines[: len(named)], sink, 1, server_to_sink[named]),
             (machines[len(named) :], sink, 1, 0),
             (np.arange(first_bidder, sink), sink, tasks, postponing),
         ]
@@ -159,8 +160,9 @@ def _bids(prices: Prices) -> _Bids:
     rest, bid_rows = np.divmod(packed[_run_starts(packed // (_ABOVE_ANY_COST * rows))], rows)
     pairs, paths = np.divmod(rest, _ABOVE_ANY_COST)
     bidders, bid_places = np.divmod(pairs, places)
-    switches = bid_places - (tree.zones + tree.servers)
-    paths += np.where(switches >= 0, prices.switch_to_sink.take(switches, mode="clip"), 0)
+    to_switches = (bid_places >= tree.zones + tree.servers).nonzero()[0]
+    if len(to_switches):
+        paths[to_switches] += prices.switch_to_sink(bid_places[to_switches] - (tree.zones + tree.servers))
     return _Bids(bidders, bid_places, paths, bid_rows)
 
 

@@ -71,11 +71,11 @@ class PlainGraph:
     def _add_machines(self) -> None:
         """A machine takes one new task a round. That keeps a flow of one dimension from overfilling it."""
         tree = self._prices.tree
-        for switch, cost in enumerate(self._prices.switch_to_sink.tolist()):
+        for switch, cost in enumerate(self._prices.switch_to_sink(np.arange(tree.switches)).tolist()):
             self._arc(("switch", switch), SINK, 1, cost)
             for child in tree.children[switch]:
                 self._arc(("tier", switch), ("tier", child), tree.servers_below[tree.zone_of[child]])
-        for server, cost in enumerate(self._prices.server_to_sink.tolist()):
+        for server, cost in enumerate(self._prices.server_to_sink().tolist()):
             self._arc(("tier", tree.racks.item(tree.rack_of[server])), ("server", server), 1)
             self._arc(("server", server), SINK, 1, cost)
 

@@ -11,7 +11,7 @@ from hire.scheduler.flow.queue import Waiting
 from hire.scheduler.flow.shortcuts import Shortcuts, find_shortcuts
 from hire.scheduler.flow.tree import Tree
 from hire.scheduler.jobs import Flavor, Group
-from hire.scheduler.ledger import CPU, MEM, Cluster
+from hire.scheduler.ledger import Cluster
 from hire.topologies.graph import Ints
 
 # [cpu load, memory load]
@@ -28,20 +28,40 @@ class Supply(NamedTuple):
 
 Selector = dict[int, int]
 """A job's open decisions: the cost of the arc to each undecided group that has a shortcut, by its row."""
+_Offer = tuple[int, int, int]
+"""A group's unplaced tasks, the capacity of all its shortcuts, and the cost of the cheapest."""
 
 
 @dataclass(frozen=True)
 class Prices:
+    """They hold until the ledger next changes."""
+
+    cluster: Cluster
     tree: Tree
     groups: list[Group]
     """A group's position here is its *row*."""
     shortcuts: Shortcuts
     supplies: list[Supply]
     selectors: list[Selector]
-    server_to_sink: Ints
-    switch_to_sink: Ints
     placeable: int
     """The most tasks that the shortcuts could place."""
+
+    def server_to_sink(self) -> Ints:
+        """[server]. All servers are of one size, which makes the division quick."""
+        cpu, mem = (
+            costs.SCALE * (capacity - free) // capacity
+            for capacity, free in zip(
+                self.cluster.server_capacity[0].tolist(), self.cluster.server_free.T, strict=True
+            )
+        )
+        return np.asarray(_SERVER_TO_SINK.take(cpu * (costs.SCALE + 1) + mem))
+
+    def switch_to_sink(self, switches: Ints) -> Ints:
+        cluster = self.cluster
+        capacity = cluster.switch_capacity.T.take(switches, axis=1)
+        load = costs.percent(capacity - cluster.switch_free.T.take(switches, axis=1), capacity)
+        slots = costs.percent(cluster.active_services[switches], cluster.max_services[switches])
+        return costs.switch_to_sink(load, slots, cluster.topology.tiers[switches])
 
 
 class Pricer:
@@ -64,12 +84,14 @@ class Pricer:
         placeable = 0
         for group in waiting.materialised:
             row = row_of[group]
-            machines = self._tree.servers if group.service is None else self._tree.switches
-            tasks = min(offers[row].unplaced, offers[row].capacity, machines)
+            unplaced, capacity, _ = offers[row]
+            tasks = min(
+                unplaced, capacity, self._tree.servers if group.service is None else self._tree.switches
+            )
             cost = costs.group_to_postpone(
                 now - group.arrival, waiting.longest_wait, group.started, group.count
             )
-            supplies.append(Supply(row, min(offers[row].unplaced, tasks + 1), cost))
+            supplies.append(Supply(row, min(unplaced, tasks + 1), cost))
             placeable += tasks
         selectors = [
             selector
@@ -77,38 +99,8 @@ class Pricer:
             if (selector := _selector({row_of[group]: group for group in job}, offers, now))
         ]
         return Prices(
-            self._tree,
-            groups,
-            shortcuts,
-            supplies,
-            selectors,
-            self._server_to_sink(),
-            self._switch_to_sink(),
-            placeable + len(selectors),
+            self.cluster, self._tree, groups, shortcuts, supplies, selectors, placeable + len(selectors)
         )
-
-    def _server_to_sink(self) -> Ints:
-        free = self.cluster.server_free
-        cpu, mem = (
-            costs.SCALE * (capacity - free[:, resource]) // capacity
-            for resource in (CPU, MEM)
-            for capacity in [self.cluster.server_capacity.item(0, resource)]
-        )
-        return np.asarray(_SERVER_TO_SINK.take(cpu * (costs.SCALE + 1) + mem))
-
-    def _switch_to_sink(self) -> Ints:
-        cluster = self.cluster
-        load = costs.percent((cluster.switch_capacity - cluster.switch_free).T, cluster.switch_capacity.T)
-        slots = costs.percent(cluster.active_services, cluster.max_services)
-        return costs.switch_to_sink(load, slots, cluster.topology.tiers)
-
-
-class _Offer(NamedTuple):
-    """What a group's shortcuts come to."""
-
-    unplaced: int
-    capacity: int
-    cheapest: int
 
 
 def _offers(groups: list[Group], shortcuts: Shortcuts) -> list[_Offer]:
@@ -117,26 +109,21 @@ def _offers(groups: list[Group], shortcuts: Shortcuts) -> list[_Offer]:
     np.add.at(capacity, shortcuts.row, np.minimum(unplaced[shortcuts.row], shortcuts.machines))
     cheapest = np.full_like(unplaced, costs.SCALE)
     np.minimum.at(cheapest, shortcuts.row, shortcuts.cost)
-    return list(map(_Offer, unplaced.tolist(), capacity.tolist(), cheapest.tolist()))
+    return list(zip(unplaced.tolist(), capacity.tolist(), cheapest.tolist(), strict=True))
 
 
 def _selector(groups: dict[int, Group], offers: list[_Offer], now: int) -> Selector:
     """A flavor is cheap if its groups have cheap shortcuts, and many more of them than they need."""
-    rows_of: dict[Flavor, list[int]] = {}
+    scores: dict[Flavor, int] = {}
+    tasks: dict[Flavor, int] = {}
+    options = []
     for row, group in groups.items():
-        assert group.flavor is not None
-        rows_of.setdefault(group.flavor, []).append(row)
-    scores = {}
-    for flavor, rows in rows_of.items():
-        score = tasks = 0
-        for row in rows:
-            unplaced, capacity, cheapest = offers[row]
-            score += cheapest * unplaced * costs.scarcity(unplaced, capacity)
-            tasks += unplaced
-        scores[flavor] = score // tasks
-    return {
-        row: cost if flavor.inc else cost + costs.server_penalty(now - groups[row].arrival)
-        for flavor, cost in costs.flavor_costs(scores).items()
-        for row in rows_of[flavor]
-        if offers[row].capacity
-    }
+        flavor = group.flavor
+        assert flavor is not None
+        unplaced, capacity, cheapest = offers[row]
+        scores[flavor] = scores.get(flavor, 0) + cheapest * unplaced * costs.scarcity(unplaced, capacity)
+        tasks[flavor] = tasks.get(flavor, 0) + unplaced
+        if capacity:
+            options.append((row, flavor, 0 if flavor.inc else costs.server_penalty(now - group.arrival)))
+    flavor_costs = costs.flavor_costs({flavor: score // tasks[flavor] for flavor, score in scores.items()})
+    return {row: flavor_costs[flavor] + penalty for row, flavor, penalty in options}

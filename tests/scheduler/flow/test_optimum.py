@@ -51,9 +51,10 @@ def cost_of(placements, prices):
         for machine in machines:
             if group.service is None:
                 above = np.flatnonzero(tree.covers[tree.zone_of, tree.rack_of[machine]])
-                targets, to_sink = [*above, tree.switches + machine], prices.server_to_sink
+                targets, to_sink = [*above, tree.switches + machine], prices.server_to_sink()
             else:
-                targets, to_sink = [tree.switches + tree.servers + machine], prices.switch_to_sink
+                targets = [tree.switches + tree.servers + machine]
+                to_sink = prices.switch_to_sink(np.arange(tree.switches))
             ways = (shortcuts.row == prices.groups.index(group)) & np.isin(shortcuts.target, targets)
             total += shortcuts.cost[ways].min() + to_sink[machine]
     return total

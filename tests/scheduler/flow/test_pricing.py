@@ -68,7 +68,7 @@ def test_the_fit_of_a_tier_node_is_that_of_the_most_free_below_it():
     half, whole = (50 + 201) // 5, (100 + 201) // 5
     prices = priced(cluster, job)
     assert prices.shortcuts.cost.tolist() == [half, half, whole, half]
-    assert prices.server_to_sink.tolist() == [75, 50]
+    assert prices.server_to_sink().tolist() == [75, 50]
 
 
 @pytest.mark.parametrize(("tasks", "supply", "placeable"), [(3, 3, 3), (100, 5, 4)])
