@@ -1,0 +1,103 @@
+"""The two forms in which a model states a distribution: a few percentiles, or the shares of a few values."""
+
+from collections.abc import Collection, Mapping
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
+
+from hire.topologies.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+SHARE_TOLERANCE = 0.015
+"""A fitted curve strays at most this far from its sample, as a Kolmogorov-Smirnov distance."""
+MEAN_TOLERANCE = 0.004
+"""And no piece of it moves the mean by more than this share, which is what keeps a heavy tail true."""
+MOST_POINTS = 24
+
+
+def _rising(curve: dict[float, float]) -> dict[float, float]:
+    curve = dict(sorted(curve.items()))
+    if not {0, 100} <= curve.keys():
+        raise InputError("should give the percentiles 0 and 100")
+    for (_, lower), (percentile, value) in pairwise(curve.items()):
+        if value < lower:
+            raise InputError(f"percentile {percentile:g} is below the one before it")
+    return curve
+
+
+Amount = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1e9, allow_inf_nan=False)]
+"""A weight among others. `fit` writes per cents."""
+Percentiles = Annotated[dict[Annotated[Amount, Field(le=100)], Amount], AfterValidator(_rising)]
+"""From a percentile to its value, with straight lines between them."""
+
+
+def value_at(curve: Mapping[float, float], ranks: Floats) -> Floats:
+    """Ranks run from 0 to 1, so uniform ranks give a sample."""
+    return np.interp(100 * ranks, list(curve), list(curve.values()))
+
+
+def whole_at(curve: Mapping[float, float], ranks: Floats, least: int = 0) -> Ints:
+    return np.maximum(np.rint(value_at(curve, ranks)).astype(np.int64), least)
+
+
+def mean_of(curve: Mapping[float, float]) -> float:
+    return float(np.trapezoid(list(curve.values()), list(curve))) / 100
+
+
+def choose(shares: Collection[float], ranks: Floats) -> Ints:
+    """Positions in `shares`."""
+    edges = np.cumsum(list(shares))
+    return np.searchsorted(edges[:-1] / edges[-1], ranks, side="right")
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def fit_percentiles(sample: Floats | Ints) -> dict[float, float]:
+    """As few points as follow the sample: the piece that fits worst is split until all fit."""
+    values = np.sort(sample).astype(np.float64)
+    if values[0] == values[-1]:
+        return {0: values[0].item(), 100: values[0].item()}
+    whole = sample.dtype.kind != "f"
+    last = len(values) - 1
+    misfits = {(0, last): _misfit(values, 0, last, whole)}
+    while len(misfits) < MOST_POINTS - 1:
+        first, end = max(misfits, key=misfits.__getitem__)
+        error, split = misfits[first, end]
+        if error <= 1:
+            break
+        del misfits[first, end]
+        misfits |= {piece: _misfit(values, *piece, whole) for piece in ((first, split), (split, end))}
+    points = sorted({point for piece in misfits for point in piece})
+    points = [at for i, at in enumerate(points) if at in (0, last) or np.ptp(values[points[i - 1 : i + 2]])]
+    return {_percentile(at / last): values[at].item() if whole else rounded(values[at]) for at in points}
+
+
+def _percentile(rank: float) -> float:
+    """Short, but with more digits towards the top, where a small share can hold much of the sum."""
+    return round(100 - rounded(100 * (1 - rank)), 8)
+
+
+def _misfit(values: Floats, first: int, end: int, whole: bool) -> tuple[float, int]:
+    """How far a line between two positions is off, in tolerances, and the position at which to split it."""
+    if end - first < 2:
+        return 0, first
+    inner = np.arange(first + 1, end)
+    line = np.interp(inner, (first, end), (values[first], values[end]))
+    if whole:
+        line = np.rint(line)
+    below, above = np.searchsorted(values, line, "left"), np.searchsorted(values, line, "right")
+    off_share = np.maximum(below - inner, inner - above) / len(values)
+    off_sum = line - values[inner]
+    noise = 0.5 / len(values) ** 0.5  # of a small sample, which is not worth following
+    share_error = off_share.max() / max(SHARE_TOLERANCE, noise)
+    mean_error = abs(off_sum.sum()) / values.sum() / max(MEAN_TOLERANCE, noise / 4)
+    worst = off_share.argmax() if share_error > mean_error else np.abs(off_sum).argmax()
+    return float(max(share_error, mean_error)), int(inner[worst])

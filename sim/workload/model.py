@@ -1,0 +1,140 @@
+"""A workload model, and the YAML file that holds it. docs/workload.md explains each key."""
+
+from importlib.resources import as_file, files
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Self
+
+import yaml
+from pydantic import Field, PlainSerializer, model_validator
+
+from hire.sim.workload.distributions import Amount, Percentiles, Share, mean_of
+from hire.topologies.documents import FormatVersion, PlacedError, Section, document, validate
+from hire.topologies.units import CORE, Cores, Count, Duration, Size, format_size
+
+HOUR = 3600
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+ALWAYS_ONE: dict[float, float] = {0: 1, 100: 1}
+ALWAYS_ZERO: dict[float, float] = {0: 0, 100: 0}
+
+
+def _time_as_text(ms: int) -> str:
+    units = {"h": 1000 * HOUR, "s": 1000, "ms": 1}
+    return next(f"{ms // length}{unit}" for unit, length in units.items() if ms % length == 0)
+
+
+Time = Annotated[Duration, PlainSerializer(_time_as_text)]
+Chance = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Shape = tuple[
+    Annotated[Cores, Field(gt=0, le=10**4 * CORE), PlainSerializer(lambda cpu: cpu / CORE)],
+    Annotated[Size, Field(gt=0), PlainSerializer(format_size)],
+    Share,
+]
+"""One task's CPU and memory, and how common they are."""
+Shapes = Annotated[tuple[Shape, ...], Field(min_length=1)]
+
+
+class Arrivals(Section):
+    """Jobs come in bursts. Bursts follow an hourly rate, which surges and ebbs at random."""
+
+    jobs_per_hour: tuple[tuple[Amount, ...], ...]
+    """A row a day. The rows repeat for ever."""
+    period: Time = 1000 * HOUR
+    """Time is drawn in periods, each from a seed of its own."""
+    surge_every: Time = 1000 * HOUR
+    surge: Percentiles = ALWAYS_ONE
+    """A factor on the rate. Only its shape counts, not its mean."""
+    pause: Percentiles = ALWAYS_ONE
+    """From one burst's start to the next, in mean pauses at the rate of the moment."""
+    burst_jobs: Percentiles = ALWAYS_ONE
+    burst_gap_s: Percentiles = ALWAYS_ZERO
+
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> Self:
+        if not any(map(any, self.jobs_per_hour)):
+            raise PlacedError(("jobs-per-hour",), "should have a rate above 0")
+        if self.period % (1000 * HOUR) or not 0 < self.period <= 1000 * WEEK:
+            raise PlacedError(("period",), "should be a whole number of hours, from 1h to 168h")
+        if not self.surge_every or self.surge_every % 1000 or self.period % self.surge_every:
+            raise PlacedError(("surge-every",), "should be a whole number of seconds that divides the period")
+        for key, curve in (("surge", self.surge), ("pause", self.pause)):
+            if mean_of(curve) < 1e-3:
+                raise PlacedError((key,), "should have a mean near 1")
+        return self
+
+
+class Jobs(Section):
+    """How a job is made of task groups."""
+
+    groups: Percentiles = ALWAYS_ONE
+    tasks: Percentiles = ALWAYS_ONE
+    """Of one group."""
+    parallel: bool = False
+    """Each task is one processor of a parallel job, as in SWF, and they are packed into whole servers."""
+    delay_s: Percentiles = ALWAYS_ZERO
+    """From a job's arrival to that of each of its later groups."""
+    same_tasks: Chance = 0
+    same_duration: Chance = 0
+    """The chance that a group takes the rank drawn for its job rather than one of its own."""
+    parents: Percentiles = ALWAYS_ZERO
+    """Of each group but the first, as far as there are earlier groups."""
+    paper_keeps_link: Chance = 1
+    """The chance that the published cleaning leaves a group its last parent. It drops all others."""
+
+
+class SizeClass(Section):
+    """What depends on the number of tasks in a group."""
+
+    from_tasks: Count
+    duration_s: Percentiles
+    shapes: Shapes
+    applications: dict[Annotated[int, Field(ge=-1, le=10**9)], Share] = Field(default_factory=dict)
+    """By their numbers in SWF, where -1 is an unknown one."""
+
+
+class Residents(Section):
+    """Applications of like containers that run from time 0 and never end."""
+
+    applications: Annotated[Count, Field(le=10**6)]
+    containers: Percentiles
+    shapes: Shapes
+
+
+class Model(Section):
+    version: FormatVersion
+    source: str = ""
+    start: Time = 0
+    """Where a window opens unless the user says otherwise."""
+    arrivals: Arrivals
+    jobs: Jobs = Jobs()
+    classes: Annotated[tuple[SizeClass, ...], Field(min_length=1)]
+    residents: Residents | None = None
+
+    @model_validator(mode="after")
+    def _classes_cover_every_size(self) -> Self:
+        sizes = [size_class.from_tasks for size_class in self.classes]
+        if sizes[0] != 1 or any(later <= earlier for earlier, later in pairwise(sizes)):
+            raise PlacedError(("classes",), "from-tasks should start at 1 and rise from class to class")
+        return self
+
+    def as_yaml(self) -> str:
+        data = _without_trailing_zeros(self.model_dump(by_alias=True, exclude_defaults=True))
+        return yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True)
+
+
+def _without_trailing_zeros(data: object) -> object:
+    if isinstance(data, dict):
+        return {_without_trailing_zeros(key): _without_trailing_zeros(value) for key, value in data.items()}
+    if isinstance(data, tuple):
+        return list(map(_without_trailing_zeros, data))
+    return int(data) if isinstance(data, float) and data.is_integer() else data
+
+
+def load_model(path: Path | None = None) -> Model:
+    """By default, the built-in workload."""
+    if path is None:
+        with as_file(files("hire.sim.workload") / "builtin.yaml") as builtin:
+            return load_model(builtin)
+    with document(path) as data:
+        return validate(Model, data)
