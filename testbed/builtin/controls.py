@@ -8,7 +8,7 @@ from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import concatenate
 from hire.testbed.builtin.hashes import translate_hash
-from hire.testbed.builtin.layout import Json, Note
+from hire.testbed.builtin.layout import Json, Note, padded
 from hire.testbed.builtin.source import Lines, block, by_name
 from hire.testbed.builtin.tables import KeyField, TableSpec
 
@@ -112,7 +112,7 @@ class Control:
         bits = f"{place.bits} & {int(key['mask'], 16):#x}" if key.get("mask") else place.bits
         if not header.is_metadata:
             bits += f" if p[{header.valid}] else 0"
-        return f"({bits})", str(place.field.width)
+        return f"({bits})", str(padded(place.field.width))
 
     def _on_hit(self, table: Json) -> Lines:
         length = f"p[{Note.ARRIVAL_LENGTH}]"

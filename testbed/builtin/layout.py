@@ -46,6 +46,11 @@ def bit_width(value: Any) -> int:
     return width
 
 
+def padded(width: int) -> int:
+    """The width in whole bytes, which is how BMv2 lays out each part of a key."""
+    return width + -width % 8
+
+
 def ones(width: int) -> int:
     return (1 << width) - 1
 
@@ -179,8 +184,8 @@ def _shift_to_front(packet: Packet, elements: Sequence[Header | Union], count: i
         for a, b in zip(front.members, back.members, strict=True):
             packet[a.base : a.end], packet[b.base : b.end] = packet[b.base : b.end], packet[a.base : a.end]
     for vacated in elements[max(0, len(elements) - count) :]:
-        for header in vacated.members:
-            packet[header.valid] = 0
+        if isinstance(vacated, Header):  # BMv2 leaves a union valid, with what was shifted out
+            packet[vacated.valid] = 0
 
 
 class Layout:

@@ -3,7 +3,7 @@
 from finsy.proto import p4i, p4r
 
 from hire.testbed.builtin.errors import ProgramError, UnsupportedError, invalid
-from hire.testbed.builtin.layout import ones
+from hire.testbed.builtin.layout import ones, padded
 from hire.testbed.builtin.schema import decode, encode
 from hire.testbed.builtin.tables import Entry, KeyField, Match, TableSpec
 
@@ -65,7 +65,7 @@ class MatchCodec:
 def _reads_as_absent(kind: str, key: KeyField, first: int, second: int) -> bool:
     if kind == "range":
         # BMv2 sees a full range only in whole bytes, so it spells out one of 9 bits.
-        return first == 0 and second == ones(key.width + -key.width % 8)
+        return first == 0 and second == ones(padded(key.width))
     return kind != "exact" and second == 0
 
 

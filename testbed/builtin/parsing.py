@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import Whole, concatenate, total
-from hire.testbed.builtin.layout import Json, Note, bit_width, ones
+from hire.testbed.builtin.layout import Json, Note, bit_width, ones, padded
 from hire.testbed.builtin.source import Lines, block, by_name
 
 # A parser that goes round a loop more often than this ends with error.ParserTimeout.
@@ -171,13 +171,12 @@ class _Parser:
         return lines
 
     def _key_part(self, part: Json) -> tuple[str, str]:
-        """Each part of a select's key is padded to whole bytes."""
         if part["type"] == "lookahead":
             bits, width = _lookahead(*part["value"])[0], int(part["value"][1])
         else:
             place = self._expressions.place(part)
             bits, width = place.bits, place.field.width
-        return bits, str(width + -width % 8)
+        return bits, str(padded(width))
 
 
 def _lookahead(offset: int, width: int) -> tuple[str, int]:

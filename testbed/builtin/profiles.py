@@ -78,9 +78,11 @@ class Profile:
         if sum(weights) > limit:
             raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"the weights add up to more than {limit}")
 
-    def _check_selector(self) -> None:
-        if not self._info.with_selector:
-            raise target_error("an action profile without a selector has no groups")
+    def check_usable(self, action: Action) -> None:
+        if not isinstance(action, Member) and not self._info.with_selector:
+            raise target_error("without a selector, an entry can point only at a member")
+        if isinstance(action, Group) and not action.choices:
+            raise target_error("an entry cannot point at an empty group")
 
     def write_member(self, kind: int, message: p4r.ActionProfileMember) -> None:
         self._use_members()
@@ -128,7 +130,6 @@ class Profile:
             raise invalid("max_size must be from 0 to the action profile's max_group_size")
         if message.group_id in self._groups:
             raise already_exists(f"group {message.group_id} exists")
-        self._check_selector()
         self._groups[message.group_id] = Group(
             p4r.ActionProfileGroup(
                 action_profile_id=message.action_profile_id,
@@ -163,6 +164,7 @@ class Profile:
         group.message.members.extend(listed)
 
     def read_members(self, wanted: p4r.ActionProfileMember) -> Iterator[p4r.ActionProfileMember]:
+        """A wildcard read on BMv2 lists a member once for each copy of it."""
         self._use_members()
         for member_id, member in self._members.items():
             if wanted.member_id in (0, member_id):
@@ -170,7 +172,7 @@ class Profile:
                     action_profile_id=self._info.preamble.id, member_id=member_id
                 )
                 self._codec.encode(member.call, message.action)
-                yield message
+                yield from [message] * len(member.handles) if not wanted.member_id else [message]
 
     def read_groups(self, wanted: p4r.ActionProfileGroup) -> Iterator[p4r.ActionProfileGroup]:
         self._use_members()
@@ -202,7 +204,6 @@ class Profile:
             raise unimplemented("an action set cannot be empty")
         calls = [self._codec.decode(item.action, self._actions) for item in items]
         self._check_weights([item.weight for item in items], 0)
-        self._check_selector()
         copies = []
         for item, call in zip(items, calls, strict=True):
             item.ClearField("action")

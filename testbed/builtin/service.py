@@ -40,12 +40,15 @@ class P4RuntimeService:
         self._device_id = device_id
         self._packet_out = packet_out
         self._elections = {device_id: Election(device_id)}
+        self._streams: set[Stream] = set()
         self.notify = self._elections[device_id].tell_primary
         # The two differ between VERIFY_AND_SAVE and COMMIT.
         self.forwarding: Device | None = None
         self._configured: Device | None = None
 
     def close(self) -> None:
+        for stream in self._streams:
+            stream.outbox.put_nowait(None)
         for device in (self.forwarding, self._configured):
             if device is not None:
                 device.close()
@@ -138,13 +141,17 @@ class P4RuntimeService:
         self, requests: AsyncIterator[p4r.StreamMessageRequest], context: Context
     ) -> None:
         stream = Stream()
+        self._streams.add(stream)
         listening = asyncio.create_task(self._listen(requests, stream))
         try:
             while (message := await stream.outbox.get()) is not None:
                 await context.write(message)
-            if refusal := await listening:
+            if not listening.done():
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "the switch is stopping")
+            if refusal := listening.result():
                 await context.abort(refusal.code, str(refusal))
         finally:
+            self._streams.remove(stream)
             listening.cancel()
 
     async def _listen(

@@ -14,6 +14,10 @@ from hire.testbed.builtin.schema import DELETE, INSERT, check_update_type, count
 Notify = Callable[[p4r.StreamMessageResponse], None]
 Sample = tuple[int, ...]
 
+# BMv2 takes a shorter timeout, 0 included, to mean that a digest list waits until it is full.
+_MIN_TIMEOUT_NS = 1_000_000
+_DEFAULT_LIST_SIZE = 1024
+
 
 class ControllerHeader:
     """The header that carries a packet-in's or packet-out's metadata in front of the payload."""
@@ -66,21 +70,21 @@ class _Digest:
             return
         config = self.entry.config
         self._batch.append(sample)
-        if config.ack_timeout_ns > 0:
-            self._held.add(sample)
-        if config.max_timeout_ns <= 0 or 0 < config.max_list_size <= len(self._batch):
+        self._held.add(sample)
+        if len(self._batch) >= (config.max_list_size or _DEFAULT_LIST_SIZE):
             self._send()
-        elif self._timer is None:
+        elif self._timer is None and config.max_timeout_ns >= _MIN_TIMEOUT_NS:
             self._timer = asyncio.get_running_loop().call_later(config.max_timeout_ns / 1e9, self._send)
 
     def _send(self) -> None:
         assert self.entry is not None
         batch = self._take_batch()
         self._list_id += 1
-        if self._held:
-            timeout = self.entry.config.ack_timeout_ns / 1e9
+        if (timeout := self.entry.config.ack_timeout_ns / 1e9) > 0:
             expiry = asyncio.get_running_loop().call_later(timeout, self.acknowledge, self._list_id)
             self._sent[self._list_id] = batch, expiry
+        else:
+            self._held.difference_update(batch)
         digests = p4r.DigestList(
             digest_id=self._info.preamble.id,
             list_id=self._list_id,

@@ -9,6 +9,7 @@ from finsy.proto import p4r, p4r_grpc
 from hire.testbed.builtin.service import P4RuntimeService
 from hire.testbed.builtin.sockets import claim_socket
 
+_STOP_GRACE_S = 1
 _SERVER_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
 
 
@@ -39,7 +40,7 @@ class BuiltinSwitch:
 
     async def __aexit__(self, *_: object) -> None:
         self._service.close()
-        await self._server.stop(grace=None)
+        await self._server.stop(_STOP_GRACE_S)
 
     def receive(self, port: int, frame: bytes) -> None:
         """Run a frame through the pipeline now, and only then transmit what comes out."""

@@ -11,9 +11,9 @@ from grpc import StatusCode
 
 from hire.testbed.builtin import cell_entities as cells
 from hire.testbed.builtin.errors import Refusal, already_exists, invalid, not_found, target_error
-from hire.testbed.builtin.externs import Meter
+from hire.testbed.builtin.externs import Counter, Meter
 from hire.testbed.builtin.matches import MatchCodec
-from hire.testbed.builtin.profiles import Group, Profile, encode_reference
+from hire.testbed.builtin.profiles import Profile, encode_reference
 from hire.testbed.builtin.schema import INSERT, MODIFY, ActionCodec, check_update_type
 from hire.testbed.builtin.tables import NO_CALL, Action, Call, Entry, Match, Table
 
@@ -70,8 +70,9 @@ class TableEntities:
         try:
             self._check_extras(message)
             entry = self._existing(identity) if kind == MODIFY else self._new_entry(identity)
-            if isinstance(action, Group) and not action.choices:
-                raise target_error("an entry cannot point at an empty group")
+            cells.check_rate_order(cells.decode_rates(message.meter_config))
+            if self._profile:
+                self._profile.check_usable(action)
         except Refusal:
             self._release(action)
             raise
@@ -119,6 +120,7 @@ class TableEntities:
         entry.metadata, entry.controller_metadata = message.metadata, message.controller_metadata
         entry.idle_timeout_ns, entry.last_hit_ns = message.idle_timeout_ns, time.monotonic_ns()
         if message.HasField("counter_data"):
+            entry.counter = Counter()
             cells.set_counter(entry.counter, message.counter_data, self._need_counters())
         if message.HasField("meter_config"):
             _meter(entry).configure(cells.decode_rates(message.meter_config))

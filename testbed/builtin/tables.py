@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.externs import Counter, Meter
-from hire.testbed.builtin.layout import Json, Packet, ones
+from hire.testbed.builtin.layout import Json, Packet, ones, padded
 
 # The JSON's priorities count down from this, and P4Runtime's count up.
 MAX_PRIORITY = ones(31)
@@ -68,7 +68,8 @@ class KeyField(NamedTuple):
         return cls(kind, width, int(key["mask"], 16) if key.get("mask") else ones(width))
 
     def prefix_mask(self, length: int) -> int:
-        return ones(self.width) ^ ones(self.width - length)
+        """BMv2 counts a prefix from the top of the first byte, even if the field starts further down."""
+        return ones(length) << padded(self.width) - length
 
     def constant_match(self, spec: Json) -> tuple[int, int]:
         def number(name: str) -> int:
@@ -178,6 +179,7 @@ class Table:
         self.entries: dict[tuple[Match, int], Entry] = {}
         self.default = self.initial_default = NO_CALL
         self._handles = Handles()
+        self._meters: dict[int, Meter] = {}
         self._index: _Index = _PriorityIndex() if spec.has_priorities else _PrefixIndex()
         self.look_up = self._index.look_up
 
@@ -195,7 +197,8 @@ class Table:
     def add(self, entry: Entry) -> None:
         entry.handle = self._handles.take()
         if self.spec.meter_unit:
-            entry.meter = Meter(self.spec.meter_unit)
+            # On BMv2 a direct meter belongs to the slot, so it keeps the rates of a deleted entry.
+            entry.meter = self._meters.setdefault(entry.handle, Meter(self.spec.meter_unit))
         self.entries[entry.match, entry.priority] = entry
         self._index.add(self._pattern(entry.match), entry)
 
@@ -213,5 +216,5 @@ class Table:
             else:
                 value |= first << shift
                 mask |= second << shift
-            shift += key.width
+            shift += padded(key.width)
         return _Pattern(value, mask, ranges)
