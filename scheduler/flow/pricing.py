@@ -1,5 +1,6 @@
 """Pricing a round: every supply, capacity and cost that its graph needs."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Supply(NamedTuple):
 
 Selector = dict[int, int]
 """A job's open decisions: the cost of the arc to each undecided group that has a shortcut, by its row."""
+Option = Callable[[Flavor], Hashable]
 _Offer = tuple[int, int, int]
 """A group's unplaced tasks, the capacity of all its shortcuts, and the cost of the cheapest."""
 
@@ -65,10 +67,11 @@ class Prices:
 
 
 class Pricer:
-    """Prices the rounds of one cluster."""
+    """Prices the rounds of one cluster. A job's flavors with the same `option` are scored as one."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, option: Option = lambda flavor: flavor) -> None:
         self.cluster = cluster
+        self._option = option
         self._tree = Tree(cluster.topology)
         self._locality = Locality(self._tree)
 
@@ -96,7 +99,7 @@ class Pricer:
         selectors = [
             selector
             for job in waiting.undecided
-            if (selector := _selector({row_of[group]: group for group in job}, offers, now))
+            if (selector := _selector({row_of[group]: group for group in job}, offers, now, self._option))
         ]
         return Prices(
             self.cluster, self._tree, groups, shortcuts, supplies, selectors, placeable + len(selectors)
@@ -112,18 +115,19 @@ def _offers(groups: list[Group], shortcuts: Shortcuts) -> list[_Offer]:
     return list(zip(unplaced.tolist(), capacity.tolist(), cheapest.tolist(), strict=True))
 
 
-def _selector(groups: dict[int, Group], offers: list[_Offer], now: int) -> Selector:
+def _selector(groups: dict[int, Group], offers: list[_Offer], now: int, option_of: Option) -> Selector:
     """A flavor is cheap if its groups have cheap shortcuts, and many more of them than they need."""
-    scores: dict[Flavor, int] = {}
-    tasks: dict[Flavor, int] = {}
+    scores: dict[Hashable, int] = {}
+    tasks: dict[Hashable, int] = {}
     options = []
     for row, group in groups.items():
         flavor = group.flavor
         assert flavor is not None
         unplaced, capacity, cheapest = offers[row]
-        scores[flavor] = scores.get(flavor, 0) + cheapest * unplaced * costs.scarcity(unplaced, capacity)
-        tasks[flavor] = tasks.get(flavor, 0) + unplaced
+        option = option_of(flavor)
+        scores[option] = scores.get(option, 0) + cheapest * unplaced * costs.scarcity(unplaced, capacity)
+        tasks[option] = tasks.get(option, 0) + unplaced
         if capacity:
-            options.append((row, flavor, 0 if flavor.inc else costs.server_penalty(now - group.arrival)))
-    flavor_costs = costs.flavor_costs({flavor: score // tasks[flavor] for flavor, score in scores.items()})
-    return {row: flavor_costs[flavor] + penalty for row, flavor, penalty in options}
+            options.append((row, option, 0 if flavor.inc else costs.server_penalty(now - group.arrival)))
+    flavor_costs = costs.flavor_costs({option: score // tasks[option] for option, score in scores.items()})
+    return {row: flavor_costs[option] + penalty for row, option, penalty in options}

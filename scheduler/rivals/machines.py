@@ -1,0 +1,78 @@
+"""Servers and switches as the retrofitted schedulers see them: two pools, with a feasibility test."""
+
+import numpy as np
+
+from hire.scheduler.flow.costs import percent
+from hire.scheduler.jobs import Group
+from hire.scheduler.ledger import Cluster
+from hire.topologies.graph import Ints
+
+FULL_SCAN_MS = 16
+
+
+class Pool:
+    """All machines of one kind."""
+
+    def __init__(self, cluster: Cluster, switches: bool) -> None:
+        self._cluster = cluster
+        # [resource, machine]. `free` is a view of the ledger.
+        self.capacity: Ints = (cluster.switch_capacity if switches else cluster.server_capacity).T
+        self.free: Ints = (cluster.switch_free if switches else cluster.server_free).T
+        self.size: int = self.free.shape[1]
+        self.total: list[int] = self.capacity.sum(axis=1).tolist()
+        # A task that demands nothing still takes a slot of its switch.
+        self._watched = [self.free, cluster.instances[None]] if switches else [self.free]
+        self._seen = [array.copy() for array in self._watched]
+        self._marked: set[int] = set()
+
+    def room_for(self, group: Group, machine: int) -> int:
+        """How many of the group's unplaced tasks fit there."""
+        if group.service is not None:
+            return int(self._cluster.fits_switch(group, machine))
+        tasks = group.count - group.started
+        for resource, amount in enumerate(group.demand):
+            if amount:
+                tasks = min(tasks, self.free.item(resource, machine) // amount)
+        return tasks
+
+    def loads(self, machines: Ints) -> Ints:
+        """[machine]: the whole per cents in use, summed over the resources."""
+        capacity = self.capacity.take(machines, axis=1)
+        return np.asarray(percent(capacity - self.free.take(machines, axis=1), capacity).sum(axis=0))
+
+    def think_ms(self, examined: int) -> int:
+        """The simulated length of a decision that looked at so many machines."""
+        return max(1, FULL_SCAN_MS * examined // max(1, self.size))
+
+    def changed(self) -> list[int]:
+        """The machines that look different since the last call, and those marked meanwhile."""
+        changed, self._marked = self._marked, set()
+        for array, seen in zip(self._watched, self._seen, strict=True):
+            if len(cells := np.flatnonzero(array != seen)):
+                changed.update((cells % self.size).tolist())
+                seen[...] = array
+        return sorted(changed)
+
+    def mark(self, machine: int) -> None:
+        """Have `changed` name it. A claim and a release between two calls can cancel out."""
+        self._marked.add(machine)
+
+
+class Pools:
+    def __init__(self, cluster: Cluster) -> None:
+        self.servers = Pool(cluster, switches=False)
+        self.switches = Pool(cluster, switches=True)
+
+    def of(self, group: Group) -> Pool:
+        return self.servers if group.service is None else self.switches
+
+
+def has_slot(cluster: Cluster, service: int, switch: int) -> bool:
+    """Whether the switch runs the service, or may start to."""
+    return bool(
+        cluster.supports.item(service, switch)
+        and (
+            cluster.service_tasks.item(service, switch)
+            or cluster.active_services.item(switch) < cluster.max_services.item(switch)
+        )
+    )
