@@ -1,31 +1,51 @@
-"""Where a run's trace comes from."""
+"""Where a run's trace comes from: files, a workload model, or the built-in one."""
+
+from itertools import islice
+from pathlib import Path
 
 import polars as pl
 
-from hire.sim.alibaba import read_batch_tasks
+from hire.scheduler.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.trace import GROUPS, Trace
-from hire.topologies.errors import InputError, unknown
-
-FORMATS = ("batch-task",)
+from hire.sim.traces.files import open_texts
+from hire.sim.traces.formats import Format, check_format, tell_format
+from hire.sim.traces.log import read_log
+from hire.sim.traces.rows import packed
 
 
 def load_trace(config: SimConfig) -> Trace:
-    if config.format not in (None, *FORMATS):
-        raise InputError(unknown("trace format", config.format, FORMATS))
+    format = check_format(config.format)
     if not config.trace:
-        return _built_in(config)
-    return read_batch_tasks(config.trace, config.start_ms, config.duration_ms, config.preset)
+        return _drawn(config, None)
+    if len(config.trace) == 1 and _is_model(config.trace[0], format):
+        return _drawn(config, config.trace[0])
+    log = read_log(config.trace, format, config.start_ms, config.duration_ms, config.preset == "paper")
+    return Trace(_for_servers(log.groups, config), log.start, log.skipped, log.skipped_jobs, log.synthetic)
 
 
-def _built_in(config: SimConfig) -> Trace:
+def _is_model(path: Path, format: Format | None) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with open_texts(path) as texts:
+        return any(tell_format(text, format) == "model" for text in islice(texts, 1))
+
+
+def _drawn(config: SimConfig, path: Path | None) -> Trace:
     from hire.sim.workload.generator import Workload
     from hire.sim.workload.model import load_model
 
-    model = load_model()
+    model = load_model(path)
     workload = Workload(model, config.seed, paper_links=config.preset == "paper")
     start = model.start if config.start_ms is None else config.start_ms
     periods = workload.window(start, config.duration_ms or model.arrivals.period)
-    return Trace(
-        pl.concat([workload.residents(start), *periods]).select(GROUPS.names()), start, synthetic=True
+    groups = pl.concat([workload.residents(start), *periods])
+    return Trace(_for_servers(groups, config), start, synthetic=True)
+
+
+def _for_servers(groups: pl.DataFrame, config: SimConfig) -> pl.DataFrame:
+    if not groups["parallel"].any():
+        return groups.select(GROUPS.names())
+    return packed(
+        groups, load_compstore(config.compstore).topology(config.topology, config.preset).server_type
     )

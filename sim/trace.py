@@ -31,12 +31,3 @@ class Trace:
     """Rows that could not be used, by reason."""
     skipped_jobs: int = 0
     synthetic: bool = False
-
-
-def window(groups: pl.DataFrame, start: int | None, duration: int | None) -> tuple[pl.DataFrame, int]:
-    """The jobs that arrive from `start` to `duration` later, both included, and the start that was used."""
-    if start is None:
-        start = groups.select(pl.col("arrival").min()).item() or 0
-    arrival = pl.col("arrival").min().over("job")
-    inside = arrival >= start if duration is None else arrival.is_between(start, start + duration)
-    return groups.filter(inside), start

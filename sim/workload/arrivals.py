@@ -58,7 +58,8 @@ def _burst_starts(arrivals: Arrivals, expected: Floats, random: Generator) -> Fl
 def _fill_bursts(arrivals: Arrivals, starts: Ints, random: Generator) -> Ints:
     sizes = whole_at(arrivals.burst_jobs, _spread_ranks(len(starts), random), least=1)
     elapsed = np.cumsum(whole_at(arrivals.burst_gap_s, random.random(sizes.sum())))
-    return np.add(np.repeat(starts - elapsed[np.cumsum(sizes) - sizes], sizes), elapsed, dtype=np.int64)
+    times: Ints = np.repeat(starts - elapsed[np.cumsum(sizes) - sizes], sizes) + elapsed
+    return times
 
 
 def burst_leaders(times: Ints) -> Ints:
@@ -78,7 +79,7 @@ def fit_arrivals(times: Ints) -> Arrivals:
     if weekly:
         period, surge_every = WEEK, DAY
     else:
-        period, surge_every = HOUR, 60 if len(times) * HOUR >= DENSE * times[-1] else HOUR
+        period, surge_every = HOUR, 60 if len(times) * HOUR >= DENSE * np.ptp(times) else HOUR
     starts = _without_empty_weeks(times[leaders]) if weekly else times[leaders]
     bursts_per_hour = _weekly_rates(starts) if weekly else _rates_as_they_came(starts)
     surges, pauses = _surges_and_pauses(starts, bursts_per_hour, surge_every)
@@ -111,7 +112,8 @@ def _rates_as_they_came(times: Ints) -> Floats:
     """An hour counts for the part of it that the trace covers. A last sliver joins the hour before."""
     hours = max(1, round(int(times[-1]) / HOUR))
     edges = np.concatenate([times[:1], HOUR * np.arange(1, hours), times[-1:] + 1])
-    return np.divide(np.histogram(times, edges)[0] * HOUR, np.diff(edges), dtype=np.float64)
+    rates: Floats = np.histogram(times, edges)[0] * HOUR / np.diff(edges)
+    return rates
 
 
 def _surges_and_pauses(starts: Ints, bursts_per_hour: Floats, surge_every: int) -> tuple[Floats, Floats]:

@@ -5,12 +5,15 @@ import math
 import numpy as np
 import polars as pl
 
+from hire.sim.traces.log import Log
 from hire.sim.workload.arrivals import fit_arrivals
 from hire.sim.workload.distributions import Ints, fit_percentiles, rounded
 from hire.sim.workload.model import ALWAYS_ZERO, Jobs, Model
 from hire.topologies.documents import validate
+from hire.topologies.errors import InputError
 from hire.topologies.units import CORE, format_size
 
+LEAST_JOBS = 10
 MOST_CLASSES = 9
 LEAST_CLASS = 50
 """A class of fewer groups joins its neighbour."""
@@ -19,26 +22,34 @@ MOST_RESIDENT_SHAPES = 12
 MOST_APPLICATIONS = 8
 
 
-def fit_model(groups: pl.DataFrame, source: str, parallel: bool = False, clock_offset: int = 0) -> Model:
-    """`groups` is in the schema `ROWS`. At trace time 0, `clock_offset` seconds of a week have passed."""
-    batch, residents = groups.filter(~pl.col("high_priority")), groups.filter("high_priority")
-    arrivals = batch.group_by("job").agg(pl.col("arrival").min())["arrival"].sort().to_numpy() // 1000
+def fit_model(log: Log, source: str) -> Model:
+    """Jobs with a group that never ends become residents, and all others arrive."""
+    endless = pl.col("duration").is_null().any().over("job")
+    batch, residents = log.groups.filter(~endless), log.groups.filter(endless & pl.col("duration").is_null())
+    arrivals = batch.group_by("job").agg(pl.col("arrival").min())["arrival"] // 1000
+    if len(arrivals) < LEAST_JOBS:
+        raise InputError(
+            f"a model needs at least {LEAST_JOBS} jobs that end, and this trace has {len(arrivals)}"
+        )
     fitted = {
         "version": 1,
         "source": source,
-        "arrivals": fit_arrivals(arrivals + clock_offset),
-        "jobs": _fit_jobs(batch, parallel),
-        "classes": _fit_classes(batch.drop_nulls("duration")),
+        "arrivals": fit_arrivals(log.on_the_clock(arrivals).sort().to_numpy()),
+        "jobs": _fit_jobs(batch),
+        "classes": _fit_classes(batch),
         "residents": fit_residents(residents) if len(residents) else None,
     }
     return validate(Model, fitted)
 
 
-def _fit_jobs(groups: pl.DataFrame, parallel: bool) -> Jobs:
+def _fit_jobs(groups: pl.DataFrame) -> Jobs:
     groups = groups.sort("job", "arrival", maintain_order=True).with_columns(
         later=pl.col("job").eq_missing(pl.col("job").shift()), job=pl.col("job").rle_id()
     )
-    fitted: dict[str, object] = {"tasks": fit_percentiles(groups["tasks"].to_numpy()), "parallel": parallel}
+    fitted: dict[str, object] = {
+        "tasks": fit_percentiles(groups["tasks"].to_numpy()),
+        "parallel": groups["parallel"].all(),
+    }
     if groups["later"].any():
         delay = (pl.col("arrival") - pl.col("arrival").first().over("job")) // 1000
         fitted |= {

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator, default_rng
 
-from hire.sim.trace import GROUPS
+from hire.sim.traces.rows import ROWS, shaped
 from hire.sim.workload.arrivals import draw_arrivals, hourly_rates
 from hire.sim.workload.distributions import Floats, Ints, choose, mean_of, whole_at
 from hire.sim.workload.model import HOUR, Jobs, Model, Shapes, SizeClass
@@ -21,12 +21,10 @@ MOST_PERIODS = 20_000
 MOST_PARENTS = 64
 _RESIDENTS, _PERIOD = range(2)
 
-DRAWN = pl.Schema(GROUPS | {"application": pl.Int64()})
-
 
 @dataclass(frozen=True)
 class Workload:
-    """Its tables are in the schema `DRAWN`, and its times in ms."""
+    """Its tables are in the schema `ROWS`, and its times in ms."""
 
     model: Model
     seed: int = 0
@@ -82,28 +80,21 @@ class Workload:
     def residents(self, start: int) -> pl.DataFrame:
         """The applications that already run at `start`. Their containers are alike, so each is one group."""
         if not (residents := self.model.residents):
-            return DRAWN.to_frame()
+            return ROWS.to_frame()
         random = default_rng([self.seed, _RESIDENTS])
         applications = round(residents.applications * self.load)
         ranks = (np.arange(applications) + 0.5) / max(1, applications)
         containers = whole_at(residents.containers, random.permutation(ranks), least=1)
         cpu, mem = _draw_shapes(residents.shapes, applications, random)
-        return (
-            pl.DataFrame({"tasks": containers, "cpu": cpu, "mem": mem})
-            .select(
-                job=pl.format("app_{}", pl.int_range(1, pl.len() + 1)),
-                group=pl.lit("containers"),
-                high_priority=True,
-                resident=True,
-                arrival=start,
-                duration=None,
-                tasks="tasks",
-                cpu="cpu",
-                mem="mem",
-                parents=[],
-                application=-1,
-            )
-            .cast(DRAWN)
+        return shaped(
+            pl.DataFrame({"tasks": containers, "cpu": cpu, "mem": mem}),
+            ROWS,
+            job=pl.format("app_{}", pl.int_range(1, pl.len() + 1)),
+            group=pl.lit("containers"),
+            high_priority=pl.lit(True),
+            resident=pl.lit(True),
+            arrival=pl.lit(start),
+            duration=pl.lit(None),
         )
 
     def _period(self, period: int) -> pl.DataFrame:
@@ -120,22 +111,16 @@ class Workload:
         columns |= _draw_by_class(self.model.classes, tasks, _ranks(job, jobs.same_duration, random), random)
         columns["parents"] = _draw_parents(jobs, position, self.paper_links, random)
         number = pl.col("position") + 1
-        return (
-            pl.DataFrame(columns)
-            .select(
-                job=pl.format("j{}_{}", period, pl.col("job") + 1),
-                group=number,
-                high_priority=False,
-                resident=False,
-                arrival=pl.col("arrival") * 1000,
-                duration=pl.col("duration") * 1000,
-                tasks="tasks",
-                cpu="cpu",
-                mem="mem",
-                parents=pl.int_ranges(number - pl.col("parents"), number),
-                application="application",
-            )
-            .cast(DRAWN)
+        return shaped(
+            pl.DataFrame(columns),
+            ROWS,
+            job=pl.format("j{}_{}", period, pl.col("job") + 1),
+            group=number,
+            arrival=pl.col("arrival") * 1000,
+            duration=pl.col("duration") * 1000,
+            parents=pl.int_ranges(number - pl.col("parents"), number),
+            parallel=pl.lit(jobs.parallel),
+            application="application",
         )
 
 

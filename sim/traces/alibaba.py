@@ -1,0 +1,171 @@
+"""Reads Alibaba's cluster-trace-v2018: `batch_task`, `container_meta` and `machine_meta`."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from hire.sim.traces.files import Text
+from hire.sim.traces.rows import LATEST_S, MOST_TASKS, first_fault, milliseconds, shaped
+from hire.sim.traces.tables import Columns, find_layout
+from hire.topologies.machines import ServerType
+
+BATCH_TASK = Columns(
+    (
+        "task_name",
+        "instance_num",
+        "job_name",
+        "task_type",
+        "status",
+        "start_time",
+        "end_time",
+        "plan_cpu",
+        "plan_mem",
+    ),
+    numbers=("instance_num", "start_time", "end_time", "plan_cpu", "plan_mem"),
+    optional=("task_type", "status"),
+)
+CONTAINER_META = Columns(
+    ("container_id", "machine_id", "time_stamp", "app_du", "status", "cpu_request", "cpu_limit", "mem_size"),
+    numbers=("time_stamp", "cpu_request", "mem_size"),
+    optional=("machine_id", "cpu_limit"),
+)
+MACHINE_META = Columns(
+    ("machine_id", "time_stamp", "failure_domain_1", "failure_domain_2", "cpu_num", "mem_size", "status"),
+    numbers=("cpu_num",),
+    optional=("time_stamp", "failure_domain_1", "failure_domain_2", "mem_size", "status"),
+)
+MACHINE = ServerType()
+"""What the trace's demands are shares of: 9600 is its CPU, and 100 its memory."""
+NAME_LIMIT = 50
+"""The trace cuts names here, so the last number of such a name may be incomplete."""
+
+
+def _demand(cpu: str, mem: str) -> dict[str, pl.Expr]:
+    return {
+        "cpu": (pl.col(cpu) * MACHINE.cpu / 9600).round().clip(1),
+        "mem": (pl.col(mem) * MACHINE.mem / 100).round().clip(1),
+    }
+
+
+def _usable_demand(cpu: str, mem: str) -> dict[str, pl.Expr]:
+    return {
+        "no usable cpu": pl.col(cpu).is_between(0, 9600, closed="right"),
+        "no usable memory": pl.col(mem).is_between(0, 100, closed="right"),
+    }
+
+
+def _duration(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    """The trace counts whole seconds, so 0 stands for anything under one."""
+    return milliseconds((end - start).clip(1))
+
+
+def read_batch_tasks(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
+    """Groups keep their whole task names, from which `with_links` takes their parents."""
+    start, end = pl.col("start_time"), pl.col("end_time")
+    endless = (end == 0) & paper
+    fault = first_fault(
+        {
+            "no name": pl.col("job_name").is_not_null() & pl.col("task_name").is_not_null(),
+            "never started": start.is_between(0, LATEST_S, closed="right"),
+            "never ended": endless | end.is_between(0, LATEST_S, closed="right"),
+            "ends before it starts": endless | (end >= start),
+            "no instance count": pl.col("instance_num").is_between(1, MOST_TASKS),
+            **_usable_demand("plan_cpu", "plan_mem"),
+        }
+    )
+    for table in BATCH_TASK.read(text, find_layout(text)):
+        yield shaped(
+            table,
+            job=pl.col("job_name").fill_null(""),
+            group="task_name",
+            arrival=milliseconds(start),
+            duration=pl.when(~endless).then(_duration(start, end)),
+            tasks="instance_num",
+            **_demand("plan_cpu", "plan_mem"),
+            fault=fault,
+        )
+
+
+def with_links(groups: pl.DataFrame, paper: bool) -> pl.DataFrame:
+    """`J5_2_4` becomes group 5, linked from 2 and 4. The paper keeps only a link from `J4`."""
+    name = pl.col("group")
+    parts = groups.select(
+        "job",
+        name.str.extract_groups(r"^(?<letters>[A-Za-z]+)(?<number>\d+)(?<tail>(?:_\d+)*)").struct.unnest(),
+        cut=(name.str.len_chars() >= NAME_LIMIT) & name.str.contains(r"_\d+$"),
+    )
+    letters, tail = pl.col("letters").str.to_uppercase(), pl.col("tail")
+    parts = parts.with_columns(
+        letters, tail=pl.when("cut").then(tail.str.replace(r"_\d+$", "")).otherwise(tail)
+    )
+    last = pl.struct("job", "letters", number=tail.str.extract(r"(\d+)$")).hash()
+    kept = last.is_in(pl.struct("job", "letters", "number").hash().implode()) & (tail != "")
+    parents = pl.when(kept).then(tail.str.extract_all(r"\d+$")) if paper else tail.str.extract_all(r"\d+")
+    links = parts.select("number", parents=parents.fill_null([]), paper_keeps_link=kept.fill_null(False))
+    return groups.with_columns(
+        links["parents"], links["paper_keeps_link"], group=pl.coalesce(links["number"], name)
+    )
+
+
+def read_containers(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
+    """An application is a job, and each of its containers, of which the file has several rows, a group."""
+    time, status = pl.col("time_stamp"), pl.col("status").str.to_lowercase()
+    for events in _whole(CONTAINER_META, text):
+        containers = (
+            events.sort("time_stamp", maintain_order=True, nulls_last=True)
+            .group_by(pl.col("app_du").fill_null(""), "container_id", maintain_order=True)
+            .agg(
+                pl.col("cpu_request", "mem_size").first(),
+                seen=time.min(),
+                started=time.filter(status.is_in(["started", "allocated"])).min(),
+                restarted=time.filter(status == "started").max(),
+                stopped=time.filter(status == "stopped").max(),
+                rows=pl.len(),
+            )
+        )
+        yield _container_groups(containers, paper)
+
+
+def _container_groups(containers: pl.DataFrame, paper: bool) -> pl.DataFrame:
+    start = pl.coalesce(
+        "started", pl.col("started").min().over("app_du"), pl.col("seen").min().over("app_du")
+    )
+    runs_again = (pl.col("restarted") > pl.col("stopped")).fill_null(False) & (not paper)
+    end = pl.when(~runs_again).then("stopped")
+    fault = first_fault(
+        {
+            "no name": (pl.col("app_du") != "") & pl.col("container_id").is_not_null(),
+            "never started": start.is_between(0, LATEST_S),
+            "ends before it starts": end.is_null() | end.is_between(start, LATEST_S),
+            **_usable_demand("cpu_request", "mem_size"),
+        }
+    )
+    return shaped(
+        containers,
+        job="app_du",
+        group="container_id",
+        high_priority=pl.lit(True),
+        resident=start.min().over("app_du") == 0,
+        arrival=milliseconds(start),
+        duration=_duration(start, end),
+        tasks=pl.lit(1),
+        **_demand("cpu_request", "mem_size"),
+        rows="rows",
+        fault=fault,
+    )
+
+
+def read_machines(text: Text) -> dict[str, float]:
+    """Each machine's cores."""
+    return {
+        machine: cores
+        for events in _whole(MACHINE_META, text)
+        for machine, cores in events.select("machine_id", "cpu_num").drop_nulls().rows()
+        if 0 < cores <= MOST_TASKS
+    }
+
+
+def _whole(columns: Columns, text: Text) -> list[pl.DataFrame]:
+    """The file as one table, or none if it has no rows."""
+    blocks = list(columns.read(text, find_layout(text)))
+    return blocks and [pl.concat(blocks)]

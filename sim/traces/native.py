@@ -1,0 +1,90 @@
+"""Reads and writes HIRE's own form of a trace: CSV, with a header and a row for each task group."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import polars as pl
+
+from hire.sim.traces.files import Text
+from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
+from hire.sim.traces.tables import Columns, find_layout
+from hire.topologies.units import CORE
+
+VERSION = "1"
+SYNTHETIC = f"# hire-trace {VERSION} synthetic"
+_OPTIONAL = ("group", "tasks", "mem_gb", "parents", "priority", "resident", "parallel", "application")
+TABLE = Columns(
+    ("job", "arrival_s", "duration_s", "cores", *_OPTIONAL),
+    numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application"),
+    optional=_OPTIONAL,
+)
+_GB = 10**9
+_YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
+
+
+def read_native(text: Text) -> Iterator[pl.DataFrame]:
+    if (version := re.search(r"# hire-trace (\w+)", text.head)) and version[1] != VERSION:
+        raise text.error(f"this trace has version {version[1]}, and this HIRE reads version {VERSION}")
+    layout = find_layout(text)
+    if missing := TABLE.missing_in(layout):
+        raise text.error(f"the header lacks {', '.join(missing)}")
+    tasks, duration = pl.col("tasks").fill_null(1), pl.col("duration_s")
+    mem = (pl.col("mem_gb") * _GB).round().fill_null(UNKNOWN_MEMORY)
+    fault = first_fault(
+        {
+            "no name": pl.col("job").is_not_null(),
+            "no arrival": pl.col("arrival_s").is_between(0, LATEST_S),
+            "no usable duration": duration.is_null() | duration.is_between(0, LATEST_S),
+            "no task count": tasks.is_between(1, MOST_TASKS) & (tasks % 1 == 0),
+            "no usable cpu": pl.col("cores").is_between(0, 10**4, closed="right"),
+            "no usable memory": mem.is_between(0, 10**5 * _GB),
+        }
+    )
+    for table in TABLE.read(text, layout):
+        yield shaped(
+            table,
+            job=pl.col("job").fill_null(""),
+            group=pl.coalesce("group", pl.format("line{}", "line")),
+            high_priority=_either(text, table, "priority", ("high",), ("low",)),
+            resident=_either(text, table, "resident", _YES, _NO),
+            parallel=_either(text, table, "parallel", _YES, _NO),
+            arrival=milliseconds(pl.col("arrival_s")),
+            duration=milliseconds(duration).clip(1),
+            tasks=tasks,
+            cpu=(pl.col("cores") * CORE).round().clip(1),
+            mem=mem.clip(1),
+            parents=pl.col("parents").str.extract_all(r"\S+").fill_null([]),
+            paper_keeps_link=pl.col("parents").is_not_null(),
+            application=pl.col("application").clip(-1, MOST_TASKS).fill_null(-1),
+            fault=fault,
+        )
+
+
+def _either(text: Text, table: pl.DataFrame, name: str, yes: tuple[str, ...], no: tuple[str, ...]) -> pl.Expr:
+    word = pl.col(name).str.to_lowercase()
+    for line, cell in table.filter(~word.is_in(yes + no)).select("line", name).head(1).rows():
+        raise text.error(f"{name} should be {yes[0]} or {no[0]}, not {cell[:40]!r}", line)
+    return word.is_in(yes).fill_null(False)
+
+
+def write_native(periods: Iterable[pl.DataFrame], file: IO[str]) -> None:
+    """Of a drawn workload."""
+    columns = {
+        "job": pl.col("job"),
+        "group": pl.col("group"),
+        "arrival_s": pl.col("arrival") / 1000,
+        "duration_s": pl.col("duration") / 1000,
+        "tasks": pl.col("tasks"),
+        "cores": pl.col("cpu") / CORE,
+        "mem_gb": pl.col("mem") / _GB,
+        "parents": pl.col("parents").list.join(" ").replace("", None),
+        "priority": pl.when("high_priority").then(pl.lit("high")).otherwise(pl.lit("low")),
+        "resident": pl.col("resident"),
+        "parallel": pl.col("parallel"),
+        "application": pl.col("application").replace(-1, None),
+    }
+    file.write(f"{SYNTHETIC}\n{','.join(columns)}\n")
+    for groups in periods:
+        table = groups.select(**columns).with_columns(pl.selectors.float().round(9))
+        file.write(table.write_csv(include_header=False, float_scientific=False))

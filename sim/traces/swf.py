@@ -1,0 +1,168 @@
+"""Reads and writes the Standard Workload Format of the Parallel Workloads Archive."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+import polars as pl
+
+from hire.sim.traces.files import Text
+from hire.sim.traces.rows import (
+    LATEST_S,
+    MOST_TASKS,
+    UNKNOWN_MEMORY,
+    cores,
+    first_fault,
+    milliseconds,
+    shaped,
+)
+from hire.topologies.units import CORE
+
+FIELDS = (
+    "job",
+    "submit time",
+    "wait time",
+    "run time",
+    "processors",
+    "cpu time",
+    "memory",
+    "requested processors",
+    "requested time",
+    "requested memory",
+    "status",
+    "user",
+    "group",
+    "application",
+    "queue",
+    "partition",
+    "preceding job",
+    "think time",
+)
+FIRST_MONDAY = 4 * 86_400
+"""In Unix time."""
+SYNTHETIC = "; Note: Synthetic, drawn by hire workload generate"
+_ROW = re.compile(rf"^[ \t]*\d+(?:[ \t]+[-+]?[\d.]+){{{len(FIELDS) - 1},}}[ \t]*$", re.MULTILINE)
+_PARTS_OF_A_JOB = (2, 4)
+_KB = 1024
+_MOST_KB = 10**11
+
+
+def is_swf(text: Text) -> bool:
+    return bool(_ROW.search(text.head) or re.search(r"^;\s*(Version|MaxJobs):", text.head, re.MULTILINE))
+
+
+def _header(text: Text, key: str, value: str = r"-?\d{1,11}") -> str | None:
+    found = re.search(rf"^\s*;\s*{key}\s*:\s*({value})\s*$", text.head, re.MULTILINE | re.IGNORECASE)
+    return found and found[1]
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """What a log's times were on the clocks of its users."""
+
+    unix_start: int
+    zone: str | None
+    utc_offset: int
+
+    def since_a_monday(self, seconds: pl.Series) -> pl.Series:
+        unix = seconds + self.unix_start
+        if self.zone:
+            with suppress(pl.exceptions.PolarsError):  # an unknown zone
+                local = (unix * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(self.zone)
+                return local.dt.replace_time_zone(None).dt.epoch("s") - FIRST_MONDAY
+        return unix + self.utc_offset - FIRST_MONDAY
+
+
+def read_calendar(text: Text) -> Calendar | None:
+    if (start := _header(text, "UnixStartTime")) is None or int(start) < 0:
+        return None
+    return Calendar(int(start), _header(text, "TimeZoneString", r"\S+"), int(_header(text, "TimeZone") or 0))
+
+
+def read_processors(text: Text) -> int | None:
+    """Of the whole machine."""
+    processors = int(_header(text, "MaxProcs") or _header(text, "MaxNodes") or 0)
+    return processors if processors > 0 else None
+
+
+def _known(used: str, requested: str) -> pl.Expr:
+    return pl.coalesce(pl.when(pl.col(field) > 0).then(field) for field in (used, requested))
+
+
+def read_swf(text: Text) -> Iterator[pl.DataFrame]:
+    """A job is one parallel group, with a task for each processor."""
+    jobs = pl.concat(_fields(text, line, block) for line, block in text.blocks())
+    # A job that was checkpointed has a row for each part, and usually one that sums them up.
+    part = pl.col("status").is_between(*_PARTS_OF_A_JOB).fill_null(False)
+    processors, memory = _known("processors", "requested processors"), _known("memory", "requested memory")
+    fault = first_fault(
+        {
+            "row cut short": pl.col(FIELDS[-1]).is_not_null(),
+            "part of a job": ~(part & pl.col("job").is_in(pl.col("job").filter(~part).implode())),
+            "no submit time": pl.col("submit time").is_between(0, LATEST_S),
+            "no run time": pl.col("run time").is_between(0, LATEST_S),
+            "no processor count": processors.is_between(1, MOST_TASKS),
+        }
+    )
+    number = pl.col("job").cast(pl.Int64, strict=False).fill_null(0)
+    yield shaped(
+        jobs.with_columns(fault=fault),
+        job=pl.when(number.is_first_distinct() & ~part)
+        .then(number)
+        .otherwise(pl.format("{}@{}", number, "line")),
+        group=pl.lit("job"),
+        arrival=milliseconds(pl.col("submit time")),
+        duration=milliseconds(pl.col("run time").clip(1)),
+        tasks=processors.ceil(),
+        cpu=pl.lit(CORE),
+        mem=(memory.clip(1, _MOST_KB) * _KB).fill_null(UNKNOWN_MEMORY),
+        parallel=pl.lit(True),
+        application=pl.col("application").clip(-1, MOST_TASKS),
+        fault="fault",
+    )
+
+
+def _fields(text: Text, first_line: int, block: str) -> pl.DataFrame:
+    lines = pl.DataFrame({"text": block.split("\n")}).with_row_index("line", first_line)
+    cells = lines.select("line", cells=pl.col("text").str.replace(r"[;#].*", "").str.extract_all(r"\S+"))
+    cells = cells.filter(pl.col("cells").list.len() > 0)
+    columns = {name: pl.col("cells").list.get(at, null_on_oob=True) for at, name in enumerate(FIELDS)}
+    words = cells.select("line", **columns)
+    numbers = words.with_columns(pl.col(FIELDS).cast(pl.Float64, strict=False))
+    for name in FIELDS:
+        wrong = words.filter(numbers[name].is_null() & words[name].is_not_null())
+        for line, word in wrong.select("line", name).head(1).rows():
+            raise text.error(f"the {name} field should be a number (-1 if unknown), not {word[:40]!r}", line)
+    return numbers.fill_nan(-1)
+
+
+def write_swf(periods: Iterable[pl.DataFrame], file: IO[str], from_a_monday: bool) -> None:
+    """A row a job. One of several groups takes all their cores, for as long as makes the same work."""
+    file.write(f"; Version: 2.2\n{SYNTHETIC}\n")
+    if from_a_monday:
+        file.write(f"; UnixStartTime: {FIRST_MONDAY}\n; TimeZone: 0\n; TimeZoneString: UTC\n")
+    written = 0
+    for groups in periods:
+        jobs = groups.group_by("job", maintain_order=True).agg(
+            pl.col("arrival").min(),
+            pl.col("application").first(),
+            processors=cores().sum().ceil(),
+            core_ms=(cores() * pl.col("duration")).sum(),
+            bytes=(pl.col("tasks") * pl.col("mem").cast(pl.Float64)).sum(),
+        )
+        memory = pl.col("bytes") / pl.col("processors")
+        known = {
+            "job": pl.int_range(pl.len()) + written + 1,
+            "submit time": pl.col("arrival") // 1000,
+            "run time": (pl.col("core_ms") / pl.col("processors") / 1000).round().clip(1),
+            "processors": pl.col("processors"),
+            "memory": pl.when(memory != UNKNOWN_MEMORY).then((memory / _KB).ceil()).otherwise(-1),
+            "requested processors": pl.col("processors"),
+            "status": pl.lit(1),
+            "application": pl.col("application"),
+        }
+        rows = jobs.select(**{name: known.get(name, pl.lit(-1)).cast(pl.Int64) for name in FIELDS})
+        file.write(rows.write_csv(include_header=False, separator=" "))
+        written += len(jobs)
