@@ -1,0 +1,219 @@
+"""`hire sweep` and `hire report`: a grid of runs, and its figures."""
+
+import shlex
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hire.cli import options
+from hire.topologies.errors import HireError, InputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from hire.sim.sweep.run import Run, Status
+
+_STATES = ("done", "reused", "failed", "pending")
+_MOST_CAUSES = 10
+_INTERRUPTED = 130
+
+
+def sweep(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A grid file, or a shipped grid: quick, overnight or paper.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where results go. Default: results/ and the grid's name."),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, max=1024, metavar="N", help="Local runs at a time. Default: one a core."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster, such as tcp://HOST:8786.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the time, and write nothing.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Reuse no result.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run a grid of simulations. Stop it at any time: the same command goes on from there."""
+    from hire.sim.sweep.grid import load_grid
+
+    if scheduler and workers:
+        raise InputError("--workers is for local runs; with --scheduler, the cluster's workers are used")
+    grid = load_grid(file)
+    out = out or Path("results", grid.name)
+
+    from hire.sim.sweep.run import Sweep
+
+    began = time.monotonic()
+    job = Sweep(grid, out, again=again, dry_run=dry_run)
+    interrupted = False
+    try:
+        with _stopping_cleanly(), _bar() as bar:
+            job.run(scheduler, workers, _Display(bar, as_json).show)
+    except KeyboardInterrupt:
+        interrupted = True
+    status, wall_s = job.status, time.monotonic() - began
+    synthetic = not grid.runs[0].trace
+    if as_json:
+        options.print_json(
+            {"grid": grid.name, "out": str(out), "synthetic": synthetic} | _facts(status, wall_s)
+        )
+    elif not dry_run or not status.count("pending"):
+        counts = ", ".join(f"{status.count(state):,} {state}" for state in _STATES if status.count(state))
+        _say(f"{counts} in {_duration(wall_s)}{', on a synthetic workload' if synthetic else ''}.")
+        if interrupted:
+            _say("Stopped. The same command goes on from here.")
+        elif status.count("done") or status.count("reused"):
+            _say(f"Draw the figures with: hire report {shlex.quote(str(out))}")
+    if interrupted:
+        raise typer.Exit(_INTERRUPTED)
+    if status.count("failed"):
+        raise HireError(_failures(status))
+
+
+def report(
+    directories: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Results of hire sweep or hire sim, at any depth.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the page and its files go.")] = Path(
+        "report"
+    ),
+    png: Annotated[bool, typer.Option("--png", help="Also write each figure as PNG.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draw the figures of some runs: one HTML page, and a PDF and a CSV file for each."""
+    from hire.sim.report.write import write_report
+
+    with _bar() as bar:
+        task = bar.add_task("Drawing", total=1)
+        written = write_report(directories, out, png, lambda share: bar.update(task, completed=share))
+    if as_json:
+        options.print_json(written)
+        return
+    for experiment in written["experiments"]:
+        _say(f"{experiment['title']}: {_several(experiment['runs'], 'run')}")
+        for note in experiment["notes"]:
+            _say(f"  {note}")
+    for note in written["notes"]:
+        _say(note)
+    _say(f"The report is {written['page']}, with a PDF and a CSV file of each figure beside it.")
+
+
+def _say(text: str) -> None:
+    options.console.print(text, soft_wrap=True)
+
+
+def _bar() -> "Progress":
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    return Progress(
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=options.progress,
+        transient=True,
+        redirect_stdout=False,
+        disable=not options.progress.is_terminal,
+    )
+
+
+class _Display:
+    def __init__(self, bar: "Progress", as_json: bool) -> None:
+        self._bar = bar
+        self._task = bar.add_task("", total=None)
+        self._as_json = as_json
+        self._said: set[str] = set()
+
+    def show(self, status: "Status") -> None:
+        total, pending = len(status.runs), status.count("pending")
+        if status.cores == 0:
+            self._once("idle", "The cluster has no workers. Waiting for one.")
+        if status.estimate_s is None or status.left_s is None:
+            self._bar.update(self._task, description="Timing each policy")
+            return
+        self._once(
+            "estimate",
+            f"{pending:,} of {_several(total, 'run')} to do: "
+            f"about {_duration(status.estimate_s)} on {_several(status.cores or 1, 'core')}.",
+        )
+        failed = f", {status.count('failed'):,} failed" if status.count("failed") else ""
+        self._bar.update(
+            self._task,
+            total=total,
+            completed=total - pending + sum(status.under_way.values()),
+            description=f"{total - pending:,} of {total:,} runs{failed}, {_duration(status.left_s)} left",
+        )
+
+    def _once(self, topic: str, text: str) -> None:
+        if topic in self._said:
+            return
+        self._said.add(topic)
+        if not self._as_json and not options.console.is_terminal:
+            _say(text)
+        elif not self._as_json or not self._bar.disable:
+            self._bar.console.print(text)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """SIGTERM counts as Ctrl-C, and a second one does not break into the clearing up."""
+    stops = (signal.SIGINT, signal.SIGTERM)
+
+    def stop(*_: object) -> None:
+        for number in stops:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    handlers = {number: signal.signal(number, stop) for number in stops}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _facts(status: "Status", wall_s: float) -> dict[str, object]:
+    return {
+        "total": len(status.runs),
+        **{state: status.count(state) for state in _STATES},
+        "cores": status.cores,
+        "estimate_s": status.estimate_s and round(status.estimate_s, 1),
+        "wall_s": round(wall_s, 1),
+        "runs": [
+            run.config.model_dump(include={"policy", "switches", "mu", "seed"})
+            | {"state": run.state, "directory": str(run.directory), "error": run.error}
+            for run in status.runs
+        ],
+    }
+
+
+def _failures(status: "Status") -> str:
+    by_cause: dict[str | None, list[Run]] = {}
+    for run in status.runs:
+        if run.state == "failed":
+            by_cause.setdefault(run.error, []).append(run)
+    lines = [f"{status.count('failed'):,} of {_several(len(status.runs), 'run')} failed"]
+    for cause, (run, *others) in list(by_cause.items())[:_MOST_CAUSES]:
+        cell = f"{run.config.policy}, {run.config.switches}, mu {run.config.mu:g}, seed {run.config.seed}"
+        more = f" and {len(others):,} more" if others else ""
+        lines.append(f"  {cell}{more}: {cause}" + (f" (see {run.log})" if run.log else ""))
+    return "\n".join(lines)
+
+
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,235 @@
+"""The kinds of chart. Each draws a table of means and intervals, with a panel for each switch set-up."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from polars import col
+
+from hire.sim.report.experiments import Experiment
+from hire.sim.report.look import BY_MU, COLUMN_INCHES, Look, policy_looks
+from hire.sim.report.measures import RESOURCES, Floats, Measure
+
+SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
+_RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))
+_PANEL_INCHES = 2.15
+_ROW_INCHES = 0.19
+_MOST_MARKERS = 10
+_LONGEST_LABEL = 32
+
+
+def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
+    """A measure against mu. A missing point breaks its line."""
+    mus = pl.DataFrame({"mu": table["mu"].unique().sort()})
+    if len(mus) == 1:
+        return _dots(experiment, table, measure)
+    looks = _looks(experiment, table)
+    figure = _figure(table, _PANEL_INCHES, looks)
+    for axes, panel in _panels(figure, table):
+        for policy, look in looks.items():
+            line = mus.join(panel.filter(policy=policy), "mu", "left", maintain_order="left")
+            _banded_line(axes, 100 * mus["mu"].to_numpy(), line, look, None)
+        axes.set(xlabel="Jobs that ask for INC, µ [%]", ylabel=measure.label)
+        _fit(axes, "y", table, measure)
+        axes.label_outer()
+    return figure
+
+
+def latency(experiment: Experiment, table: pl.DataFrame) -> Figure:
+    looks = _looks(experiment, table)
+    figure = _figure(table, _PANEL_INCHES, looks)
+    for axes, panel in _panels(figure, table):
+        _distributions(axes, {look: panel.filter(policy=policy) for policy, look in looks.items()})
+        axes.set(xlabel=f"Placement latency at {_mu(table)}", ylabel="Share of groups that wait longer")
+        _tail_scale(axes, table)
+        axes.label_outer()
+    return figure
+
+
+def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
+    """The distribution above, and its tail below."""
+    mus = table["mu"].unique().sort().to_list()
+    looks = dict(zip(mus, BY_MU[-len(mus) :], strict=True))
+    figure = _figure(table, 1.75 * _PANEL_INCHES, {f"µ = {100 * mu:g} %": look for mu, look in looks.items()})
+    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    grid = figure.subplots(2, len(panels), sharex=True, sharey="row", squeeze=False)
+    for ((setup,), tail), above, below in zip(panels, *grid, strict=True):
+        within = tail.with_columns(mean=1 - col("mean"), low=1 - col("high"), high=1 - col("low"))
+        for axes, shares in ((above, within), (below, tail)):
+            _distributions(axes, {look: shares.filter(mu=mu) for mu, look in looks.items()})
+        above.set(title=SETUP_NAMES[setup], ylabel="Share within this time")
+        below.set(xlabel=f"Solver time of {_short(table['policy'][0])}", ylabel="Share that take longer")
+        _tail_scale(below, table)
+        above.label_outer()
+        below.label_outer()
+    return figure
+
+
+def violins(experiment: Experiment, table: pl.DataFrame) -> Figure:
+    """A row of panels for each set-up, and a column for each resource."""
+    looks = _looks(experiment, table)
+    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    height = 0.3 + len(panels) * (0.45 + 1.15 * _ROW_INCHES * len(looks))
+    figure = Figure((2 * COLUMN_INCHES, height), layout="constrained")
+    grid = figure.subplots(len(panels), len(RESOURCES), sharex=True, sharey=True, squeeze=False)
+    for ((setup,), panel), row in zip(panels, grid, strict=True):
+        for resource, axes in zip(RESOURCES, row, strict=True):
+            for place, (policy, look) in enumerate(looks.items()):
+                if len(loads := panel.filter(policy=policy, resource=resource)):
+                    _violin(axes, place, loads, look)
+            _name_rows(axes, list(looks))
+            axes.set(xlim=(-2, 102), xlabel=f"{_RESOURCE_NAMES[resource]} in use [%]")
+            axes.label_outer()
+        row[1].set_title(f"{SETUP_NAMES[setup]}, {_mu(table)}")
+    return figure
+
+
+def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
+    """Policies against services, with a shade and a number in each cell."""
+    policies, names = list(_looks(experiment, table)), table["service"].unique().sort().to_list()
+    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    size = (max(COLUMN_INCHES, 1.2 + 0.62 * len(names)), len(panels) * (0.55 + _ROW_INCHES * len(policies)))
+    figure = Figure(size, layout="constrained")
+    for ((setup,), panel), (axes,) in zip(panels, figure.subplots(len(panels), squeeze=False), strict=True):
+        shares = np.full((len(policies), len(names)), np.nan)
+        for cell in panel.iter_rows(named=True):
+            y, x = policies.index(cell["policy"]), names.index(cell["service"])
+            shares[y, x] = cell["mean"]
+            colour = "white" if cell["mean"] > 62 else "black"
+            axes.text(x, y, plus_minus(cell, 0), ha="center", va="center", color=colour, size=7)
+        edges = (np.arange(count + 1) - 0.5 for count in (len(names), len(policies)))
+        axes.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=100, edgecolors="white", linewidth=0.5)
+        axes.set_xticks(range(len(names)), [_short(name, 11) for name in names], size=7)
+        _name_rows(axes, policies)
+        axes.set(title=f"{label}. {SETUP_NAMES[setup]}, {_mu(table)}", frame_on=False)
+        axes.tick_params(length=0)
+        axes.grid(False)
+    return figure
+
+
+def plus_minus(cell: Mapping[str, Any], digits: int) -> str:
+    """The wider side counts, since the other may have been cut."""
+    mean = f"{cell['mean']:,.{digits}f}"
+    if cell["low"] is None:
+        return mean
+    return f"{mean} ±{max(cell['high'] - cell['mean'], cell['mean'] - cell['low']):,.{digits}f}"
+
+
+def _dots(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
+    """With one mu there is no curve, so each policy has a row."""
+    looks = _looks(experiment, table)
+    figure = _figure(table, 0.8 + _ROW_INCHES * len(looks), {})
+    for axes, panel in _panels(figure, table):
+        for place, (policy, look) in enumerate(looks.items()):
+            _dot(axes, place, panel.filter(policy=policy), look)
+        _name_rows(axes, list(looks))
+        axes.set_xlabel(f"{measure.label} at {_mu(table)}")
+        _fit(axes, "x", table, measure)
+        axes.label_outer()
+    return figure
+
+
+def _dot(axes: Axes, place: int, point: pl.DataFrame, look: Look) -> None:
+    for mean, low, high in point.select("mean", "low", "high").to_numpy():
+        axes.plot([low, high], [place, place], color=look.colour)
+        axes.plot(mean, place, **look.line(), clip_on=False)
+
+
+def _violin(axes: Axes, place: int, loads: pl.DataFrame, look: Look) -> None:
+    """Evenly spaced percentiles have the same density as the samples that they come from."""
+    percentiles = loads["mean"].to_numpy()
+    levels = np.linspace(percentiles[0], percentiles[-1], 40)
+    width = max(float(percentiles.std()) / 3, 0.5)
+    density = np.exp(-0.5 * ((levels[:, None] - percentiles) / width) ** 2).sum(axis=1)
+    half = 0.42 * density / density.max()
+    axes.fill_between(levels, place - half, place + half, color=look.colour, alpha=0.3, linewidth=0)
+    _dot(axes, place, loads.filter(percentile=50), look)
+
+
+def _distributions(axes: Axes, lines: Mapping[Look, pl.DataFrame]) -> None:
+    for place, (look, line) in enumerate(lines.items()):
+        step = max(1, math.ceil(len(line) / _MOST_MARKERS))
+        _banded_line(axes, line["ms"].to_numpy(), line, look, (place * step // len(lines), step))
+    axes.set_xscale("log")
+    _log_ticks(axes.xaxis, _time_text)
+
+
+def _banded_line(
+    axes: Axes, x: Floats, line: pl.DataFrame, look: Look, marks: tuple[int, int] | None
+) -> None:
+    mean, low, high = line.select("mean", "low", "high").to_numpy().T
+    axes.fill_between(x, low, high, color=look.colour, alpha=0.12, linewidth=0)
+    axes.plot(x, mean, markevery=marks, **look.line())
+
+
+def _tail_scale(axes: Axes, table: pl.DataFrame) -> None:
+    least = table.select(col("mean").filter(col("mean") > 0).min()).item()
+    axes.set(yscale="log", ylim=(min(least, 0.1) / 1.2, 1.3))
+    _log_ticks(axes.yaxis, "{:g}".format)
+
+
+def _fit(axes: Axes, axis: str, table: pl.DataFrame, measure: Measure) -> None:
+    """A very wide band runs off the chart, rather than flatten the curves."""
+    means = table["mean"].to_numpy()
+    top = min(table.select(pl.max_horizontal("high", "mean").max()).item(), 1.25 * means.max()) or 1
+    if measure.logarithmic and means.min() > 0 and means.max() > 10 * means.min():
+        axes.set(**{f"{axis}scale": "log", f"{axis}lim": (means.min() / 1.5, top * 1.3)})
+        _log_ticks(getattr(axes, f"{axis}axis"), "{:,.10g}".format)
+    else:
+        axes.set(**{f"{axis}lim": (-0.02 * top, 1.04 * top)})
+
+
+def _log_ticks(axis: Any, text: Any) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 30 * low else (1, 2, 5), numticks=8))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _time_text(ms: float) -> str:
+    return f"{ms:g} ms" if ms < 1000 else f"{ms / 1000:,.10g} s"
+
+
+def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, Look]) -> Figure:
+    panels = table["switches"].n_unique()
+    labels = [_short(label) for label in legend]
+    entry_inches = 0.55 + 0.058 * max(map(len, labels), default=0)
+    columns = max(1, int(panels * COLUMN_INCHES / entry_inches))
+    height += 0.17 * math.ceil(len(labels) / columns)
+    figure = Figure((panels * COLUMN_INCHES, height), layout="constrained")
+    if legend:
+        handles = [Line2D([], [], **look.line()) for look in legend.values()]
+        figure.legend(handles, labels, loc="outside upper center", ncols=columns)
+    return figure
+
+
+def _panels(figure: Figure, table: pl.DataFrame) -> Iterator[tuple[Axes, pl.DataFrame]]:
+    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    (row,) = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)
+    for axes, ((setup,), panel) in zip(row, panels, strict=True):
+        axes.set_title(SETUP_NAMES[setup])
+        yield axes, panel
+
+
+def _looks(experiment: Experiment, table: pl.DataFrame) -> dict[str, Look]:
+    drawn = set(table["policy"])
+    return {policy: look for policy, look in policy_looks(experiment.policies).items() if policy in drawn}
+
+
+def _name_rows(axes: Axes, policies: Sequence[str]) -> None:
+    axes.set_yticks(range(len(policies)), [_short(policy) for policy in policies])
+    axes.set_ylim(len(policies) - 0.5, -0.5)
+
+
+def _mu(table: pl.DataFrame) -> str:
+    return f"µ = {100 * table['mu'][0]:g} %"
+
+
+def _short(label: str, most: int = _LONGEST_LABEL) -> str:
+    return label if len(label) <= most else f"{label[: most - 1]}…"

@@ -1,0 +1,204 @@
+"""Finds results, and sorts them into experiments: sets of runs that may be drawn together."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from hire.sim.results import RUN_FILE, Result, load_result
+from hire.sim.sweep.store import Stamp, read_stamp
+from hire.topologies.errors import InputError
+
+EQUAL_TERMS = " (equal terms)"
+LEGEND_ORDER = (
+    "hire",
+    "hire-plus",
+    "hire-simple",
+    "coco",
+    "k8",
+    "k8-timeout",
+    "sparrow",
+    "sparrow-timeout",
+    "yarn",
+    "yarn-timeout",
+)
+"""Other policies follow these."""
+_VARIED = {"policy", "equal_terms", "switches", "mu", "seed"}
+_MOST_NAMED = 3
+
+
+class Cell(NamedTuple):
+    policy: str
+    """With a remark if it ran on equal terms."""
+    switches: str
+    mu: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Run:
+    result: Result
+    stamp: Stamp | None
+    """None for a result of `hire sim`."""
+    made_at: float
+
+    @property
+    def cell(self) -> Cell:
+        config = self.result.config
+        return Cell(config.policy + EQUAL_TERMS * config.equal_terms, config.switches, config.mu, config.seed)
+
+
+@dataclass
+class Experiment:
+    settings: dict[str, str]
+    """What its runs share, in words."""
+    runs: dict[Cell, Run]
+    superseded: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(run.result.summary["synthetic"] for run in self.runs.values())
+
+    @property
+    def policies(self) -> list[str]:
+        def rank(label: str) -> tuple[int, str]:
+            policy = label.removesuffix(EQUAL_TERMS)
+            return LEGEND_ORDER.index(policy) if policy in LEGEND_ORDER else len(LEGEND_ORDER), label
+
+        return sorted({cell.policy for cell in self.runs}, key=rank)
+
+    @property
+    def setups(self) -> list[str]:
+        return sorted({cell.switches for cell in self.runs})
+
+    @property
+    def mus(self) -> list[float]:
+        return sorted({cell.mu for cell in self.runs})
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted({cell.seed for cell in self.runs})
+
+    @property
+    def title(self) -> str:
+        return f"{self.settings['topology']}, {self.settings['workload']}"
+
+
+def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], list[str]]:
+    """The largest first, and a note on what could not be read."""
+    runs, faults = [], []
+    for folder in dict.fromkeys(found for directory in directories for found in _result_folders(directory)):
+        try:
+            runs.append(_load(folder))
+        except InputError as error:
+            faults.append(str(error))
+    if not runs:
+        raise InputError(faults[0])
+    alike: dict[object, list[Run]] = defaultdict(list)
+    for run in runs:
+        alike[_kind(run)].append(run)
+    experiments = [_experiment(part) for group in alike.values() for part in _by_input(group)]
+    notes = [f"Left out, as unreadable: {_first_few(faults)}."] if faults else []
+    if len(experiments) > 1:
+        notes.append(f"The runs have {len(experiments)} unlike configurations, and each is drawn apart.")
+    return sorted(experiments, key=lambda experiment: -len(experiment.runs)), notes
+
+
+def _result_folders(directory: Path) -> list[Path]:
+    if not directory.is_dir():
+        raise InputError(f"{directory}: {'not a directory' if directory.exists() else 'no such directory'}")
+    found = []
+    for folder, below, files in os.walk(directory):
+        below[:] = [name for name in below if not name.startswith(".")]
+        if RUN_FILE in files:
+            found.append(Path(folder).resolve())
+    if not found:
+        raise InputError(f"{directory}: holds no result of hire sweep or hire sim --out")
+    return sorted(found)
+
+
+def _load(folder: Path) -> Run:
+    result, stamp = load_result(folder), read_stamp(folder)
+    if not isinstance(result.summary, dict) or not {"synthetic", "tasks"} <= result.summary.keys():
+        raise InputError(f"{folder / RUN_FILE}: not a result of hire sim")
+    return Run(result, stamp, stamp.wanted_at if stamp else (folder / RUN_FILE).stat().st_mtime)
+
+
+def _kind(run: Run) -> object:
+    """A file's folder is left out, since results may come from several machines."""
+    config, summary = run.result.config, run.result.summary
+    size = None if summary["synthetic"] and not config.trace else summary["tasks"]
+    return size, *_settings(run).items()
+
+
+def _settings(run: Run) -> dict[str, str]:
+    config = run.result.config
+    files = " and ".join(path.name for path in config.trace)
+    if run.result.summary["synthetic"]:
+        files = f"the synthetic workload {files}" if files else "the built-in synthetic workload"
+    words = {"topology": Path(config.topology).name, "workload": files}
+    for name, value in config.model_dump(exclude={"topology", "trace", *_VARIED}).items():
+        if value is not None:
+            text = _time(value) if name in ("start", "duration", "warm_up") else Path(str(value)).name
+            words[name.replace("_", "-")] = text
+    return words
+
+
+def _time(seconds: float) -> str:
+    unit, length = next(
+        ((u, n) for u, n in (("h", 3600), ("min", 60)) if seconds % n == 0 < seconds), ("s", 1)
+    )
+    return f"{seconds / length:.10g} {unit}"
+
+
+def _by_input(runs: list[Run]) -> list[list[Run]]:
+    """Files of one name may differ in content, which only a sweep records."""
+    parts: dict[str | None, list[Run]] = defaultdict(list)
+    for run in runs:
+        parts[run.stamp.inputs if run.stamp else None].append(run)
+    return [runs] if len(parts.keys() - {None}) <= 1 else list(parts.values())
+
+
+def _experiment(runs: list[Run]) -> Experiment:
+    latest = {run.cell: run for run in sorted(runs, key=lambda run: run.made_at)}
+    experiment = Experiment(_settings(runs[0]), dict(sorted(latest.items())), len(runs) - len(latest))
+    experiment.notes += _remarks(experiment)
+    return experiment
+
+
+def _remarks(experiment: Experiment) -> Iterator[str]:
+    if experiment.synthetic:
+        yield "The workload is synthetic: these figures do not come from a real trace."
+    if len(experiment.seeds) == 1:
+        yield "There is one seed, so there are no confidence bands."
+    whole = list(product(experiment.policies, experiment.setups, experiment.mus, experiment.seeds))
+    missing = [
+        "{}, {}, mu {:g}, seed {}".format(*cell) for cell in whole if Cell(*cell) not in experiment.runs
+    ]
+    if missing:
+        yield f"Missing: {len(missing):,} of the grid's {len(whole):,} runs ({_first_few(missing)})."
+    if experiment.superseded:
+        yield f"Earlier results of the same runs, left out: {experiment.superseded:,}."
+    yield from _mixed_code(list(experiment.runs.values()))
+
+
+def _mixed_code(runs: list[Run]) -> Iterator[str]:
+    stamps = [(run.result.config.policy, run.stamp) for run in runs if run.stamp]
+    releases = {run.result.hire_version for run in runs}
+    if len(releases) > 1 or len({stamp.code for _, stamp in stamps}) > 1:
+        yield "These runs come from more than one version of HIRE or of its libraries."
+    codes: dict[str, set[str]] = defaultdict(set)
+    for policy, stamp in stamps:
+        codes[policy].add(stamp.policy_code)
+    for policy, versions in codes.items():
+        if len(versions) > 1:
+            yield f"The runs of {policy} come from more than one version of its code."
+
+
+def _first_few(items: Sequence[str]) -> str:
+    more = f"; and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return "; ".join(items[:_MOST_NAMED]) + more

@@ -1,0 +1,79 @@
+"""How the figures look: sized for a two-column paper, and told apart by marker and dash without colour."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from hire.sim.report.experiments import EQUAL_TERMS
+
+COLUMN_INCHES = 3.4
+SETTINGS: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "legend.fontsize": 7.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.6,
+    "grid.color": "0.9",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4.2,
+    "lines.markeredgewidth": 0.8,
+    "legend.frameon": False,
+    "legend.handlelength": 3,
+    "legend.columnspacing": 1.4,
+    "text.parse_math": False,  # A name may have a dollar sign.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3.
+    "svg.hashsalt": "hire",
+    "savefig.dpi": 160,
+}
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str
+    dash: Any = "-"
+    hollow: bool = False
+
+    def line(self) -> dict[str, Any]:
+        return {
+            "color": self.colour,
+            "marker": self.marker,
+            "linestyle": self.dash,
+            "markerfacecolor": "white" if self.hollow else self.colour,
+        }
+
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+_FAMILIES = {
+    "hire": Look("#000000", "o"),
+    "hire-plus": Look("#D55E00", "*"),
+    "hire-simple": Look("#666666", "o", "--", hollow=True),
+    "coco": Look("#CC79A7", "D", "--", hollow=True),
+    "k8": Look("#0072B2", "s"),
+    "sparrow": Look("#009E73", "^"),
+    "yarn": Look("#E69F00", "v"),
+}
+_SPARE_COLOURS = ("#882255", "#56B4E9", "#332288", "#999933", "#44AA99")
+_SPARE_MARKERS = ("P", "X", "<", ">", "p", "h", "d")
+BY_MU = (Look("#56B4E9", "^", ":"), Look("#0072B2", "s", "--"), Look("#000000", "o"))
+"""From the lowest mu to the highest."""
+
+
+def policy_looks(policies: Sequence[str]) -> dict[str, Look]:
+    """A built-in policy looks the same in every report. Timeout mode is dashed and hollow."""
+    families = dict(_FAMILIES)
+    spare = map(Look, cycle(_SPARE_COLOURS), cycle(_SPARE_MARKERS), cycle(["-."]))
+    looks = {}
+    for label in policies:
+        policy = label.removesuffix(EQUAL_TERMS)
+        family = policy.removesuffix("-timeout")
+        if family not in families:
+            families[family] = next(spare)
+        look = families[family]
+        if family != policy:
+            look = look._replace(dash="--", hollow=True)
+        looks[label] = look if policy == label else look._replace(dash=":")
+    return looks

@@ -1,0 +1,161 @@
+"""The numbers behind each figure. Of a run's tables, one column is in memory at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from polars import col
+
+from hire.sim.report.bands import over_seeds
+from hire.sim.report.experiments import Cell, Experiment
+from hire.sim.results import Result, TableName
+from hire.topologies.errors import InputError
+
+Floats = NDArray[np.float64]
+CELL = {"policy": pl.String(), "switches": pl.String(), "mu": pl.Float64(), "seed": pl.Int64()}
+POINT = ("policy", "switches", "mu")
+RESOURCES = ("stages", "sram", "recirculation")
+MILLISECONDS = np.logspace(-3, 9, 12 * 20 + 1)
+"""Where distributions of times are read: 20 points a decade."""
+PERCENTILES = np.arange(101)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One number a run."""
+
+    key: str
+    """In the summary of the run, with dots between levels."""
+    label: str
+    most: float | None = None
+    needs_inc: bool = False
+    """It means nothing at mu = 0."""
+    logarithmic: bool = False
+
+
+def every_run(experiment: Experiment) -> pl.DataFrame:
+    """One row a run, with its whole summary."""
+    rows = [
+        cell._asdict() | _flat(run.result.summary) | {"directory": run.result.directory.name}
+        for cell, run in experiment.runs.items()
+    ]
+    return pl.DataFrame(rows, schema_overrides=CELL, infer_schema_length=None)
+
+
+def against_mu(experiment: Experiment, measure: Measure) -> pl.DataFrame:
+    rows = [
+        (*cell, _figure(run.result, measure.key))
+        for cell, run in experiment.runs.items()
+        if cell.mu > 0 or not measure.needs_inc
+    ]
+    return over_seeds(pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row"), POINT, measure.most)
+
+
+def by_service(experiment: Experiment, key: str) -> pl.DataFrame:
+    def served(result: Result) -> Iterator[tuple[object, ...]]:
+        for service, figures in result.summary.get("services", {}).items():
+            yield service, figures.get(key)
+
+    return _banded(_at_top_mu(experiment), {"service": pl.String()}, served, most=100)
+
+
+def latency_tail(experiment: Experiment) -> pl.DataFrame:
+    """The share of task groups that waited longer than `ms`."""
+
+    def tail(result: Result) -> Iterator[tuple[object, ...]]:
+        measured = (col("arrival_ms") >= result.measured_from_ms) & ~col("dead")
+        return _longer_than(_column(result, "groups", "latency_ms", measured))
+
+    return _without_flat_ends(_banded(_at_top_mu(experiment), {"ms": pl.Float64()}, tail, most=1))
+
+
+def solver_tail(experiment: Experiment) -> pl.DataFrame:
+    """The share of solves that took longer than `ms`, at the lowest, the middle and the highest mu."""
+
+    def tail(result: Result) -> Iterator[tuple[object, ...]]:
+        return _longer_than(_column(result, "rounds", "solver_ms", pl.lit(True)))
+
+    solving = {
+        cell: run.result
+        for cell, run in experiment.runs.items()
+        if _figure(run.result, "solver_ms.p50") is not None
+    }
+    policy = next((p for p in experiment.policies if any(cell.policy == p for cell in solving)), None)
+    mus = sorted({cell.mu for cell in solving if cell.policy == policy})
+    shown = mus and [mus[0], mus[(len(mus) - 1) // 2], mus[-1]]
+    results = {cell: result for cell, result in solving.items() if cell.policy == policy and cell.mu in shown}
+    return _without_flat_ends(_banded(results, {"ms": pl.Float64()}, tail, most=1))
+
+
+def utilisation(experiment: Experiment) -> pl.DataFrame:
+    """Each percentile, over time, of the load of the active switches."""
+
+    def percentiles(result: Result) -> Iterator[tuple[object, ...]]:
+        for resource in RESOURCES:
+            loads = _column(
+                result, "samples", f"active_{resource}", col("time_ms") >= result.measured_from_ms
+            )
+            if len(loads):
+                for percentile, load in enumerate(np.percentile(loads, PERCENTILES).tolist()):
+                    yield resource, percentile, load
+
+    keys = {"resource": pl.String(), "percentile": pl.Int64()}
+    return _banded(_at_top_mu(experiment), keys, percentiles, most=100)
+
+
+def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in summary.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _figure(result: Result, key: str) -> Any:
+    return reduce(lambda figures, name: (figures or {}).get(name), key.split("."), cast(Any, result.summary))
+
+
+def _at_top_mu(experiment: Experiment) -> dict[Cell, Result]:
+    top = experiment.mus[-1]
+    return {cell: run.result for cell, run in experiment.runs.items() if cell.mu == top}
+
+
+def _banded(
+    results: Mapping[Cell, Result],
+    keys: Mapping[str, pl.DataType],
+    rows: Callable[[Result], Iterator[tuple[object, ...]]],
+    most: float,
+) -> pl.DataFrame:
+    """`rows` gives the keys and then the value of each point of one run."""
+    schema = {**CELL, **keys, "value": pl.Float64()}
+    frames = [
+        pl.DataFrame([(*cell, *row) for row in rows(result)], schema, orient="row")
+        for cell, result in results.items()
+    ]
+    return over_seeds(pl.concat([pl.DataFrame(schema=schema), *frames]), (*POINT, *keys), most)
+
+
+def _column(result: Result, table: TableName, name: str, wanted: pl.Expr) -> Floats:
+    try:
+        values = result.scan(table).filter(wanted).select(name).drop_nulls().collect()
+    except (OSError, pl.exceptions.PolarsError):
+        cause = "missing or damaged; remove the run, or let its sweep make it again"
+        raise InputError(f"{result.directory / table}.parquet: {cause}") from None
+    return values[name].cast(pl.Float64).sort().to_numpy()
+
+
+def _longer_than(ordered: Floats) -> Iterator[tuple[object, ...]]:
+    if len(ordered):
+        shares = 1 - np.searchsorted(ordered, MILLISECONDS, side="right") / len(ordered)
+        yield from zip(MILLISECONDS.tolist(), shares.tolist(), strict=True)
+
+
+def _without_flat_ends(tails: pl.DataFrame) -> pl.DataFrame:
+    """Keeps the times from just before the first curve moves until the last has ended."""
+    highest = col("mean").max().over(POINT)
+    first = col("ms").filter(col("mean") < highest).min() / 2
+    last = col("ms").filter(col("mean") > 0).max() * 1.2
+    return tails.filter(col("ms").is_between(first, last))

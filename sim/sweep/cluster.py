@@ -1,0 +1,154 @@
+"""The Dask side of a sweep: a cluster, and runs that are sent to it."""
+
+import logging
+import queue
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from dask.system import CPU_COUNT
+from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from hire.sim.config import SimConfig
+from hire.sim.sweep.identity import Identity
+from hire.sim.sweep.task import Order, Outcome, Verdict, check_worker, hire_run
+from hire.topologies.errors import HireError, InputError
+
+RETRIES = 2
+BYTES_A_RUN = 2 * 10**9
+_CONNECT_S = 10
+_TICK_S = 0.5
+_NO_WEB_PAGES: dict[str, list[str]] = {
+    f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")
+}
+
+
+class Pool:
+    """Runs orders on the workers of a cluster."""
+
+    def __init__(self, client: Any, remote: bool) -> None:
+        self._client = client
+        self._remote = remote
+
+    @property
+    def cores(self) -> int:
+        with self._connected():
+            return sum(self._client.nthreads().values())
+
+    def check(self, configs: Sequence[SimConfig], identity: Identity) -> None:
+        """Refuse workers that would give other results than this machine. Each run checks again."""
+        if not self._remote:
+            return
+        one_a_policy = list({config.policy: config for config in configs}.values())
+        with self._connected():
+            answers = self._client.run(check_worker, one_a_policy, identity, on_error="return")
+        unfit: dict[str, list[str]] = {}
+        for worker, answer in sorted(answers.items()):
+            if isinstance(answer, Exception):
+                answer = f"it lacks HIRE, or has another version ({answer})"
+            if answer:
+                unfit.setdefault(answer, []).append(worker)
+        if unfit:
+            faults = (f"worker {_some(workers)}: {fault}" for fault, workers in unfit.items())
+            advice = (
+                "Every worker needs this machine's software and policies, and its files at the same paths"
+            )
+            raise InputError("\n".join([*faults, advice]))
+
+    def run(
+        self, orders: Sequence[Order], on_tick: Callable[[Mapping[SimConfig, float]], None]
+    ) -> Iterator[tuple[SimConfig, Outcome]]:
+        """Yields the runs as they end. `on_tick` is told the share played of those under way."""
+        topic = f"hire-{uuid.uuid4().hex}"
+        waiting: dict[str, tuple[SimConfig, Future[Outcome]]] = {}
+        ended: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        shares: dict[str, float] = {}
+        with self._connected():
+            self._client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
+            for place, order in enumerate(orders):
+                future = self._client.submit(
+                    hire_run, order, topic, pure=False, retries=RETRIES, priority=-place
+                )
+                waiting[future.key] = order.config, future
+                future.add_done_callback(ended.put)
+        while waiting:
+            try:
+                config, future = waiting.pop(str(ended.get(timeout=_TICK_S).key))
+            except queue.Empty:
+                pass
+            else:
+                yield config, self._outcome(future)
+            on_tick({waiting[key][0]: share for key, share in shares.copy().items() if key in waiting})
+
+    def _outcome(self, future: Any) -> Outcome:
+        with self._connected():
+            if future.status != "error":
+                outcome: Outcome = future.result()
+            elif isinstance(error := future.exception(), KilledWorker):
+                outcome = Outcome(Verdict("every worker that tried it died"))
+            else:
+                outcome = Outcome(Verdict(str(error)))
+            future.release()
+        return outcome
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            if self._client.status != "running":
+                raise CancelledError
+            yield
+        except (OSError, CancelledError):
+            raise HireError("lost the Dask scheduler; the same command goes on where this stopped") from None
+
+
+def _some(workers: Sequence[str]) -> str:
+    return workers[0] if len(workers) == 1 else f"{workers[0]} and {len(workers) - 1} more"
+
+
+@contextmanager
+def connect(address: str | None, workers: int | None, scratch: Path | None) -> Iterator[Pool]:
+    """To the scheduler at `address`, or else to a cluster of our own. Leaving stops the runs under way."""
+    with ExitStack() as stack:
+        stack.enter_context(_quiet(logging.getLogger("distributed")))
+        stack.enter_context(dask.config.set(_NO_WEB_PAGES))
+        scheduler = address or stack.enter_context(_local_cluster(workers, scratch))
+        try:
+            client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{address!r} is no address such as tcp://HOST:8786: {error}") from None
+        except OSError:
+            raise HireError(f"no Dask scheduler answered at {address} within {_CONNECT_S} s") from None
+        stack.callback(client.close)
+        yield Pool(client, remote=address is not None)
+
+
+def _local_cluster(workers: int | None, scratch: Path | None) -> Any:
+    """Each run has a process of its own, so the worker only needs a thread to watch it."""
+    return LocalCluster(  # type: ignore[no-untyped-call]
+        n_workers=1,
+        threads_per_worker=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // BYTES_A_RUN)),
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+        local_directory=scratch and str(scratch),
+        silence_logs=logging.CRITICAL,
+    )
+
+
+@contextmanager
+def _quiet(logger: logging.Logger) -> Iterator[None]:
+    """Dask logs a traceback for each thing that we report in a line."""
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,158 @@
+"""A grid file: the flags of `hire sim`, four of them with several values."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import product
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from hire.scheduler.compstore import load_compstore
+from hire.sim.config import SimConfig
+from hire.sim.sweep.identity import policy_entry
+from hire.topologies.documents import (
+    FormatVersion,
+    Keyword,
+    Place,
+    PlacedError,
+    Section,
+    document,
+    fold,
+    validate,
+)
+from hire.topologies.errors import InputError, unknown
+from hire.topologies.graph import SwitchSetup
+from hire.topologies.units import Count
+
+MAX_RUNS = 20_000
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+AXES = {"seed": "seeds", "mu": "mu", "switches": "switches", "policy": "policies"}
+"""A run's field and the grid's key for it, slowest first: a sweep that is cut short has whole curves."""
+
+
+class _Range(Section):
+    first: Annotated[Decimal, Field(alias="from", ge=0, le=10**14)]
+    to: Annotated[Decimal, Field(ge=0, le=10**14)]
+    step: Annotated[Decimal, Field(gt=0, le=10**14)] | None = None
+
+
+def _listed(values: object) -> object:
+    return [word.strip() for word in values.split(",")] if isinstance(values, str) else values
+
+
+def _numbers(values: object, usual_step: Decimal) -> object:
+    if not isinstance(values, Mapping):
+        return values
+    span = validate(_Range, values)
+    step = span.step or usual_step
+    if span.to < span.first:
+        raise PlacedError(("to",), "should be at least `from`")
+    if span.to - span.first > step * MAX_RUNS:
+        raise InputError(f"more than {MAX_RUNS:,} values")
+    return [str(span.first + i * step) for i in range(int((span.to - span.first) / step) + 1)]
+
+
+def _mus(values: object) -> object:
+    return [values] if isinstance(values, str) else _numbers(values, Decimal("0.05"))
+
+
+def _seeds(values: object) -> object:
+    if isinstance(values, str):
+        raise InputError("should name each seed, such as [0, 1, 2] or {from: 0, to: 9}")
+    return _numbers(values, Decimal(1))
+
+
+class _Axes(Section):
+    version: FormatVersion = 1
+    policies: Annotated[tuple[Keyword, ...], BeforeValidator(_listed)] = ("hire",)
+    mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_mus)] = (1,)
+    seeds: Annotated[tuple[Count, ...], BeforeValidator(_seeds)] = (0,)
+    switches: Annotated[
+        tuple[Annotated[SwitchSetup, BeforeValidator(fold)], ...], BeforeValidator(_listed)
+    ] = ("homogeneous",)
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    runs: tuple[SimConfig, ...]
+    """Their paths are absolute."""
+
+
+def load_grid(spec: str | Path) -> Grid:
+    """From a file, or by the name of a shipped grid. Everything but the traces' content is checked."""
+    path = Path(spec)
+    if not path.is_file() and not path.suffix and len(path.parts) <= 1:
+        if fold(path.name) not in SHIPPED:
+            raise InputError(f"{spec}: no such file, and {unknown('grid', str(spec), SHIPPED)}")
+        path = SHIPPED[str(fold(path.name))]
+    with document(path) as data:
+        varied, fixed = _split(data)
+        axes = validate(_Axes, varied)
+        _check_axes(axes)
+        common = _located(validate(SimConfig, fixed), path.absolute().parent)
+    cells = product(*(getattr(axes, key) for key in AXES.values()))
+    return Grid(path.stem, tuple(common.model_copy(update=dict(zip(AXES, c, strict=True))) for c in cells))
+
+
+def _split(data: object) -> tuple[dict[str, object], dict[str, object]]:
+    """The keys of `_Axes`, and those that every run shares."""
+    if not isinstance(data, Mapping):
+        raise InputError("should be a mapping of keys to values")
+    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in AXES]
+    for key in data:
+        if fold(key) not in (known := [*_Axes.model_fields, *fixed]):
+            raise PlacedError((key,), unknown("key", key, known))
+    return (
+        {key: value for key, value in data.items() if fold(key) not in fixed},
+        {key: value for key, value in data.items() if fold(key) in fixed},
+    )
+
+
+def _check_axes(axes: _Axes) -> None:
+    runs = math.prod(len(getattr(axes, key)) for key in AXES.values())
+    if runs > MAX_RUNS:
+        raise InputError(f"{runs:,} runs are more than the {MAX_RUNS:,} that a grid may have")
+    for key in AXES.values():
+        if not (values := getattr(axes, key)):
+            raise PlacedError((key,), "should have at least one value")
+        seen = set()
+        for index, value in enumerate(values):
+            if value in seen:
+                raise PlacedError((key, index), f"{value} is given twice")
+            seen.add(value)
+    for index, policy in enumerate(axes.policies):
+        with _at(("policies", index)):
+            policy_entry(policy)
+
+
+def _located(config: SimConfig, folder: Path) -> SimConfig:
+    """With its files checked, and found from the folder of the grid."""
+
+    def find(path: str | Path) -> Path:
+        return (folder / Path(path).expanduser()).resolve()
+
+    traces = tuple(map(find, config.trace))
+    for index, trace in enumerate(traces):
+        if not trace.is_file():
+            raise PlacedError(("trace", index), f"there is no file {trace}")
+    store = config.compstore and find(config.compstore)
+    with _at(("compstore",)):
+        compstore = load_compstore(store)
+    is_file = find(config.topology).is_file() or Path(config.topology).suffix
+    topology = str(find(config.topology)) if is_file else str(fold(config.topology))
+    with _at(("topology",)):
+        compstore.topology(topology, config.preset)
+    return config.model_copy(update={"trace": traces, "compstore": store, "topology": topology})
+
+
+@contextmanager
+def _at(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise PlacedError(place, str(error)) from None

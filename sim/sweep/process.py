@@ -1,0 +1,61 @@
+"""The process of one run: `python -m hire.sim.sweep.process SCRATCH`, with its order on standard input."""
+
+import os
+import pickle
+import socket
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+from hire.sim.run import simulate
+from hire.sim.sweep.estimate import Foretold, Pilot
+from hire.sim.sweep.identity import mismatch
+from hire.sim.sweep.task import PROGRESS, RESULT, VERDICT, Order, Verdict
+from hire.topologies.errors import HireError, InputError
+
+_PROGRESS_EVERY_S = 0.5
+
+
+def _carry_out(order: Order, scratch: Path) -> Verdict:
+    if reason := mismatch([order.config], order.identity):
+        return Verdict(f"on {socket.gethostname()}, {reason}")
+    pilot = Pilot(order.config) if order.pilot else None
+    told_at = 0.0
+
+    def progress(share: float) -> None:
+        nonlocal told_at
+        if pilot:
+            pilot.reached(share)
+        if time.monotonic() - told_at > _PROGRESS_EVERY_S:
+            told_at = time.monotonic()
+            (scratch / PROGRESS).write_text(f"{share:.4f}")
+
+    try:
+        simulate(order.config, scratch / RESULT, progress)
+    except Foretold as foretold:
+        return Verdict(extra_s=foretold.extra_s)
+    return Verdict()
+
+
+def _end_with_the_worker() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main(scratch: Path) -> None:
+    order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    try:
+        verdict = _carry_out(order, scratch)
+    except HireError as error:
+        verdict = Verdict(str(error), bad_input=isinstance(error, InputError))
+    except Exception as error:  # A user's policy may raise anything.
+        traceback.print_exc()
+        verdict = Verdict(f"{type(error).__name__}: {error}")
+    (scratch / VERDICT).write_bytes(pickle.dumps(verdict))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

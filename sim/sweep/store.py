@@ -1,0 +1,123 @@
+"""A sweep's directory: one folder a run, which appears whole or not at all."""
+
+import fcntl
+import json
+import re
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from hire.sim.config import SimConfig
+from hire.sim.sweep.identity import Identity
+from hire.topologies.errors import HireError, InputError
+
+STAMP_FILE = "sweep.json"
+STAMP_VERSION = 1
+_SCRATCH = ".scratch"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What a sweep adds to the result of a run."""
+
+    key: str
+    code: str
+    policy_code: str
+    inputs: str
+    seconds: float
+    """The wall time of the run's process."""
+    sizes: Mapping[str, int]
+    wanted_at: float
+    """When a sweep last made or reused it. A report draws the latest of a run's results."""
+
+
+def read_stamp(directory: Path) -> Stamp | None:
+    try:
+        fields = json.loads((directory / STAMP_FILE).read_bytes())
+        return Stamp(**fields) if fields.pop("version") == STAMP_VERSION else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+class Store:
+    def __init__(self, out: Path, identity: Identity) -> None:
+        self.scratch = out.absolute() / _SCRATCH
+        self._out = out
+        self._identity = identity
+
+    def directory(self, config: SimConfig) -> Path:
+        policy = re.sub(r"[^\w\-]", "_", config.policy)
+        cell = f"{policy}_{config.switches}_mu{config.mu:g}_seed{config.seed}"
+        return self._out / f"{cell}_{self._identity.key(config)}"
+
+    def find(self, config: SimConfig) -> Stamp | None:
+        """The stamp of this run's result, if it is there and whole."""
+        directory = self.directory(config)
+        stamp = read_stamp(directory)
+        if stamp is None or stamp.key != self._identity.key(config):
+            return None
+        sizes = {path.name: path.stat().st_size for path in directory.iterdir()}
+        return stamp if stamp.sizes.items() <= sizes.items() else None
+
+    def reuse(self, config: SimConfig, stamp: Stamp) -> None:
+        _write_stamp(self.scratch, replace(stamp, wanted_at=time.time()))
+        (self.scratch / STAMP_FILE).replace(self.directory(config) / STAMP_FILE)
+
+    def add(self, config: SimConfig, files: Mapping[str, bytes], seconds: float) -> None:
+        identity, directory = self._identity, self.directory(config)
+        partial = self.scratch / directory.name
+        partial.mkdir()
+        for name, content in files.items():
+            (partial / Path(name).name).write_bytes(content)
+        stamp = Stamp(
+            identity.key(config),
+            identity.code(),
+            identity.policies[config.policy],
+            identity.inputs(config),
+            round(seconds, 2),
+            {name: len(content) for name, content in files.items()},
+            time.time(),
+        )
+        _write_stamp(partial, stamp)
+        if directory.exists():
+            directory.rename(partial.with_suffix(f"{partial.suffix}.replaced"))
+        partial.rename(directory)
+        self._log(config).unlink(missing_ok=True)
+
+    def add_log(self, config: SimConfig, output: bytes) -> Path:
+        """Keep what a failed run printed."""
+        self._log(config).write_bytes(output)
+        return self._log(config)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the directory against other sweeps, and clear what a killed one left."""
+        try:
+            self._out.mkdir(parents=True, exist_ok=True)
+            lock = (self._out / ".lock").open("a")
+        except OSError as error:
+            raise InputError(f"{self._out}: cannot write results there: {error.strerror}") from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{self._out}: another sweep is writing there") from None
+            try:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self.scratch.mkdir(exist_ok=True)
+                yield
+            except OSError as error:
+                raise HireError(f"{self._out}: could not write a result: {error}") from None
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _log(self, config: SimConfig) -> Path:
+        return Path(f"{self.directory(config)}.log")
+
+
+def _write_stamp(directory: Path, stamp: Stamp) -> None:
+    text = json.dumps({"version": STAMP_VERSION, **asdict(stamp)}, indent=2)
+    (directory / STAMP_FILE).write_text(text + "\n")

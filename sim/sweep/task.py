@@ -1,0 +1,115 @@
+"""What a Dask worker does for a run: it starts a process, watches it, and sends the result back.
+
+With a process to itself a run has a whole core on a threaded worker, can be stopped at once, and
+inherits nothing from the run before it.
+"""
+
+import asyncio
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hire.sim.config import SimConfig
+from hire.sim.sweep.identity import Identity, mismatch
+from hire.topologies.errors import HireError
+
+RESULT, PROGRESS, VERDICT, OUTPUT = "result", "progress", "verdict", "output.log"
+"""In the scratch directory of a run."""
+_POLL_S = 0.25
+_MAX_OUTPUT_BYTES = 1_000_000
+_ONE_CORE = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Order:
+    config: SimConfig
+    identity: Identity
+    pilot: bool = False
+    """Stop as soon as the run's time can be foretold."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a run ended, in the words of its own process."""
+
+    error: str | None = None
+    bad_input: bool = False
+    extra_s: float = 0
+    """How much longer the whole run would take than this pilot did."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    seconds: float = 0
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Empty for a run that failed and for a pilot that stopped early."""
+    output: bytes = b""
+
+
+async def check_worker(configs: Sequence[SimConfig], expected: Identity) -> str | None:
+    """Reading a large trace must not hold up the worker's heartbeats."""
+    return await asyncio.to_thread(mismatch, configs, expected)
+
+
+def hire_run(order: Order, topic: str) -> Outcome:
+    """Raises if the process was killed, so that Dask tries again. Progress is published under `topic`."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    key = worker.get_current_task()
+
+    def still_wanted(share: float) -> bool:
+        worker.log_event(topic, (key, share))
+        task = worker.state.tasks.get(key)
+        return task is not None and task.state != "cancelled" and not worker.status.name.startswith("clos")
+
+    with TemporaryDirectory(prefix="hire-", dir=worker.local_directory) as scratch:
+        return _run_apart(order, Path(scratch), still_wanted)
+
+
+def _run_apart(order: Order, scratch: Path, still_wanted: Callable[[float], bool]) -> Outcome:
+    began = time.monotonic()
+    (scratch / PROGRESS).touch()
+    with (scratch / OUTPUT).open("w+b") as output:
+        status = _watch(order, scratch, output.fileno(), still_wanted)
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_OUTPUT_BYTES))
+        printed = output.read()
+    if status < 0:
+        raise HireError(f"its process was ended ({signal.strsignal(-status)}), perhaps for lack of memory")
+    if not (scratch / VERDICT).exists():
+        return Outcome(Verdict(f"its process ended early, with status {status}"), output=printed)
+    verdict: Verdict = pickle.loads((scratch / VERDICT).read_bytes())
+    files = {path.name: path.read_bytes() for path in (scratch / RESULT).glob("[!.]*")}
+    if files and printed:
+        files[OUTPUT] = printed
+    return Outcome(verdict, time.monotonic() - began + verdict.extra_s, files, printed)
+
+
+def _watch(order: Order, scratch: Path, output: int, still_wanted: Callable[[float], bool]) -> int:
+    """The process ends by itself when its standard input closes, so it never outlives the worker."""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "hire.sim.sweep.process", scratch],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        env=_ONE_CORE | os.environ,
+        start_new_session=True,
+        bufsize=0,
+    ) as process:
+        assert process.stdin is not None
+        process.stdin.write(pickle.dumps(order))
+        while still_wanted(float((scratch / PROGRESS).read_text() or 0)):
+            try:
+                return process.wait(_POLL_S)
+            except subprocess.TimeoutExpired:
+                pass
+        process.kill()
+        return process.wait()
