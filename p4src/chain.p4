@@ -1,0 +1,45 @@
+// The chain family: NetChain. Peer 0 is the next switch.
+//
+// A write names the version that it replaces, so a late duplicate cannot undo a newer write. Whatever the
+// head decides, it sends its record down the chain and the tail replies: a client then learns only what
+// every replica holds, and a write that was lost on the way is repaired by the next packet for its slot.
+// A slot keeps its key for good; a client that finds another key there tries the next slot.
+control Chain(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
+              inout verdict_t verdict) {
+    apply {
+        bool other_key = record.version != 0 && record.key != inc.key;
+        bool pass_on = false;
+
+        if (inc.op == OP_GET) {
+            inc.status = other_key ? STATUS_OCCUPIED : STATUS_OK;
+            copy_to_packet(record, inc);
+            verdict.fate = ANSWER;
+        } else if (inc.op == OP_PUT_IF && self.first == 1) {
+            inc.status = STATUS_OK;
+            if (other_key) {
+                inc.status = STATUS_OCCUPIED;
+            } else if (inc.version == record.version) {
+                inc.version = record.version + 1;
+                copy_to_record(inc, record);
+                record.extra = inc.request;
+            } else if (record.extra != inc.request) {
+                inc.status = STATUS_CONFLICT;
+            }
+            inc.op = OP_REPLICATE;
+            inc.key = record.key;
+            copy_to_packet(record, inc);
+            pass_on = true;
+        } else if (inc.op == OP_REPLICATE && self.first == 0 && !NEWER(record.version, inc.version)) {
+            if (inc.version != record.version) {
+                copy_to_record(inc, record);
+                // Kept so that a replica which becomes the head still knows a repeat of this write.
+                record.extra = inc.status == STATUS_OK ? inc.request : 0;
+            }
+            pass_on = true;
+        }
+
+        if (pass_on) {
+            verdict.fate = self.last == 1 ? ANSWER : TO_PEER;
+        }
+    }
+}
