@@ -76,18 +76,21 @@ class Actions:
     def translate(self, spec: Json) -> str:
         """Define a function of the packet and the action's arguments, and return its name."""
         calls = spec["primitives"]
-        jumps = any(call["op"] in _JUMPS for call in calls)
-        body = ["resume = 0"] if jumps else []
-        for index, call in enumerate(calls):
-            lines = self._jump(spec["name"], index, call) if call["op"] in _JUMPS else self.primitive(call)
-            body += block(f"if resume <= {index}", lines) if jumps else lines
+        if any(call["op"] in _JUMPS for call in calls):
+            body = []
+            for index, call in enumerate(calls):
+                lines = self._jump(index, call) if call["op"] in _JUMPS else self.primitive(call)
+                body += block(f"if resume <= {index}", lines)
+            body = ["resume = 0", *self.source.loop([*body, "return"])]
+        else:
+            body = [line for call in calls for line in self.primitive(call)]
         return self.source.define("action", "p, args", body)
 
-    def _jump(self, action: str, index: int, call: Json) -> Lines:
+    def _jump(self, index: int, call: Json) -> Lines:
         *condition, target = call["parameters"]
-        if constant(target) <= index:
-            raise UnsupportedError("loop in action", action)
         jump = [f"resume = {constant(target)}"]
+        if constant(target) <= index:
+            jump.append("continue")
         return block(f"if not {self._value(condition[0])}", jump) if condition else jump
 
     def primitive(self, call: Json) -> Lines:

@@ -38,7 +38,7 @@ def _key_target(key: Json) -> list[str]:
 
 
 class Control:
-    """Each node is an `if` block, in an order in which `node` only ever moves forward."""
+    """Each node is an `if` block, in an order that needs only one turn unless the control has a loop."""
 
     def __init__(self, actions: Actions, spec: Json, functions: Mapping[int, str]) -> None:
         self._actions = actions
@@ -67,16 +67,18 @@ class Control:
         try:
             backwards = list(TopologicalSorter(successors).static_order())
         except CycleError:
-            raise UnsupportedError("loop in control", self._spec["name"]) from None
+            return list(successors)
         return [name for name in reversed(backwards) if name is not None]
 
     def translate(self) -> str:
         """Define a function of the packet, and return its name."""
-        body = [f"node, args = {self._numbers[self._spec['init_table']]}, ()"]
+        body = []
         for name in self._order:
             lines = self._apply(self._tables[name]) if name in self._tables else self._branch(name)
             body += block(f"if node == {self._numbers[name]}", lines)
-        return self._source.define("control", "p", body)
+        start = f"node, args = {self._numbers[self._spec['init_table']]}, ()"
+        loop = self._source.loop(body + block(f"if node == {_END}", ["return"]))
+        return self._source.define("control", "p", [start, *loop])
 
     def _branch(self, name: str) -> Lines:
         test = self._conditionals[name]

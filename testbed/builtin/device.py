@@ -14,7 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from hire.testbed.builtin.cell_entities import CellEntities
 from hire.testbed.builtin.errors import Refusal, invalid, target_error, unimplemented
 from hire.testbed.builtin.profiles import Profile
-from hire.testbed.builtin.program import Pipeline, load_program
+from hire.testbed.builtin.program import Pipeline, load_program, reading_json
 from hire.testbed.builtin.replication import ReplicationEntities
 from hire.testbed.builtin.schema import INSERT, MODIFY, ActionCodec, by_id, counterpart, find, select
 from hire.testbed.builtin.streams import ControllerHeader, DigestEntities, Notify
@@ -42,6 +42,7 @@ def _unserved(name: str | None) -> Refusal:
 
 
 class Device:
+    @reading_json()
     def __init__(self, config: p4r.ForwardingPipelineConfig, notify: Notify) -> None:
         self.config = config
         self._notify = notify

@@ -2,6 +2,9 @@
 
 from grpc import StatusCode
 
+# What Python raises when it loads, or runs, JSON that p4c would not have written.
+JSON_FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 
 class ProgramError(Exception):
     """A program cannot be loaded. The message names the cause."""

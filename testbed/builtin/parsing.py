@@ -6,10 +6,7 @@ from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import Whole, concatenate, total
 from hire.testbed.builtin.layout import Json, Note, bit_width, ones, padded
-from hire.testbed.builtin.source import Lines, block, by_name
-
-# A parser that goes round a loop more often than this ends with error.ParserTimeout.
-MAX_PARSER_LOOPS = 10_000
+from hire.testbed.builtin.source import MAX_TURNS, Lines, block, by_name
 
 _CORE_ERRORS = (
     "NoError",
@@ -79,7 +76,7 @@ class _Parser:
         body = [
             f"at, args, error, wrong_checksum = 0, (), {self._errors['NoError']}, 0",
             f"size, state = len(frame), {self._numbers[self._spec['init_state']]}",
-            *block(f"for _ in range({MAX_PARSER_LOOPS})", loop + block(f"if state == {_ACCEPT}", ["break"])),
+            *block(f"for _ in range({MAX_TURNS})", loop + block(f"if state == {_ACCEPT}", ["break"])),
             *block("else", [f"error = {self._errors['ParserTimeout']}"]),
             f"p[{Note.PAYLOAD}] = frame[at:]",
         ]

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.controls import Control, table_spec
-from hire.testbed.builtin.errors import ProgramError, UnsupportedError
+from hire.testbed.builtin.errors import JSON_FAULTS, ProgramError, UnsupportedError
 from hire.testbed.builtin.expressions import Expressions, constant
 from hire.testbed.builtin.externs import Array, Counter, Meter, Register
 from hire.testbed.builtin.layout import Json, Packet, bit_width
@@ -19,18 +19,18 @@ _JSON_MAJOR_VERSION = 2
 
 
 @contextmanager
-def _reading_json() -> Iterator[None]:
+def reading_json() -> Iterator[None]:
+    """Report any sign that the JSON has the wrong shape as a ProgramError."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, SyntaxError) as error:
+    except (*JSON_FAULTS, RecursionError, SyntaxError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise ProgramError(f"the device config is not p4c's JSON for v1model: {cause}") from error
 
 
 @lru_cache(maxsize=8)
 def load_program(text: bytes) -> "Program":
-    with _reading_json():
-        return Program(json.loads(text))
+    return Program(json.loads(text))
 
 
 def _refuse_foreign(program: Json) -> None:
@@ -103,20 +103,18 @@ class Pipeline:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        with _reading_json():
-            self.tables = {spec.name: Table(spec) for spec in program.tables}
-            self.counters = {spec["name"]: Array(int(spec["size"]), Counter) for spec in program.counters}
-            self.meters = {
-                spec["name"]: Array(int(spec["size"]), partial(Meter, spec["type"]))
-                for spec in program.meters
-            }
-            self.registers = {
-                spec["name"]: Register(int(spec["size"]), bit_width(spec["bitwidth"]))
-                for spec in program.registers
-            }
-            self.parse, self.ingress, self.egress, self.deparse, self._functions = program.bind(self)
-            for table in self.tables.values():
-                table.fill(self._constant_call)
+        self.tables = {spec.name: Table(spec) for spec in program.tables}
+        self.counters = {spec["name"]: Array(int(spec["size"]), Counter) for spec in program.counters}
+        self.meters = {
+            spec["name"]: Array(int(spec["size"]), partial(Meter, spec["type"])) for spec in program.meters
+        }
+        self.registers = {
+            spec["name"]: Register(int(spec["size"]), bit_width(spec["bitwidth"]))
+            for spec in program.registers
+        }
+        self.parse, self.ingress, self.egress, self.deparse, self._functions = program.bind(self)
+        for table in self.tables.values():
+            table.fill(self._constant_call)
 
     def call(self, action_id: int, args: tuple[int, ...]) -> Call:
         return Call(self.program.actions[action_id]["name"], self._functions[action_id], args)

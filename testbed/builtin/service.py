@@ -40,18 +40,21 @@ class P4RuntimeService:
         self._device_id = device_id
         self._packet_out = packet_out
         self._elections = {device_id: Election(device_id)}
-        self._streams: set[Stream] = set()
+        self._streams: dict[asyncio.Task[Any], Stream] = {}
         self.notify = self._elections[device_id].tell_primary
         # The two differ between VERIFY_AND_SAVE and COMMIT.
         self.forwarding: Device | None = None
         self._configured: Device | None = None
 
-    def close(self) -> None:
-        for stream in self._streams:
-            stream.outbox.put_nowait(None)
+    async def close(self, grace_s: float) -> None:
+        """End the streams first, since gRPC prints a traceback for a handler that it has to cancel."""
         for device in (self.forwarding, self._configured):
             if device is not None:
                 device.close()
+        for stream in self._streams.values():
+            stream.outbox.put_nowait(None)
+        if self._streams:
+            await asyncio.wait(self._streams, timeout=grace_s)
 
     def _election(self, device_id: int) -> Election:
         """BMv2 holds an election for any device id, and only a pipeline push finds out that it is wrong."""
@@ -141,7 +144,9 @@ class P4RuntimeService:
         self, requests: AsyncIterator[p4r.StreamMessageRequest], context: Context
     ) -> None:
         stream = Stream()
-        self._streams.add(stream)
+        if handler := asyncio.current_task():
+            self._streams[handler] = stream
+            handler.add_done_callback(self._streams.pop)
         listening = asyncio.create_task(self._listen(requests, stream))
         try:
             while (message := await stream.outbox.get()) is not None:
@@ -151,7 +156,6 @@ class P4RuntimeService:
             if refusal := listening.result():
                 await context.abort(refusal.code, str(refusal))
         finally:
-            self._streams.remove(stream)
             listening.cancel()
 
     async def _listen(

@@ -11,9 +11,13 @@ It is compiled once, so all switches that run the program share the code. In the
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from hire.testbed.builtin.errors import PacketFault
 from hire.testbed.builtin.layout import Json, Layout
 
 Lines = list[str]
+
+# The most turns of a parser's loop, or of a `for` loop in an action or control, for one packet.
+MAX_TURNS = 10_000
 
 
 def indent(lines: Iterable[str]) -> Lines:
@@ -54,6 +58,11 @@ class Source:
         name = f"{role}{len(self._lines)}"
         self._lines += block(f"def {name}({parameters})", body)
         return name
+
+    def loop(self, body: Lines) -> Lines:
+        """Repeat `body` until it returns. A packet for which it never does is dropped."""
+        fault = f"raise {self.shared(PacketFault)}('a loop was still turning after {MAX_TURNS} turns')"
+        return [*block(f"for _ in range({MAX_TURNS})", body), fault]
 
     def compile(self, result: str) -> Callable[[Any], Any]:
         """The function `bind`, which returns the expression `result`."""

@@ -39,8 +39,10 @@ class BuiltinSwitch:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._service.close()
-        await self._server.stop(_STOP_GRACE_S)
+        try:
+            await self._service.close(_STOP_GRACE_S)
+        finally:
+            await self._server.stop(_STOP_GRACE_S)
 
     def receive(self, port: int, frame: bytes) -> None:
         """Run a frame through the pipeline now, and only then transmit what comes out."""

@@ -157,12 +157,15 @@ class TableEntities:
 
     def _tagged_key(self, entry: Entry) -> p4r.TableEntry:
         message = self._key(entry)
-        message.metadata, message.controller_metadata = entry.metadata, entry.controller_metadata
-        message.idle_timeout_ns = entry.idle_timeout_ns
+        message.controller_metadata, message.idle_timeout_ns = (
+            entry.controller_metadata,
+            entry.idle_timeout_ns,
+        )
         return message
 
     def _describe(self, entry: Entry, wanted: p4r.TableEntry) -> p4r.TableEntry:
         message = self._tagged_key(entry)
+        message.metadata = entry.metadata
         if isinstance(entry.action, Call):
             self._codec.encode(entry.action, message.action.action)
         else:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hire.testbed.builtin.errors import PacketFault, ProgramError
+from hire.testbed.builtin.errors import JSON_FAULTS, PacketFault, ProgramError
 from hire.testbed.builtin.layout import DROP_PORT, Layout, Note, Packet
 from hire.testbed.builtin.program import Pipeline
 
@@ -91,7 +91,7 @@ class V1Model:
                     self._egress(*self._to_egress.popleft(), sent)
                 else:
                     self._ingress(*self._to_ingress.popleft())
-            except (PacketFault, ArithmeticError, LookupError, ValueError) as fault:
+            except (PacketFault, *JSON_FAULTS) as fault:
                 _log.warning("dropped a packet from port %d: %s", port, fault)
         return sent
 
