@@ -27,6 +27,7 @@ AUTHORS = {
 def run(trace: str, switches: str, seed: int) -> dict[str, float]:
     config = SimConfig(
         trace=trace,
+        policy="hire",
         topology="fat-tree:8",
         preset="paper",
         switches=switches,

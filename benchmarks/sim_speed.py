@@ -29,7 +29,13 @@ class Run(NamedTuple):
 
 
 def hire_sim(flags: str, *trace: str) -> Run:
-    command = [str(Path(sys.executable).with_name("hire")), "sim", "--preset", "paper", "--json"]
+    command = [
+        str(Path(sys.executable).with_name("hire")),
+        "sim",
+        "--policy=hire",
+        "--preset=paper",
+        "--json",
+    ]
     command += [*flags.split(), *(f"--trace={path}" for path in trace)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None

@@ -31,6 +31,8 @@ class SimConfig(Section):
     """Charge a service's shared demand once a switch, even for a policy that was published without that."""
     mu: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 1
     """The share of jobs that get an INC alternative."""
+    load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
+    """A factor on the jobs of the built-in workload, or of a model."""
     seed: Count = 0
     start: Seconds | None = None
     duration: Annotated[Seconds, Field(gt=0)] | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hire.scheduler.flow.tree import Tree
+from hire.scheduler.flow.tree import tree_of
 from hire.topologies.graph import Ints, Topology
 
 UNCOVERED_DETOUR = 2
@@ -29,7 +29,7 @@ class Paths:
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self._tiers = topology.tiers.tolist()
-        tree = Tree(topology)
+        tree = tree_of(topology)
         parents: list[list[int]] = [[] for _ in topology.switches]
         for switch, children in enumerate(tree.children):
             for child in children:

@@ -19,7 +19,9 @@ def _time(about: str) -> Any:
 def sim(
     trace: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="A trace file; repeatable. Default: the built-in workload."),
+        typer.Option(
+            metavar="PATH", help="Alibaba, SWF or a model; repeatable. Default: the built-in workload."
+        ),
     ] = None,
     trace_format: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
@@ -27,6 +29,9 @@ def sim(
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:26",
     policy: options.PolicyName = "hire",
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
+    load: Annotated[
+        float, typer.Option(metavar="X", help="A factor on the jobs of the built-in workload, or of a model.")
+    ] = 1,
     switches: options.Switches = "homogeneous",
     seed: options.Seed = 0,
     preset: options.PresetName = None,
@@ -34,8 +39,12 @@ def sim(
     equal_terms: Annotated[
         bool, typer.Option("--equal-terms", help="Charge shared demand once a switch under every policy.")
     ] = False,
-    start: Annotated[str | None, _time("A trace time, such as 24h. Default: the first arrival.")] = None,
-    duration: Annotated[str | None, _time("Simulated time, warm-up included. Default: to the end.")] = None,
+    start: Annotated[
+        str | None, _time("A trace time. Default: the first arrival, or hour 24 of the built-in workload.")
+    ] = None,
+    duration: Annotated[
+        str | None, _time("With the warm-up. Default: all of a trace, or an hour of the built-in workload.")
+    ] = None,
     warm_up: Annotated[str, _time("Leave this much out of the figures.")] = "0",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the result there, as Parquet.")
@@ -58,6 +67,7 @@ def sim(
         "policy": policy,
         "equal-terms": equal_terms,
         "mu": mu,
+        "load": load,
         "seed": seed,
         "start": start,
         "duration": duration,

@@ -14,6 +14,7 @@ from hire.topologies.graph import Ints, Mask
 Key = TypeVar("Key", bound=Hashable)
 
 SCALE = 100
+TIER_STEP = SCALE // 2
 SERVER_PENALTY = 3 * SCALE
 PENALTY_FADES_MS = (500, 2000)
 SUPER_SELECTOR_TO_SELECTOR = SCALE
@@ -42,7 +43,7 @@ def server_to_sink(load: Ints) -> Ints:
 def switch_to_sink(load: Ints, slots: Ints, tiers: Ints) -> Ints:
     """Also favours high switches, and those with few of their service `slots` taken."""
     mean, deviation = mean_and_deviation(load)
-    return (mean + SCALE - deviation + slots + SCALE // 2 * tiers) // 4
+    return (mean + SCALE - deviation + slots + TIER_STEP * tiers) // 4
 
 
 def priority(high: bool) -> int:

@@ -9,7 +9,8 @@ from hire.scheduler.flow.fallback import Fallback
 from hire.scheduler.flow.network import Network, Solver, solve
 from hire.scheduler.flow.pricing import Pricer, Prices
 from hire.scheduler.flow.queue import Queue, within_limits
-from hire.scheduler.jobs import Job
+from hire.scheduler.flow.terms import cost_terms
+from hire.scheduler.jobs import Group, Job
 from hire.scheduler.ledger import Cluster
 from hire.scheduler.policy import Decisions, Placement
 from hire.topologies.graph import Ints
@@ -54,3 +55,7 @@ class Hire:
         if not decisions.placements and not decisions.fallbacks:
             decisions.backoff_ms = BACKOFF_MS if prices.placeable else LONG_BACKOFF_MS
         return decisions
+
+    def terms(self, cluster: Cluster, group: Group, machine: int) -> dict[str, int]:
+        """The named cost terms of putting one task of the group on the machine now."""
+        return cost_terms(cluster, group, machine)

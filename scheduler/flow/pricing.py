@@ -10,7 +10,7 @@ from hire.scheduler.flow import costs
 from hire.scheduler.flow.locality import Locality
 from hire.scheduler.flow.queue import Waiting
 from hire.scheduler.flow.shortcuts import Shortcuts, find_shortcuts
-from hire.scheduler.flow.tree import Tree
+from hire.scheduler.flow.tree import Tree, tree_of
 from hire.scheduler.jobs import Flavor, Group
 from hire.scheduler.ledger import Cluster
 from hire.topologies.graph import Ints
@@ -72,7 +72,7 @@ class Pricer:
     def __init__(self, cluster: Cluster, option: Option = lambda flavor: flavor) -> None:
         self.cluster = cluster
         self._option = option
-        self._tree = Tree(cluster.topology)
+        self._tree = tree_of(cluster.topology)
         self._locality = Locality(self._tree)
 
     def prices(self, waiting: Waiting, now: int) -> Prices:

@@ -1,5 +1,7 @@
 """The topology as the flow sees it: links lead only downwards, to a lower tier or to a server."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from hire.topologies.graph import Ints, Mask, Topology
@@ -70,3 +72,8 @@ class Tree:
         for _tier in ("agg", "core"):
             means = np.ceil((own + np.bincount(self._parent, means[self._child], self.zones)) / self._fan_out)
         return np.asarray(means, dtype=np.int64)
+
+
+@lru_cache(maxsize=1)
+def tree_of(topology: Topology) -> Tree:
+    return Tree(topology)

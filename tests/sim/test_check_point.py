@@ -1,18 +1,16 @@
 """A part of benchmarks/sim_fidelity.py, on real rows."""
 
-from pathlib import Path
-
 import pytest
 
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
 
-CHECK_POINT = Path(__file__).parents[3] / "shared/data/alibaba/checkpoint.csv"
 
-
-@pytest.mark.skipif(not CHECK_POINT.exists(), reason="../shared holds the real trace, and is absent")
-def test_one_seed_is_close_to_the_authors_simulator():
-    config = SimConfig(trace=CHECK_POINT, topology="fat-tree:8", preset="paper", start=0, duration="600s")
+def test_one_seed_is_close_to_the_authors_simulator(shared):
+    trace = shared / "data/alibaba/checkpoint.csv"
+    config = SimConfig(
+        trace=trace, policy="hire", topology="fat-tree:8", preset="paper", start=0, duration=600
+    )
     summary = simulate(config)
     assert (summary["jobs"], summary["task_groups"], summary["tasks"]) == (932, 3817, 177_145)
     assert sum(summary["job_states"].values()) == 932

@@ -91,3 +91,15 @@ def release_some(random, cluster, jobs, share):
     for group in (group for job in jobs for group in job.groups if group.running):
         machines = np.repeat(list(group.running), list(group.running.values()))
         cluster.release(group, machines[random.random(len(machines)) < share])
+
+
+def arc_costs(prices, group, machine):
+    """The group's cheapest shortcut that leads to the machine, and the machine's arc to the sink."""
+    tree, shortcuts = prices.tree, prices.shortcuts
+    if group.service is None:
+        above = np.flatnonzero(tree.covers[tree.zone_of, tree.rack_of[machine]])
+        targets, to_sink = [*above, tree.switches + machine], prices.server_to_sink()[machine]
+    else:
+        targets, to_sink = [tree.switches + tree.servers + machine], prices.switch_to_sink([machine])[0]
+    ways = (shortcuts.row == prices.groups.index(group)) & np.isin(shortcuts.target, targets)
+    return shortcuts.cost[ways].min(), to_sink

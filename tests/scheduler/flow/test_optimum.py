@@ -5,7 +5,7 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 import pytest
-from tiny import random_cluster, random_job, release_some
+from tiny import arc_costs, random_cluster, random_job, release_some
 
 from hire.scheduler.flow import costs
 from hire.scheduler.flow.compact import CompactGraph
@@ -40,24 +40,13 @@ def networkx_optimum(network):
 
 def cost_of(placements, prices):
     """What the placements cost at the round's prices, worked out with no graph."""
-    tree, shortcuts = prices.tree, prices.shortcuts
     placed = Counter({prices.groups.index(group): len(machines) for group, machines in placements})
     total = sum((tasks - placed[row]) * cost for row, tasks, cost in prices.supplies)
     for selector in prices.selectors:
         assert sum(placed[row] for row in selector) <= 1
         chosen = [cost for row, cost in selector.items() if placed[row]] or [costs.SELECTOR_TO_POSTPONE]
         total += costs.SUPER_SELECTOR_TO_SELECTOR + chosen[0]
-    for group, machines in placements:
-        for machine in machines:
-            if group.service is None:
-                above = np.flatnonzero(tree.covers[tree.zone_of, tree.rack_of[machine]])
-                targets, to_sink = [*above, tree.switches + machine], prices.server_to_sink()
-            else:
-                targets = [tree.switches + tree.servers + machine]
-                to_sink = prices.switch_to_sink(np.arange(tree.switches))
-            ways = (shortcuts.row == prices.groups.index(group)) & np.isin(shortcuts.target, targets)
-            total += shortcuts.cost[ways].min() + to_sink[machine]
-    return total
+    return total + sum(sum(arc_costs(prices, group, m)) for group, machines in placements for m in machines)
 
 
 @pytest.mark.parametrize("seed", range(8))

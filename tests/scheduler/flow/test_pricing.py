@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from tiny import (
     MB,
+    arc_costs,
     cluster_of,
     composite_of,
     on_servers,
@@ -16,6 +17,7 @@ from tiny import (
 )
 
 from hire.scheduler.flow.locality import Locality
+from hire.scheduler.flow.policy import Hire
 from hire.scheduler.flow.pricing import Pricer
 from hire.scheduler.flow.queue import Queue, within_limits
 from hire.scheduler.flow.tree import Tree
@@ -160,3 +162,19 @@ def test_locality_follows_its_published_definition_as_tasks_come_and_go(seed):
                 )
                 for server, rack in enumerate(racks)
             ]
+
+
+@pytest.mark.parametrize("seed", [1, 3, 5, 7])
+def test_the_named_terms_add_up_to_the_arcs(seed):
+    random, cluster = np.random.default_rng(seed), random_cluster(seed)
+    job = Job("j", 0)
+    job.groups = [group for _ in range(5) for group in random_job(random, cluster, 0).groups]
+    for group in job.groups[::2]:
+        cluster.claim(group, random.permutation(np.flatnonzero(cluster.fits(group)))[:1])
+    prices = priced(cluster, job, now=1000)
+    for group in prices.groups:
+        for machine in np.flatnonzero(cluster.fits(group))[:4]:
+            terms = Hire().terms(cluster, group, machine)
+            shortcut = sum(terms.pop(name) for name in ("fit", "shape", "priority", "locality"))
+            shortcut += terms.pop("activation", 1)
+            assert (shortcut // 5, sum(terms.values()) // len(terms)) == arc_costs(prices, group, machine)
