@@ -1,0 +1,99 @@
+"""What a request for switches is worth, and which requests are likely to come: those that came lately."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hire.scheduler.jobs import Group
+from hire.scheduler.plus.switches import per_task
+from hire.topologies.graph import Ints
+
+Floats = NDArray[np.float64]
+
+SAMPLE = 48
+"""So many of the latest requests stand for those to come. With fewer, nothing is forecast."""
+RATE_WINDOW_MS = 120_000
+MEAN_OVER = 2000
+"""Requests, in the running mean of their switch-seconds."""
+LEAST_SIZE = 0.05
+"""The share of a switch that a task takes just by being there."""
+
+
+class Ask(NamedTuple):
+    """The switch side of one flavor."""
+
+    groups: list[Group]
+    tasks: int
+    seconds: float
+    worth: float
+    """1 for a request of the mean size."""
+    dearness: float
+    """Whole switches times seconds, for each unit of worth."""
+
+
+class Forecast:
+    def __init__(self, capacity: Sequence[int], guess_s: float) -> None:
+        """`capacity`: [resource], of the largest switch."""
+        self._capacity = [max(amount, 1) for amount in capacity]
+        self._guess_s = guess_s
+        self._arrivals: deque[int] = deque()
+        self._seen = 0
+        self._mean_switch_seconds = 0.0
+        self.mean_seconds = 0.0
+        self.rate = 0.0
+        """Requests a second."""
+        # [sampled request]
+        self.services: Ints = np.zeros(SAMPLE, dtype=np.int64)
+        self.tasks: Floats = np.ones(SAMPLE)
+        self.dearness: Floats = np.zeros(SAMPLE)
+        # [resource, sampled request, 1]
+        self.demands: Ints = np.zeros((5, SAMPLE, 1), dtype=np.int64)
+
+    @property
+    def ready(self) -> bool:
+        return self._seen >= SAMPLE
+
+    def note(self, flavor: Sequence[Group], objective: float, now: int) -> Ask:
+        """Count a new request, given as the groups of its flavor. One of them must be on switches."""
+        groups = [group for group in flavor if group.service is not None]
+        first = groups[0]
+        tasks = sum(group.unplaced for group in groups)
+        seconds = self._guess(flavor) if first.duration is None else max(first.duration, 1) / 1000
+        slot = self._seen % SAMPLE
+        self._seen += 1
+        self._mean_switch_seconds += (tasks * seconds - self._mean_switch_seconds) / min(
+            self._seen, MEAN_OVER
+        )
+        self.mean_seconds += (seconds - self.mean_seconds) / min(self._seen, MEAN_OVER)
+        worth = 1 - objective + objective * tasks * seconds / self._mean_switch_seconds
+        shares = [amount / most for amount, most in zip(first.demand, self._capacity, strict=True)]
+        size = LEAST_SIZE + max(shares)
+        dearness = tasks * seconds * size / worth
+        self.services[slot], self.tasks[slot], self.dearness[slot] = first.service, tasks, dearness
+        self.demands[:, slot, 0] = per_task(first)
+        self._arrivals.append(now)
+        return Ask(groups, tasks, seconds, worth, dearness)
+
+    def advance(self, now: int) -> None:
+        """The rate is that of the last window, or of the whole sample where requests are rare."""
+        arrivals = self._arrivals
+        while len(arrivals) > SAMPLE and now - arrivals[0] > RATE_WINDOW_MS:
+            arrivals.popleft()
+        if arrivals:
+            self.rate = 1000 * len(arrivals) / max(now - arrivals[0], RATE_WINDOW_MS)
+
+    def hole_values(self, holes: Ints) -> Floats:
+        """[sampled request]: how many more like it are refused each second if one of its holes goes.
+
+        A request for n of the h switches that it fits on is taken to be refused with the chance
+        n / (n + h). This is that chance's slope.
+        """
+        return np.asarray(self.rate / SAMPLE * self.tasks / (self.tasks + holes) ** 2)
+
+    def _guess(self, flavor: Sequence[Group]) -> float:
+        """Wider work tends to run longer."""
+        return self._guess_s * math.sqrt(sum(group.count for group in flavor if group.service is None) or 1)

@@ -1,0 +1,28 @@
+"""The constants of `hire-plus`. docs/hire-plus.md shows what each one buys."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Costs are in hundredths of a hop on one link."""
+
+    hop: int = 100
+    context: int = 20
+    """For a task that brings its service to a switch."""
+    crowding: int = 10
+    """For a full server or rack, against an empty one."""
+    scarcity: int = 400_000
+    """For a task that would shut out one request a second."""
+    price: float = 0.7
+    """The share of the forecast loss that a request must be worth. 0 admits whatever fits."""
+    patience_ms: int = 1900
+    """How long a composite waits for switches before it runs on servers."""
+    headroom: float = 0.08
+    """The share of each server that wide groups leave to narrow ones while the cluster is busy."""
+    guess_s: float = 15
+    """A flavor with no estimate is taken to last this long, times the root of its server tasks."""
+    exchange: bool = True
+    """Whether the flow may exchange the switches that were booked in a round."""
+    horizon: float = 5
+    """How far ahead a request pays for its switches, in mean durations."""
