@@ -5,6 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hire.scheduler.plus.objective import OBJECTIVES, parse_objective
+from hire.sim.estimates import Estimates, parse_estimates
 from hire.topologies.documents import Keyword, PlacedError, Section, fold
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
@@ -29,6 +31,10 @@ class SimConfig(Section):
     policy: Keyword = "hire"
     equal_terms: bool = False
     """Charge a service's shared demand once a switch, even for a policy that was published without that."""
+    objective: Annotated[float, BeforeValidator(parse_objective)] = OBJECTIVES["balanced"]
+    """For a policy that weighs requests against switch-seconds."""
+    estimates: Annotated[Estimates, BeforeValidator(parse_estimates)] = "exact"
+    """How well tenants know their durations."""
     mu: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 1
     """The share of jobs that get an INC alternative."""
     load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1

@@ -9,6 +9,7 @@ from itertools import count
 from hire.scheduler.jobs import Job
 from hire.scheduler.ledger import Cluster
 from hire.scheduler.policy import Decisions, Policy, apply
+from hire.sim.estimates import Tenants
 from hire.sim.history import History, Stint, never_fits
 from hire.sim.recorder import Recorder
 from hire.topologies.graph import Ints
@@ -27,12 +28,19 @@ class Engine:
     """
 
     def __init__(
-        self, cluster: Cluster, policy: Policy, jobs: Iterator[Job], recorder: Recorder, start: int
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        jobs: Iterator[Job],
+        recorder: Recorder,
+        start: int,
+        tenants: Tenants | None = None,
     ) -> None:
         self._cluster = cluster
         self._empty = cluster.emptied()
         self._policy = policy
         self._jobs = jobs
+        self._tenants = tenants or Tenants()
         self._recorder = recorder
         self._now = self._changed_at = self._sample_at = start
         self._events: list[tuple[int, int, Callable[[], None]]] = []
@@ -106,8 +114,8 @@ class Engine:
         for group, machines in decisions.placements:
             if len(machines):
                 stint = self._histories[group.job].started(group, machines, start)
-                if group.duration is not None:
-                    self._at(start + group.duration, partial(self._tasks_end, stint, machines))
+                if (duration := self._histories[group.job].duration(group)) is not None:
+                    self._at(start + duration, partial(self._tasks_end, stint, machines))
                 touched[group.job] = None
         for group, tasks in killed.items():
             self._histories[group.job].killed(group, tasks)
@@ -133,7 +141,7 @@ class Engine:
 
     def _job_arrives(self, job: Job) -> None:
         self._expect_next_job()
-        history = History(job, next(self._order))
+        history = History(job, next(self._order), true_durations=self._tenants.submit(job))
         if reason := never_fits(job, self._empty):
             self._recorder.job(history, "rejected", self._now, reason)
             return

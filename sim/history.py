@@ -28,6 +28,11 @@ class History:
     starts: dict[Group, int] = field(default_factory=dict)
     """Every task that was started, whatever became of it."""
     kills: dict[Group, int] = field(default_factory=dict)
+    true_durations: dict[Group, int] = field(default_factory=dict)
+    """Of the groups whose own `duration` is only an estimate."""
+
+    def duration(self, group: Group) -> int | None:
+        return self.true_durations.get(group, group.duration)
 
     def started(self, group: Group, machines: Ints, time: int) -> Stint:
         stint = self.stints.get(group) or self.stints.setdefault(group, Stint(group))

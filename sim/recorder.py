@@ -119,7 +119,7 @@ class Recorder:
         for group in flavor.groups:
             if group.service is not None:
                 switch_tasks += group.count
-                switch_ms += group.count * (group.duration or now - group.arrival)
+                switch_ms += group.count * (history.duration(group) or now - group.arrival)
         row = (
             history.job.name,
             composite.name,
@@ -155,7 +155,7 @@ class Recorder:
             group.service is not None,
             dead,
             group.arrival,
-            group.duration,
+            history.duration(group),
             group.count,
             history.starts.get(group, 0) - killed,
             killed,

@@ -8,9 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from hire.scheduler.compstore import load_compstore
+from hire.scheduler.plus.objective import Aiming
 from hire.scheduler.policy import load_policy
 from hire.sim.config import SimConfig
 from hire.sim.engine import Engine
+from hire.sim.estimates import Tenants
 from hire.sim.inc import trace_jobs
 from hire.sim.metrics import Figures, metrics
 from hire.sim.recorder import Recorder
@@ -30,6 +32,8 @@ def simulate(
     topology = compstore.topology(config.topology, config.preset)
     cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
     policy = load_policy(config.policy)
+    if isinstance(policy, Aiming):
+        policy.objective = config.objective
     cluster.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
     trace = load_trace(config)
     size = trace.groups.select(
@@ -44,7 +48,12 @@ def simulate(
         )
         recorder.time_solver(policy)
         engine = Engine(
-            cluster, policy, trace_jobs(trace, compstore, config.mu, config.seed), recorder, trace.start
+            cluster,
+            policy,
+            trace_jobs(trace, compstore, config.mu, config.seed),
+            recorder,
+            trace.start,
+            Tenants(config.estimates, config.seed),
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {

@@ -39,6 +39,16 @@ def sim(
     equal_terms: Annotated[
         bool, typer.Option("--equal-terms", help="Charge shared demand once a switch under every policy.")
     ] = False,
+    objective: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|0..1", help="What hire-plus serves: requests, balanced or switch-seconds."
+        ),
+    ] = "balanced",
+    estimates: Annotated[
+        str,
+        typer.Option(metavar="exact|none|FACTOR", help="How far the durations that a policy sees are wrong."),
+    ] = "exact",
     start: Annotated[
         str | None, _time("A trace time. Default: the first arrival, or hour 24 of the built-in workload.")
     ] = None,
@@ -66,6 +76,8 @@ def sim(
         "switches": switches,
         "policy": policy,
         "equal-terms": equal_terms,
+        "objective": objective,
+        "estimates": estimates,
         "mu": mu,
         "load": load,
         "seed": seed,
