@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.scheduler.jobs import Group
-from hire.scheduler.ledger import Cluster
-from hire.scheduler.plus.forecast import Ask, Floats, Forecast
+from hire.scheduler.ledger import CPU, MEM, Cluster
+from hire.scheduler.plus.forecast import Ask, Floats, Forecast, Holes
+from hire.scheduler.plus.servers import SPILL_HOPS
 from hire.scheduler.plus.sites import Layout, Sites
-from hire.scheduler.plus.switches import SwitchDraft, holes_in
+from hire.scheduler.plus.switches import SwitchDraft
 from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints, Mask
 
-CANDIDATES = 48
-"""The most switches that are priced for a group."""
+CANDIDATE_SWITCHES = 48
+CANDIDATE_RACKS = 32
+"""The most that are compared in full for a group."""
 OWN_LINKS = 2
 """Between a flavor's switches and its servers: one each way."""
 
@@ -33,9 +35,10 @@ class Quote(NamedTuple):
 
     switches: Ints
     room_after: Ints
-    lost: Mask | None
+    filled: Mask | None
     """[sampled request, switch]: the holes that it would fill. None without a forecast."""
-    terms: dict[str, Floats | Ints]
+    context: Ints
+    scarcity: Floats
 
 
 class Booker:
@@ -52,117 +55,113 @@ class Booker:
         self.bookings: list[Booking] = []
 
     @cached_property
-    def _holes(self) -> Mask:
-        """[sampled request, switch]"""
-        return holes_in(self._draft.room, self._forecast.services, self._forecast.demands)
+    def _holes(self) -> Holes:
+        return Holes(self._forecast, self._draft.room)
 
     @cached_property
     def _rack_free(self) -> Floats:
         """[(cpu, mem), rack], less what the flavors booked so far will take."""
-        return np.array([self._layout.by_rack(free) for free in self._cluster.server_free.T])
+        return self._layout.by_rack(self._cluster.server_free.T).astype(np.float64)
 
     def book(self, ask: Ask, servers: list[Group], sites: Sites, priced: bool) -> bool:
-        """Book all of it or none. It needs room, and if it is `priced`, to be worth that room.
+        """Book all of it or none. `servers` are the flavor's other groups.
 
-        `servers` are the flavor's other groups.
+        It needs room and, if it is `priced`, to be worth that room.
         """
-        draft = self._draft
-        switches = draft.open_to(ask.groups[0])
-        if len(switches) < ask.groups[0].unplaced:
+        switches = self._draft.open_to(ask.groups[0])
+        if len(switches) < ask.groups[0].unplaced or (priced and len(switches) <= ask.refused_with):
             return False
-        hop_cost = self._tuning.hop * OWN_LINKS / ask.tasks
-        demand = np.array([[sum(g.unplaced * g.demand[resource] for g in servers)] for resource in (0, 1)])
-        rack_costs = self._rack_costs(demand, sites.hops_to(sites.partners([*ask.groups, *servers])))
-        holes = self._holes.sum(axis=1) if self._forecast.ready else None
-        values = None if holes is None else self._forecast.hole_values(holes)
-        bookings: list[Booking] = []
-        filled: list[tuple[Ints, Mask]] = []
-        for group in ask.groups:
-            if bookings:
-                switches = draft.open_to(group)
-            if len(switches) < group.unplaced:
-                self._undo(filled)
-                return False
-            rack = bookings[0].rack if bookings else None
-            quote = self.quote(group, self._nearest(switches, group.unplaced, rack, rack_costs), values)
-            rack, best = self._cheapest(quote, group.unplaced, hop_cost, rack, rack_costs)
-            bookings.append(Booking(group, quote.switches[best], rack, hop_cost))
-            draft.book(group, bookings[-1].switches, quote.room_after.take(best, axis=2))
-            if quote.lost is not None:
-                filled.append((bookings[-1].switches, quote.lost.take(best, axis=1)))
-                self._holes[:, filled[-1][0]] ^= filled[-1][1]
-        if priced and holes is not None and self._too_dear(ask, holes, filled):
-            self._undo(filled)
+        cpu, mem = (sum(g.unplaced * g.demand[resource] for g in servers) for resource in (CPU, MEM))
+        rack_costs = self._rack_costs(cpu, mem)
+        if partners := sites.partners(*ask.groups, *servers):
+            rack_costs += self._tuning.hop * self._layout.hops_to(partners)
+        bookings = self._try(ask, switches, rack_costs)
+        if not bookings or (priced and self._too_dear(ask)):
+            self._draft.undo()
+            self._holes.undo()
+            ask.refused_with = len(switches)
             return False
-        draft.keep()
-        self._rack_free[:, bookings[0].rack] -= demand[:, 0]
+        self._draft.keep()
+        self._holes.keep()
+        rack = bookings[0].rack
+        for resource, amount in enumerate((cpu, mem)):
+            self._rack_free[resource, rack] = max(self._rack_free.item(resource, rack) - amount, 0)
         for booking in bookings:
-            sites.settle(booking.group, booking.switches)
+            sites.settle(booking.group, booking.switches.tolist())
         self.bookings += bookings
         return True
 
-    def quote(self, group: Group, switches: Ints, values: Floats | None = None) -> Quote:
-        forecast = self._forecast
+    def quote(self, group: Group, switches: Ints) -> Quote:
         after = self._draft.room_after(group, switches)
         context = self._tuning.context * self._draft.lacks_context(group, switches)
-        if not forecast.ready:
-            return Quote(switches, after, None, {"context": context, "scarcity": 0 * context})
-        if values is None:
-            values = forecast.hole_values(self._holes.sum(axis=1))
-        lost = self._holes.take(switches, axis=1) > holes_in(after, forecast.services, forecast.demands)
-        return Quote(
-            switches, after, lost, {"context": context, "scarcity": self._tuning.scarcity * values @ lost}
-        )
+        if not self._forecast.ready:
+            return Quote(switches, after, None, context, np.zeros(len(switches)))
+        filled = self._holes.filled(switches, after)
+        return Quote(switches, after, filled, context, self._tuning.scarcity * (self._holes.values @ filled))
 
-    def _rack_costs(self, demand: Ints, partner_hops: Floats) -> Floats:
-        """[rack]: of gathering there. Server tasks that the rack cannot hold are two hops further away."""
+    def _try(self, ask: Ask, switches: Ints, rack_costs: Floats) -> list[Booking]:
+        """Pencil in each group. The first picks the rack. Empty if one of them finds no room."""
+        hop_cost = self._tuning.hop * OWN_LINKS / ask.tasks
+        bookings: list[Booking] = []
+        rack = None
+        for group in ask.groups:
+            tasks = group.unplaced
+            if bookings and len(switches := self._draft.open_to(group)) < tasks:
+                return []
+            if len(switches) > max(CANDIDATE_SWITCHES, tasks):
+                centre = self._promising_rack(group, switches, rack_costs) if rack is None else rack
+                switches = self._nearest(switches, centre)[: max(CANDIDATE_SWITCHES, tasks)]
+            quote = self.quote(group, switches)
+            # [switch, rack]
+            costs = hop_cost * self._layout.hops.take(switches, axis=0)
+            costs += (quote.context + quote.scarcity)[:, None]
+            if rack is None:
+                rack = _cheapest_rack(costs, tasks, rack_costs)
+            best = costs[:, rack].argsort(kind="stable")[:tasks]
+            taken = switches[best]
+            self._draft.book(group, taken, quote.room_after.take(best, axis=2))
+            if quote.filled is not None:
+                self._holes.fill(taken, quote.filled.take(best, axis=1))
+            bookings.append(Booking(group, taken, rack, hop_cost))
+        return bookings
+
+    def _rack_costs(self, cpu: int, mem: int) -> Floats:
+        """[rack]: of gathering server tasks that need so much there."""
         free, tuning = self._rack_free, self._tuning
-        held = np.minimum(np.maximum((free / np.maximum(demand, 1)).min(axis=0), 0), 1) if demand.any() else 1
-        emptiness = free[0] / max(free[0].max(), 1)
-        return np.asarray(tuning.hop * (partner_hops - 2 * OWN_LINKS * held) - tuning.crowding * emptiness)
+        costs = -tuning.crowding / max(free[CPU].max(), 1) * free[CPU]
+        if cpu and mem:
+            held = np.minimum(np.minimum(free[CPU] / cpu, free[MEM] / mem), 1)
+            costs -= tuning.hop * OWN_LINKS * SPILL_HOPS * held
+        return np.asarray(costs)
 
-    def _nearest(self, switches: Ints, tasks: int, rack: int | None, rack_costs: Floats) -> Ints:
-        """Enough of the switches to choose from: those around the rack, or around a promising one."""
-        most = max(CANDIDATES, tasks)
-        if len(switches) <= most:
-            return switches
-        layout = self._layout
-        if rack is None:
-            closed = np.ones(len(layout.hops))
-            closed[switches] = 0
-            rack = int((rack_costs + self._tuning.hop * OWN_LINKS * closed[layout.racks]).argmin())
-        # Among equals the later come first, which are the lower tiers.
+    def _promising_rack(self, group: Group, switches: Ints, rack_costs: Floats) -> int:
+        """A cheap one whose own switch is among `switches`, if there is one."""
+        own = np.full(len(self._layout.hops), self._tuning.hop * OWN_LINKS)
+        own[switches] = self._tuning.context * self._draft.lacks_context(group, switches)
+        return int((rack_costs + own.take(self._layout.racks)).argmin())
+
+    def _nearest(self, switches: Ints, rack: int) -> Ints:
+        """Among equals the later come first, which are of the lower tiers."""
         switches = switches[::-1]
-        return switches[layout.hops[switches, rack].argsort(kind="stable")[:most]]
+        hops = self._layout.distances[self._layout.racks[rack]].take(switches)
+        return switches.take(np.argsort(hops, kind="stable"))
 
-    def _cheapest(
-        self, quote: Quote, tasks: int, hop_cost: float, rack: int | None, rack_costs: Floats
-    ) -> tuple[int, Ints]:
-        """The rack to gather around, unless that is given, and the positions of its cheapest switches."""
-        own = quote.terms["context"] + quote.terms["scarcity"]
-        if rack is None:
-            costs = hop_cost * self._layout.hops.take(quote.switches, axis=0) + own[:, None]
-            totals = costs.min(axis=0) if tasks == 1 else np.sort(costs, axis=0)[:tasks].sum(axis=0)
-            rack = int((totals + rack_costs).argmin())
-        return rack, (hop_cost * self._layout.hops[quote.switches, rack] + own).argsort(kind="stable")[:tasks]
-
-    def _too_dear(self, ask: Ask, holes: Ints, filled: list[tuple[Ints, Mask]]) -> bool:
-        """Whether, while it runs, it would shut out more than it is worth.
-
-        Only cheaper requests count, and only by how much cheaper they are: nothing is gained by refusing
-        one request for the sake of its like. Nothing is too dear while every sampled request fits on half of
-        the switches that support it.
-        """
-        forecast = self._forecast
-        lost = sum(taken.sum(axis=1) for _, taken in filled)
-        gain = np.maximum(1 - forecast.dearness / ask.dearness, 0)
-        seconds = min(ask.seconds, self._tuning.horizon * forecast.mean_seconds)
-        shut_out = seconds * float((forecast.hole_values(holes) * gain) @ lost)
-        if self._tuning.price * shut_out <= ask.worth:
+    def _too_dear(self, ask: Ask) -> bool:
+        """Whether, while it runs, it would shut out more than it is worth."""
+        forecast, tuning = self._forecast, self._tuning
+        if not forecast.ready:
             return False
-        return bool((2 * holes < self._cluster.supports.sum(axis=1)[forecast.services]).any())
+        seconds = min(ask.seconds, tuning.horizon * forecast.mean_seconds)
+        price = tuning.price * seconds * self._holes.shut_out_by(ask)
+        return price > ask.worth and self._holes.scarce(self._cluster.supports)
 
-    def _undo(self, filled: list[tuple[Ints, Mask]]) -> None:
-        self._draft.undo()
-        for switches, taken in filled:
-            self._holes[:, switches] |= taken
+
+def _cheapest_rack(costs: Floats, tasks: int, rack_costs: Floats) -> int:
+    """Where the rack and its cheapest `tasks` switches cost least together."""
+    if tasks > 1 and len(rack_costs) <= CANDIDATE_RACKS:
+        return int((np.sort(costs, axis=0)[:tasks].sum(axis=0) + rack_costs).argmin())
+    at_least = tasks * costs.min(axis=0) + rack_costs
+    if tasks == 1:
+        return int(at_least.argmin())
+    racks = at_least.argsort(kind="stable")[:CANDIDATE_RACKS]
+    return int(racks[_cheapest_rack(costs.take(racks, axis=1), tasks, rack_costs[racks])])

@@ -3,14 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hire.scheduler.jobs import Group
 from hire.scheduler.plus.switches import per_task
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Ints, Mask
 
 Floats = NDArray[np.float64]
 
@@ -23,7 +23,8 @@ LEAST_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
 
 
-class Ask(NamedTuple):
+@dataclass(slots=True)
+class Ask:
     """The switch side of one flavor."""
 
     groups: list[Group]
@@ -33,6 +34,8 @@ class Ask(NamedTuple):
     """1 for a request of the mean size."""
     dearness: float
     """Whole switches times seconds, for each unit of worth."""
+    refused_with: int = 0
+    """How many switches had room when it was last refused. It is priced again only when more do."""
 
 
 class Forecast:
@@ -61,6 +64,7 @@ class Forecast:
         """Count a new request, given as the groups of its flavor. One of them must be on switches."""
         groups = [group for group in flavor if group.service is not None]
         first = groups[0]
+        assert first.service is not None
         tasks = sum(group.unplaced for group in groups)
         seconds = self._guess(flavor) if first.duration is None else max(first.duration, 1) / 1000
         slot = self._seen % SAMPLE
@@ -86,14 +90,67 @@ class Forecast:
         if arrivals:
             self.rate = 1000 * len(arrivals) / max(now - arrivals[0], RATE_WINDOW_MS)
 
-    def hole_values(self, holes: Ints) -> Floats:
-        """[sampled request]: how many more like it are refused each second if one of its holes goes.
-
-        A request for n of the h switches that it fits on is taken to be refused with the chance
-        n / (n + h). This is that chance's slope.
-        """
-        return np.asarray(self.rate / SAMPLE * self.tasks / (self.tasks + holes) ** 2)
-
     def _guess(self, flavor: Sequence[Group]) -> float:
         """Wider work tends to run longer."""
         return self._guess_s * math.sqrt(sum(group.count for group in flavor if group.service is None) or 1)
+
+
+class Holes:
+    """The switches on which each sampled request would fit, as a round's bookings fill them."""
+
+    def __init__(self, forecast: Forecast, room: Ints) -> None:
+        """`room` is a `SwitchDraft`'s."""
+        self._forecast = forecast
+        # [sampled request, switch]
+        self._open = self._fitting(room)
+        self._pencilled: list[tuple[Ints, Mask]] = []
+        # [sampled request]: its holes without the pencilled bookings, and how many of them those fill
+        self._counts: Ints = self._open.sum(axis=1)
+        self._lost = np.zeros_like(self._counts)
+        self._revalue()
+
+    def filled(self, switches: Ints, room_after: Ints) -> Mask:
+        """[sampled request, one of `switches`]: the holes that are gone if it has only so much room."""
+        return self._open.take(switches, axis=1) > self._fitting(room_after)
+
+    def fill(self, switches: Ints, filled: Mask) -> None:
+        self._pencilled.append((switches, filled))
+        self._open[:, switches] ^= filled
+        self._lost += filled.sum(axis=1)
+
+    def shut_out_by(self, ask: Ask) -> float:
+        """Requests a second that the pencilled bookings would cause to be refused.
+
+        Only cheaper requests count, and only by how much cheaper they are: nothing is gained by refusing
+        one request for the sake of its like.
+        """
+        gain = np.maximum(1 - self._forecast.dearness / ask.dearness, 0)
+        return float((self.values * gain) @ self._lost)
+
+    def scarce(self, supports: Mask) -> bool:
+        """Whether some sampled request fits on less than half of the switches that support its service."""
+        return bool((2 * self._counts < supports.sum(axis=1)[self._forecast.services]).any())
+
+    def keep(self) -> None:
+        self._counts -= self._lost
+        self._revalue()
+        self._pencilled.clear()
+        self._lost.fill(0)
+
+    def undo(self) -> None:
+        while self._pencilled:
+            switches, filled = self._pencilled.pop()
+            self._open[:, switches] |= filled
+        self._lost.fill(0)
+
+    def _revalue(self) -> None:
+        """`values` [sampled request]: how many more like it are refused a second if one of its holes goes.
+
+        A request for n switches that has h holes is taken to be refused with the chance n / (n + h).
+        """
+        tasks = self._forecast.tasks
+        self.values: Floats = self._forecast.rate / SAMPLE * tasks / (tasks + self._counts) ** 2
+
+    def _fitting(self, room: Ints) -> Mask:
+        forecast = self._forecast
+        return np.asarray((room.take(forecast.services, axis=1) >= forecast.demands).all(axis=0))

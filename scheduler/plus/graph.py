@@ -43,8 +43,8 @@ class Side(NamedTuple):
 def server_side(bids: list[Bid], cluster: Cluster) -> Side:
     supplies = np.array([bid.tasks for bid in bids])
     bidders = np.repeat(np.arange(len(bids)), [len(bid.servers) for bid in bids])
-    servers, targets = np.unique(np.concatenate([bid.servers for bid in bids]), return_inverse=True)
-    room = np.minimum(np.concatenate([bid.room for bid in bids]), supplies[bidders])
+    servers, targets = np.unique([server for bid in bids for server in bid.servers], return_inverse=True)
+    room = np.minimum([room for bid in bids for room in bid.room], supplies[bidders])
     capacities = np.bincount(targets, room).astype(np.int64)
     if len(servers) < len(targets):
         demands = np.array([bid.group.demand for bid in bids])[bidders]
@@ -53,7 +53,7 @@ def server_side(bids: list[Bid], cluster: Cluster) -> Side:
             np.add.at(asked, targets, room * demand)
             np.maximum.at(largest, targets, demand)
             capacities = np.where(asked > free, np.minimum(capacities, free // largest), capacities)
-    costs = np.concatenate([bid.costs for bid in bids])
+    costs = np.array([cost for bid in bids for cost in bid.costs])
     return Side([bid.group for bid in bids], supplies, bidders, targets, room, costs, servers, capacities)
 
 

@@ -60,13 +60,12 @@ class _Scheduler:
         self._total: list[int] = cluster.server_capacity.sum(axis=0).tolist()
         self._forecast = Forecast(cluster.switch_capacity.max(axis=0).tolist(), tuning.guess_s)
         self._queue = Queue(self._forecast)
-        self._atlas = Atlas(self._layout)
+        self._atlas = Atlas()
         self._arrivals: deque[int] = deque(maxlen=BUSY_JOBS)
 
     def round(self, pending: Collection[Job], now: int, objective: float, solver: Solver) -> Decisions:
         cluster = self.cluster
-        self._atlas.tidy(pending)
-        self._arrivals.extend(now for job in pending if job not in self._atlas and self._atlas[job])
+        self._arrivals += [now] * self._atlas.refresh(pending)
         claims, server_groups = self._queue.waiting(pending, objective, now)
         decisions = Decisions()
         sides: list[Side] = []
@@ -92,18 +91,18 @@ class _Scheduler:
             decisions.placements = place(sides, solver)
         for group, machines in decisions.placements:
             if group.service is not None:
-                self._atlas[group.job].settle(group, machines)
+                self._atlas[group.job].settle(group, machines.tolist())
         if sum(len(machines) for _, machines in decisions.placements) == offered:
             decisions.backoff_ms = LONG_BACKOFF_MS
         return decisions
 
     def terms(self, group: Group, machine: int) -> dict[str, float]:
-        sites = self._atlas.get(group.job) or Sites(group.job, self._layout)
+        sites = self._atlas.get(group.job) or Sites(group.job)
         if group.service is None:
             return Bidder(self.cluster, self._layout, self._tuning, busy=False).terms(group, machine, sites)
         quote = self._booker().quote(group, np.array([machine]))
-        hops = self._tuning.hop * sites.hops_from(machine, sites.partners([group])) / group.count
-        return {"hops": hops} | {name: costs.item() for name, costs in quote.terms.items()}
+        hops = self._tuning.hop * self._layout.hops_from(machine, sites.partners(group)) / group.count
+        return {"hops": hops, "context": quote.context.item(), "scarcity": quote.scarcity.item()}
 
     def _booker(self) -> Booker:
         return Booker(self.cluster, self._contexts, self._layout, self._forecast, self._tuning)

@@ -1,5 +1,6 @@
 """Which servers a group bids for: a home near its partners, and as many around it as the group needs."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,27 +8,30 @@ import numpy as np
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, MEM, Cluster
 from hire.scheduler.plus.forecast import Floats
-from hire.scheduler.plus.sites import Layout, Sites
+from hire.scheduler.plus.sites import Layout, Partners, Sites
 from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints
 
 SPARE_SERVERS = 2
 """Beyond those that a group should need, so that the flow can move it aside for another."""
+SPILL_HOPS = 2
+"""What a link grows by, at least, for a task that has to leave its server or its rack."""
 
 
 class Bid(NamedTuple):
     group: Group
     tasks: int
-    servers: Ints
-    room: Ints
+    servers: list[int]
+    room: list[int]
     """[server]: for tasks of this group, were it alone."""
-    costs: Floats
+    costs: list[float]
     """[server]: of one task."""
 
 
 def room_in(free: Ints, group: Group) -> Ints:
     """[server]: how many of the group's tasks fit in `free` [(cpu, mem), server]."""
-    return np.minimum(free[CPU] // max(group.demand[CPU], 1), free[MEM] // max(group.demand[MEM], 1))
+    cpu, mem = group.demand
+    return np.asarray(np.minimum(free[CPU] // max(cpu, 1), free[MEM] // max(mem, 1)))
 
 
 class Bidder:
@@ -36,71 +40,102 @@ class Bidder:
     def __init__(self, cluster: Cluster, layout: Layout, tuning: Tuning, busy: bool) -> None:
         self._layout = layout
         self._tuning = tuning
-        self._capacity: list[int] = cluster.server_capacity[0].tolist()
-        self._headroom = np.array([[int(busy * tuning.headroom * amount)] for amount in self._capacity])
+        self._cpu, self._mem = capacity = cluster.server_capacity[0].tolist()
+        self._headroom = np.array([[int(busy * tuning.headroom * amount)] for amount in capacity])
         # [(cpu, mem), server]
         self._free: Ints = cluster.server_free.T
         self._left = self._free.copy()
+        # [server]: the free share of its fuller resource
+        self._emptiness: Floats = np.minimum(self._left[CPU] / self._cpu, self._left[MEM] / self._mem)
+        self._hopeless: list[tuple[int, int, bool]] = []
+        """Demands, with whether they were a wide group's, for which no server is left."""
+
+    @cached_property
+    def _rack_crowding(self) -> Floats:
+        free = self._layout.by_rack(self._free[CPU])
+        return np.asarray(self._tuning.crowding * (1 - free / max(free.max(), 1)))
 
     def bid(self, group: Group, sites: Sites) -> Bid | None:
-        tasks = group.unplaced
+        """None if the earlier bids leave it no room."""
+        cpu, mem = group.demand
         wide = self._is_wide(group)
+        if any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
+            return None
+        partners = sites.partners(group) if self._tuning.hop else []
+        if not wide and self._holds(home := self._home(group, partners), group):
+            sites.settle(group, [home])
+            return self._bid_at_home(group, home)
         room = room_in(np.maximum(self._left - self._headroom, 0) if wide else self._left, group)
         if not room.any():
+            self._hopeless.append((cpu, mem, wide))
             return None
-        site = sites.of(group)
-        if site is None:
-            site = self._home(group, room, sites)
-            sites.settle(group, site)
-        home = site.item(0)
-        if room.item(home) >= tasks:
-            for resource, amount in enumerate(group.demand):
-                self._left[resource, home] -= tasks * amount
-            return Bid(group, tasks, site, room[site], np.zeros(1))
-
-        layout = self._layout
-        hops = layout.hops[layout.racks[layout.rack_of[home]]].astype(np.int16)[layout.rack_of] + 1
-        hops[home] = 0
-        nearest = hops.argsort(kind="stable")
-        reached = np.minimum(room[nearest].cumsum(), tasks)
-        needed = int(reached.argmax()) + 1
-        self._left[:, nearest[:needed]] -= np.outer(group.demand, np.diff(reached[:needed], prepend=0))
-        servers = nearest[: needed + SPARE_SERVERS]
-        alone = room_in(self._free.take(servers, axis=1) - wide * self._headroom, group)
-        servers = servers[alone > 0]
-        hop_cost = self._tuning.hop * sites.links(group) / group.count
-        return Bid(group, int(reached[-1]), servers, alone[alone > 0], hop_cost * hops[servers])
+        site = sites.of(group) or [self._roomy_home(group, partners, room)]
+        sites.settle(group, site)
+        return self._bid_around(group, site[0], room, wide, sites.links(group))
 
     def terms(self, group: Group, server: int, sites: Sites) -> dict[str, float]:
-        partners = sites.partners([group])
-        together = sum(partner.service is None and site[0] == server for partner, site in partners)
-        hops = sites.hops_to(partners)[self._layout.rack_of[server]] - 2 * together
-        used = 1 - min(self._free[:, server] / self._capacity)
-        return {"hops": self._tuning.hop * hops, "crowding": self._tuning.crowding * used}
+        partners = sites.partners(group)
+        together = sum(partner.service is None and site == [server] for partner, site in partners)
+        hops = self._layout.hops_to(partners)[self._layout.rack_of[server]] - SPILL_HOPS * together
+        return {
+            "hops": self._tuning.hop * hops / group.count,
+            "crowding": self._tuning.crowding * (1 - self._emptiness[server]),
+        }
 
     def _is_wide(self, group: Group) -> bool:
-        """Whether it needs more than a server, in tasks that fit beside the headroom."""
-        pairs = list(zip(group.demand, self._capacity, strict=True))
-        return any(group.count * amount > most for amount, most in pairs) and all(
-            2 * amount <= most for amount, most in pairs
+        """Whether it needs more than a server, in tasks small enough to leave the headroom."""
+        share = max(group.demand[CPU] / self._cpu, group.demand[MEM] / self._mem)
+        return group.count * share > 1 and share <= 0.5
+
+    def _holds(self, server: int, group: Group) -> bool:
+        (cpu, mem), tasks, left = group.demand, group.unplaced, self._left
+        return bool(tasks * cpu <= left.item(CPU, server) and tasks * mem <= left.item(MEM, server))
+
+    def _home(self, group: Group, partners: Partners) -> int:
+        """In the rack nearest to its partners: one's own server if that holds the group, or the emptiest."""
+        if not partners:
+            return int(self._emptiness.argmax())
+        layout = self._layout
+        rack = (self._tuning.hop * layout.hops_to(partners) + self._rack_crowding).argmin()
+        for partner, (server, *_) in partners:
+            if partner.service is None and layout.rack_of[server] == rack and self._holds(server, group):
+                return server
+        return self._emptiest(int(rack))
+
+    def _roomy_home(self, group: Group, partners: Partners, room: Ints) -> int:
+        """For a group that needs several servers, or whose nearest rack is full."""
+        rack_room = self._layout.by_rack(room)
+        spilt = 1 - np.minimum(rack_room / group.unplaced, 1)
+        hops = self._layout.hops_to(partners) + SPILL_HOPS * max(len(partners), 1) * spilt
+        costs = self._tuning.hop * hops - self._tuning.crowding / rack_room.max() * rack_room
+        return self._emptiest(int(costs.argmin()))
+
+    def _emptiest(self, rack: int) -> int:
+        members = self._layout.members[rack]
+        return int(members[self._emptiness.take(members).argmax()])
+
+    def _bid_at_home(self, group: Group, home: int) -> Bid:
+        tasks = group.unplaced
+        cpu = self._left[CPU, home] = self._left.item(CPU, home) - tasks * group.demand[CPU]
+        mem = self._left[MEM, home] = self._left.item(MEM, home) - tasks * group.demand[MEM]
+        self._emptiness[home] = min(cpu / self._cpu, mem / self._mem)
+        return Bid(group, tasks, [home], [tasks], [0])
+
+    def _bid_around(self, group: Group, home: int, room: Ints, wide: bool, links: int) -> Bid:
+        """It bids for the servers that earlier bids should fill too, and the flow decides who gets them."""
+        layout = self._layout
+        hops = layout.server_hops[layout.rack_of[home]].astype(np.int16).take(layout.rack_of)
+        hops[home] = 0
+        nearest = hops.argsort(kind="stable")
+        reached = np.minimum(room.take(nearest).cumsum(), group.unplaced)
+        needed = nearest[: reached.argmax() + 1]
+        self._left[:, needed] -= np.outer(group.demand, np.diff(reached[: len(needed)], prepend=0))
+        self._emptiness[needed] = np.minimum(
+            self._left[CPU, needed] / self._cpu, self._left[MEM, needed] / self._mem
         )
 
-    def _home(self, group: Group, room: Ints, sites: Sites) -> Ints:
-        """A partner's own server if the group fits there, or else the emptiest of the best rack."""
-        partners = sites.partners([group]) if self._tuning.hop else []
-        if not partners:
-            return room.argmax(keepdims=True)
-        layout = self._layout
-        rack_room = layout.by_rack(room)
-        held = np.minimum(rack_room / group.unplaced, 1)
-        costs = self._tuning.hop * (sites.hops_to(partners) - 2 * len(partners) * held)
-        rack = (costs - self._tuning.crowding / rack_room.max() * rack_room).argmin()
-        for partner, site in partners:
-            if (
-                partner.service is None
-                and layout.rack_of[site[0]] == rack
-                and room[site[0]] >= group.unplaced
-            ):
-                return site
-        members = layout.members[rack]
-        return members[room[members].argmax(keepdims=True)]
+        servers = nearest[: len(needed) + SPARE_SERVERS]
+        alone = room_in(self._free.take(servers, axis=1) - wide * self._headroom, group)
+        servers, alone = servers[alone > 0], alone[alone > 0]
+        costs = self._tuning.hop * links / group.count * hops[servers]
+        return Bid(group, int(reached[-1]), servers.tolist(), alone.tolist(), costs.tolist())

@@ -40,7 +40,7 @@ class SwitchDraft:
 
     def open_to(self, group: Group) -> Ints:
         """The switches on which a task of the group fits."""
-        fits = (per_task(group) <= self.room[:, group.service].T).all(axis=1)
+        fits: Mask = np.logical_and.reduce(per_task(group) <= self.room[:, group.service].T, axis=1)
         if group.allowed is not None:
             fits &= group.allowed
         if group.running:
@@ -53,7 +53,7 @@ class SwitchDraft:
 
     def room_after(self, group: Group, switches: Ints) -> Ints:
         """[resource, service, one of `switches`]: `room`, had each taken a task of the group."""
-        context = self._due[:, group.service].take(switches, axis=1)
+        context = self._due[:, group.service, switches]
         charge = context + np.array(per_task(group))[:, None]
         charge[SRAM] += -group.demand[SRAM] % self._page_size.take(switches)
         after = self.room.take(switches, axis=2) - charge[:, None]
@@ -72,8 +72,3 @@ class SwitchDraft:
         """Cancel the bookings since the last `keep`."""
         while self._undo:
             switches, self.room[:, :, switches], self._due[:, :, switches] = self._undo.pop()
-
-
-def holes_in(room: Ints, services: Ints, demands: Ints) -> Mask:
-    """[request, switch]: whether a task of the request fits."""
-    return np.asarray((room.take(services, axis=1) >= demands).all(axis=0))
