@@ -1,1 +1,54 @@
-"""HIRE: one scheduler for in-network computing."""
+"""HIRE: one scheduler for in-network computing. docs/python.md lists these names, which load on first use."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hire.cluster import LiveCluster, connect, live_cluster
+    from hire.planning import composite, plan, request
+    from hire.sim.config import SimConfig
+    from hire.sim.results import load_result
+    from hire.sim.run import simulate
+    from hire.testbed.bare import BareSwitch, bare_switch
+    from hire.testbed.endhost.client import NoAnswerError, open_composite
+    from hire.topologies.errors import HireError, InputError
+
+__all__ = [
+    "BareSwitch",
+    "HireError",
+    "InputError",
+    "LiveCluster",
+    "NoAnswerError",
+    "SimConfig",
+    "bare_switch",
+    "composite",
+    "connect",
+    "live_cluster",
+    "load_result",
+    "open_composite",
+    "plan",
+    "request",
+    "simulate",
+]
+
+_HOMES = {
+    "hire.cluster": ("LiveCluster", "connect", "live_cluster"),
+    "hire.planning": ("composite", "plan", "request"),
+    "hire.sim.config": ("SimConfig",),
+    "hire.sim.results": ("load_result",),
+    "hire.sim.run": ("simulate",),
+    "hire.testbed.bare": ("BareSwitch", "bare_switch"),
+    "hire.testbed.endhost.client": ("NoAnswerError", "open_composite"),
+    "hire.topologies.errors": ("HireError", "InputError"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return pkgutil.resolve_name(f"{module}:{name}")
+    raise AttributeError(f"module 'hire' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

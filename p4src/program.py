@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 SOURCES = Path(__file__).parent
 COMPILER = "p4c-bm2-ss"
+COMPILER_FIX = "install p4c: https://github.com/p4lang/p4c#installation"
 MANIFEST_VERSION = 1
 
 SIZES = {
@@ -87,9 +88,7 @@ def _dispatcher(plugins: Sequence[Plugin]) -> str:
 def compile_program(folder: Path, plugins: Sequence[Plugin] = ()) -> Program:
     """Compile into `folder`, which is left as it was if that fails."""
     if not shutil.which(COMPILER):
-        raise CompileError(
-            f"{COMPILER} is not on PATH; install p4c: https://github.com/p4lang/p4c#installation"
-        )
+        raise CompileError(f"{COMPILER} is not on PATH; {COMPILER_FIX}")
     program = Program(folder)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)

@@ -120,6 +120,12 @@ class CompStore(Section):
     templates: Mapping[Keyword, Template] = {}
     services: Mapping[Keyword, Service] = {}
     switch_types: Mapping[Keyword, SwitchType] = {}
+    _documents: tuple[object, ...] = ()
+
+    @property
+    def documents(self) -> tuple[object, ...]:
+        """The content of the files that it was made from."""
+        return self._documents
 
     def topology(self, spec: str | Path, preset: Preset | None = None) -> Topology:
         return load(spec, self.services, self.switch_types, preset)
@@ -131,30 +137,36 @@ class CompStore(Section):
 
 def load_compstore(path: str | Path | None = None) -> CompStore:
     """The built-in CompStore, with a user's file added. An entry of the same name replaces ours."""
-    return _builtin() if path is None else _extended(_builtin(), Path(path))
+    if path is None:
+        return _builtin()
+    with document(Path(path)) as data:
+        return extend(_builtin(), data)
 
 
 @cache
 def _builtin() -> CompStore:
-    return _extended(CompStore(), Path(__file__).with_name("compstore.yaml"))
+    with document(Path(__file__).with_name("compstore.yaml")) as data:
+        return extend(CompStore(), data)
 
 
-def _extended(base: CompStore, path: Path) -> CompStore:
-    with document(path) as data:
-        added = validate(CompStore, data)
-        if SERVER in added.services:
-            raise PlacedError(("services", SERVER), "this name is kept for the server flavor")
-        services = {**base.services, **added.services}
-        check_services(added.switch_types, services)
-        for name, template in added.templates.items():
-            for service in template.implementations:
-                if service not in (SERVER, *services):
-                    place = ("templates", name, "implementations")
-                    raise PlacedError(place, unknown("service", service, services))
-        return base.model_copy(
-            update={
-                "templates": {**base.templates, **added.templates},
-                "services": services,
-                "switch_types": {**base.switch_types, **added.switch_types},
-            }
-        )
+def extend(base: CompStore, data: object) -> CompStore:
+    """`base`, with the content of a CompStore file added."""
+    added = validate(CompStore, data)
+    if SERVER in added.services:
+        raise PlacedError(("services", SERVER), "this name is kept for the server flavor")
+    services = {**base.services, **added.services}
+    check_services(added.switch_types, services)
+    for name, template in added.templates.items():
+        for service in template.implementations:
+            if service not in (SERVER, *services):
+                place = ("templates", name, "implementations")
+                raise PlacedError(place, unknown("service", service, services))
+    extended = base.model_copy(
+        update={
+            "templates": {**base.templates, **added.templates},
+            "services": services,
+            "switch_types": {**base.switch_types, **added.switch_types},
+        }
+    )
+    extended._documents = (*base.documents, data)
+    return extended

@@ -5,13 +5,14 @@ It has no clock. Every call that needs the time is given it, so a run can be rep
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from hire.scheduler.compstore import CompStore
 from hire.scheduler.expansion import Assignment, assignment_of, expand
 from hire.scheduler.jobs import Flavor, Group, Job
+from hire.scheduler.ledger import Cluster
 from hire.scheduler.packing import pack
 from hire.scheduler.policy import Decisions, Policy, apply
 from hire.scheduler.requests import Implementation, Request
@@ -22,9 +23,18 @@ from hire.topologies.graph import Topology
 HOLD_MS = 5000
 """How long a partly placed request keeps what it has without gaining a task."""
 
+EXPLAINED_MACHINES = 4
+"""Of each group."""
+
 State = Literal["placed", "pending", "rejected"]
 Veto = Callable[[Implementation], str | None]
 """Why an implementation cannot be run, if it cannot."""
+
+
+@runtime_checkable
+class Explainable(Protocol):
+    def terms(self, cluster: Cluster, group: Group, machine: int) -> dict[str, int]:
+        """The named cost terms of putting one task of the group on the machine now."""
 
 
 @dataclass(eq=False)
@@ -41,8 +51,10 @@ class Ticket:
     """For each composite, the implementations that an empty cluster could hold."""
     ruled_out: dict[str, list[str]] = field(default_factory=dict)
     """And why the others cannot be had."""
-    avoid: set[int] = field(default_factory=set)
-    """Switches that have refused this request's entries."""
+    avoid: dict[int, str] = field(default_factory=dict)
+    """Switches that have refused this request's entries, and what they said."""
+    costs: dict[tuple[str, str], dict[tuple[bool, int], dict[str, int]]] = field(default_factory=dict)
+    """By composite and flavor, then by (is it a switch, machine): the policy's terms when it placed there."""
     held: dict[str, Flavor] = field(default_factory=dict)
     attempt: Job | None = None
     """The composites that the policy is placing now."""
@@ -89,7 +101,7 @@ class LiveScheduler:
         self._waiting.pop(ticket, None)
         self._give_back(ticket, list(ticket.held), now)
 
-    def replace(self, name: str, composites: Collection[str], now: int, avoid: Collection[int] = ()) -> None:
+    def replace(self, name: str, composites: Collection[str], now: int, avoid: Mapping[int, str]) -> None:
         """Release these composites and place them anew, never again on the switches in `avoid`.
 
         If that can never succeed, the ticket is rejected but keeps its other composites until `cancel`
@@ -137,9 +149,10 @@ class LiveScheduler:
 
         jobs = {t.attempt: t for t in self._waiting if t.attempt and not t.attempt.fully_placed}
         decisions = self.policy.round(self.cluster, list(jobs), now) if jobs else Decisions()
-        apply(decisions, self.cluster)
-        for group, _ in decisions.placements:
+        for group, machines in decisions.placements:
             jobs[group.job].progress_at = now
+            self._note_costs(jobs[group.job], group, machines.tolist())
+        apply(decisions, self.cluster)
         if decisions.fallbacks or decisions.restarts:
             self._freed(now)
 
@@ -148,6 +161,31 @@ class LiveScheduler:
             self._complete(ticket)
         self.next_round = self._when_next(decisions, now)
         return Round(sum(len(machines) for _, machines in decisions.placements), completed)
+
+    def is_placing(self, name: str) -> bool:
+        """Whether the request is with the policy, or about to be."""
+        ticket = self.tickets.get(name)
+        return ticket in self._waiting and bool(ticket.attempt or self._waiting[ticket])
+
+    def could_replace(self, name: str, composite: str) -> bool:
+        """Whether a placed composite could leave its closed switches now."""
+        ticket = self.tickets[name]
+        held = ticket.held[composite]
+        staying = set(ticket.assignments[composite].switches) - self.closed_switches
+        for flavor in self._expand(ticket, {composite: ticket.viable[composite]}, 0).composites[0].flavors:
+            if flavor.name != held.name and fits(flavor, self.cluster):
+                return True
+            if flavor.name == held.name:
+                elsewhere = np.flatnonzero(self.cluster.fits(flavor.groups[0])).tolist()
+                if len(staying.union(elsewhere)) >= flavor.groups[0].count:
+                    return True
+        return False
+
+    def _note_costs(self, ticket: Ticket, group: Group, machines: list[int]) -> None:
+        if isinstance(self.policy, Explainable) and group.flavor:
+            costs = ticket.costs.setdefault((group.flavor.composite.name, group.flavor.name), {})
+            for machine in machines[: max(0, EXPLAINED_MACHINES - len(group.running))]:
+                costs[group.service is not None, machine] = self.policy.terms(self.cluster, group, machine)
 
     def _when_next(self, decisions: Decisions, now: int) -> int | None:
         if any(stale and not ticket.attempt for ticket, stale in self._waiting.items()):
@@ -178,7 +216,7 @@ class LiveScheduler:
                 if cause := implementation.obstacle or self._veto(implementation):
                     causes.append(f"{implementation.name} cannot run: {cause}")
                 elif cause := shortage(flavor, self._empty):
-                    causes.append(f"even on an empty cluster, {cause}")
+                    causes.append("; ".join([*ticket.avoid.values(), f"even on an empty cluster, {cause}"]))
                 else:
                     viable.append(implementation)
             if not viable:
@@ -188,7 +226,7 @@ class LiveScheduler:
         return None
 
     def _expand(self, ticket: Ticket, options: Mapping[str, list[Implementation]], now: int) -> Job:
-        avoid = ticket.avoid | self.closed_switches
+        avoid = ticket.avoid.keys() | self.closed_switches
         return expand(ticket.request, options, self.cluster, now, avoid, ticket.held)
 
     def _begin(self, ticket: Ticket, now: int) -> None:

@@ -12,7 +12,7 @@ from hire.topologies.units import PERCENT
 Json = dict[str, Any]
 
 
-def plan(scheduler: LiveScheduler, requests: Iterable[Request]) -> Json:
+def settle_in_turn(scheduler: LiveScheduler, requests: Iterable[Request]) -> None:
     """Places the requests in order, each until it settles, on a clock that skips the waiting."""
     now = 0
     for request in requests:
@@ -20,15 +20,18 @@ def plan(scheduler: LiveScheduler, requests: Iterable[Request]) -> Json:
         while scheduler.next_round is not None:
             now = scheduler.next_round
             scheduler.round(now)
-    return report(scheduler)
 
 
 def report(scheduler: LiveScheduler) -> Json:
     topology = scheduler.cluster.topology
     return {
         "requests": [describe_request(ticket, topology) for ticket in scheduler.tickets.values()],
-        "switches": {s.name: _describe_switch(i, scheduler.cluster) for i, s in enumerate(topology.switches)},
+        "switches": describe_switches(scheduler.cluster),
     }
+
+
+def describe_switches(cluster: Cluster) -> Json:
+    return {switch.name: _describe_switch(i, cluster) for i, switch in enumerate(cluster.topology.switches)}
 
 
 def describe_request(ticket: Ticket, topology: Topology) -> Json:

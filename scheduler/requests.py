@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from hire.scheduler.compstore import RESOURCES, CompStore, ServerParameters, Service, Shape, Template
 from hire.scheduler.jobs import SERVER
 from hire.topologies.documents import (
+    MAX_REQUEST_BYTES,
     FormatVersion,
     Keyword,
     Name,
@@ -120,7 +121,7 @@ class _RequestFile(Section):
 
 
 def read_request(path: str | Path, compstore: CompStore) -> Request:
-    with document(Path(path)) as data:
+    with document(Path(path), MAX_REQUEST_BYTES) as data:
         return parse_request(data, compstore)
 
 

@@ -11,9 +11,10 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from hire.topologies.errors import InputError, unknown
-from hire.topologies.units import parse_count
+from hire.topologies.units import format_size, parse_count
 
 MAX_BYTES = 2_000_000
+MAX_REQUEST_BYTES = 256_000
 MAX_DEPTH = 16
 MAX_VALUES = 200_000
 
@@ -144,11 +145,11 @@ class _Reader:
         return self.lines.get(steps, 1)
 
 
-def _compose(path: Path) -> yaml.Node:
+def _compose(path: Path, limit: int) -> yaml.Node:
     with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"larger than {MAX_BYTES // 10**6}MB")
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InputError(f"larger than the limit of {format_size(limit)}")
     # JSON may be indented with tabs, which YAML forbids.
     node: yaml.Node | None = yaml.compose(
         content.replace(b"\t", b" ") if path.suffix.lower() == ".json" else content, yaml.SafeLoader
@@ -159,11 +160,11 @@ def _compose(path: Path) -> yaml.Node:
 
 
 @contextmanager
-def document(path: Path) -> Iterator[object]:
+def document(path: Path, limit: int = MAX_BYTES) -> Iterator[object]:
     """The data in a file. An `InputError` raised inside the block gains the file's name and line."""
     reader = _Reader()
     try:
-        yield reader.plain(_compose(path))
+        yield reader.plain(_compose(path, limit))
     except PlacedError as error:
         raise InputError(f"{path}:{reader.line_of(error.place)}: {error}") from None
     except InputError as error:

@@ -1,9 +1,9 @@
 """Flags that several commands share, and how a command prints."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 from rich.console import Console
@@ -31,6 +31,25 @@ PresetName = Annotated[
     str | None, typer.Option("--preset", metavar="paper", help="Take the published simulator's figures.")
 ]
 
+StateFolder = Annotated[
+    Path,
+    typer.Option(
+        "--state", metavar="DIR", envvar="HIRE_STATE", help="Holds the journal and the API's socket."
+    ),
+]
+SwitchKind = Annotated[str, typer.Option("--switch", metavar="auto|bmv2|builtin", help="The switch.")]
+NetKind = Annotated[str, typer.Option("--net", metavar="auto|mininet|local", help="The network.")]
+ProgramFolder = Annotated[
+    Path | None, typer.Option("--program", metavar="DIR", help="What `hire build` made.")
+]
+PcapFolder = Annotated[
+    Path | None, typer.Option("--pcap", metavar="DIR", help="Capture each switch's packets.")
+]
+
+DEFAULT_STATE = Path(".hire")
+PRESETS: tuple[Literal["paper"], ...] = ("paper",)
+Kinds = tuple[Literal["auto", "bmv2", "builtin"], Literal["auto", "mininet", "local"]]
+
 console = Console(markup=False, highlight=False, emoji=False)
 """Prints users' text as text."""
 progress = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -38,7 +57,26 @@ progress = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def print_json(report: object) -> None:
-    print(json.dumps(report, indent=2, allow_nan=False))
+    print(json.dumps(report, indent=2, allow_nan=False), flush=True)
+
+
+def show(as_json: bool, report: object, parts: Iterable[object]) -> None:
+    """Prints the report itself, or else the parts, which say the same to a person."""
+    if as_json:
+        print_json(report)
+    else:
+        for part in parts:
+            console.print(part, soft_wrap=isinstance(part, str))
+
+
+def kinds(switch: str, net: str) -> Kinds:
+    return choice("--switch", switch, ("auto", "bmv2", "builtin")), choice(
+        "--net", net, ("auto", "mininet", "local")
+    )
+
+
+def switch_setup(switches: str) -> Literal["homogeneous", "random2"]:
+    return choice("--switches", switches, ("homogeneous", "random2"))
 
 
 def choice(flag: str, value: str, choices: Sequence[Word]) -> Word:

@@ -1,0 +1,65 @@
+"""`hire plan` and `hire replay`: the live scheduler with no switch involved."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hire.cli import options, tables
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.topologies.errors import HireError, InputError
+
+
+def plan(
+    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST...", help="YAML or JSON files.")],
+    topology: Annotated[str, options.TOPOLOGY] = "fat-tree:4",
+    compstore: options.CompStoreFile = None,
+    policy: options.PolicyName = DEFAULT_POLICY,
+    switches: options.Switches = "homogeneous",
+    seed: options.Seed = 0,
+    preset: options.PresetName = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Also say why, as `hire explain` does.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Place requests in the order given, each until it settles."""
+    from hire.planning import planned
+    from hire.scheduler import explanation, report
+
+    setup = options.switch_setup(switches)
+    paper = options.choice("--preset", preset, options.PRESETS) if preset else None
+    scheduler = planned(requests, topology, compstore, policy, setup, seed, paper)
+    document = report.report(scheduler)
+    shown = [*tables.report(document)]
+    if explain:
+        document["requests"] = [
+            explanation.explain(scheduler, ticket) for ticket in scheduler.tickets.values()
+        ]
+        shown += [part for request in document["requests"] for part in ("", *tables.explanation(request))]
+    options.show(as_json, document, shown)
+
+
+def replay(
+    recording: Annotated[Path, typer.Argument(metavar="FILE", help="What `hire up --record` wrote.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a recorded live run in simulated time, and check that every round places the same."""
+    from hire.scheduler import recording as recordings
+    from hire.scheduler import report
+
+    try:
+        with recording.open(encoding="utf-8-sig", errors="replace") as lines:
+            played = recordings.replay(lines)
+    except OSError as error:
+        raise InputError(f"{recording}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{recording}: {error}") from None
+    document = report.report(played.scheduler)
+    document |= {"rounds": played.rounds, "placements": played.placements, "differences": played.differences}
+    verdict = (
+        f"{played.rounds} rounds, {played.placements} placements, {len(played.differences)} differences."
+    )
+    options.show(as_json, document, [*tables.report(document), "", verdict])
+    if played.differences:
+        raise HireError(
+            f"the replay differs from the recording, first at line {played.differences[0]['line']}"
+        )

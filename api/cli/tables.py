@@ -1,0 +1,141 @@
+"""Reports as tables, for people."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from hire.topologies.units import format_size
+
+Json = Mapping[str, Any]
+NAMES_SHOWN = 8
+
+
+def table(*columns: str, rows: Iterable[Sequence[object]]) -> Table:
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        made.add_column(column, overflow="fold")
+    for row in rows:
+        made.add_row(*map(str, row))
+    return made
+
+
+def _names(names: Sequence[str]) -> str:
+    counted = [(name, len(list(repeats))) for name, repeats in groupby(names)]
+    shown = " ".join(name if count == 1 else f"{name}*{count}" for name, count in counted[:NAMES_SHOWN])
+    return f"{shown} and {len(counted) - NAMES_SHOWN} more" if len(counted) > NAMES_SHOWN else shown
+
+
+def _state(request: Json) -> str:
+    return "live" if request.get("live") else str(request["state"])
+
+
+def notes(requests: Iterable[Json]) -> Iterator[str]:
+    for request in requests:
+        if request["reason"]:
+            yield f"{request['name']} is {request['state']}: {request['reason']}"
+        for name, composite in request["composites"].items():
+            if composite["reason"]:
+                yield f"{request['name']}/{name} runs on servers: {composite['reason']}"
+            if composite.get("state_lost"):
+                yield f"{request['name']}/{name} lost its data in a failure"
+
+
+def placements(requests: Iterable[Json]) -> Table:
+    rows = [
+        (
+            "" if i else request["name"],
+            "" if i else _state(request),
+            name,
+            composite["implementation"] or "",
+            _names(composite["switches"]),
+            _names(composite["servers"]),
+        )
+        for request in requests
+        for i, (name, composite) in enumerate(request["composites"].items())
+    ]
+    return table("Request", "State", "Composite", "Runs as", "Switches", "Servers", rows=rows)
+
+
+def ledger(switches: Mapping[str, Json]) -> Table:
+    """Only the switches that hold something or are out of use. Those that are alike share a row."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, switch in switches.items():
+        used, capacity, state = switch["used"], switch["capacity"], switch.get("state", "up")
+        if switch["services"] or state != "up":
+            row = (
+                " ".join([*switch["services"], *([] if state == "up" else [f"({state})"])]),
+                f"{used['stages']}/{capacity['stages']} ({switch['shared']['stages']} shared)",
+                f"{format_size(used['sram_bytes'])}/{format_size(capacity['sram_bytes'])}",
+                f"{used['recirculation']:g}/{capacity['recirculation']:g}%",
+            )
+            alike.setdefault(row, []).append(name)
+    rows = [(_names(names), *row) for row, names in alike.items()]
+    return table("Switches", "Services", "Stages", "SRAM", "Recirc.", rows=rows)
+
+
+def usage(requests: Iterable[Json]) -> Table:
+    """Each instance, summed over its switches."""
+    rows = []
+    for request in requests:
+        for name, composite in request["composites"].items():
+            if on := list(composite.get("usage", {}).values()):
+                total = {key: sum(each[key] for each in on) for key in on[0] if key != "packets"}
+                rows.append(
+                    (
+                        f"{request['name']}/{name}",
+                        f"{total['records_used']:,}/{total['records_reserved']:,}",
+                        f"{total['recirculation_pps_reserved']:,}/s",
+                        f"{total['recirculated']:,} ({total['throttled']:,} over)",
+                        f"{sum(sum(each['packets'].values()) for each in on):,}",
+                    )
+                )
+    return table("Instance", "Records used", "Recirc. reserved", "Recirculated", "Packets", rows=rows)
+
+
+def report(document: Json) -> Iterator[Table | str]:
+    """What `plan` and `status` print."""
+    requests = document["requests"]
+    yield placements(requests) if requests else "No requests."
+    for part in (ledger(document.get("switches", {})), usage(requests)):
+        if part.row_count:
+            yield from ("", part)
+    lines = [*notes(requests), *(f"link {a} - {b} is down" for a, b in document.get("broken_links", ()))]
+    if document.get("dead_servers"):
+        lines.append(f"servers that are down: {_names(document['dead_servers'])}")
+    if lines:
+        yield from ("", *lines)
+
+
+def _amounts(amounts: Json) -> str:
+    return f"{amounts['stages']} stages, {format_size(amounts['sram_bytes'])}, {amounts['recirculation']:g}%"
+
+
+def explanation(request: Json) -> Iterator[Table | str]:
+    yield f"{request['name']} is {request['state']}" + (f": {request['reason']}" if request["reason"] else "")
+    for name, composite in request["composites"].items():
+        where = _names(composite["switches"] + composite["servers"])
+        yield ""
+        yield f"{name}: {composite['implementation']} on {where}" if where else f"{name}: not placed"
+        if composite["reason"]:
+            yield f"When it was placed, {composite['reason']}"
+        if costs := composite["costs"]:
+            terms = list(dict.fromkeys(term for cost in costs for term in cost["terms"]))
+            rows = [(cost["machine"], *(cost["terms"].get(term, "") for term in terms)) for cost in costs]
+            yield table("Cost on", *terms, rows=rows)
+        for other in composite["alternatives"]:
+            yield f"Now, {other['shortage'] or other['implementation'] + ' would fit'}"
+            if other["shortage"] and other["nearest"]:
+                rows = [
+                    (
+                        s["switch"],
+                        s["hops"],
+                        _amounts(s["needs"]),
+                        _amounts(s["free"]),
+                        ", ".join(s["obstacles"]),
+                    )
+                    for s in other["nearest"]
+                ]
+                yield table("Nearest", "Hops", "Needs", "Free", "It is", rows=rows)

@@ -1,0 +1,153 @@
+"""`hire up` and `hire down`: a lasting testbed and controller."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hire.cli import options
+from hire.controlplane.state import State
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.topologies.errors import HireError, InputError
+
+if TYPE_CHECKING:
+    from hire.scheduler.compstore import CompStore
+
+
+def _flag(name: str, about: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, metavar=metavar, help=about)
+
+
+def up(
+    topology: Annotated[str | None, options.TOPOLOGY] = None,
+    switch: options.SwitchKind = "auto",
+    net: options.NetKind = "auto",
+    attach: Annotated[
+        Path | None, _flag("--attach", "Control the switches that this describes.", "FILE")
+    ] = None,
+    detach: Annotated[bool, _flag("--detach", "Return once it is up.")] = False,
+    prompt: Annotated[bool, _flag("--prompt", "Open Mininet's prompt, and end when it does.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The page's port on loopback.")
+    ] = 0,
+    policy: options.PolicyName = DEFAULT_POLICY,
+    switches: options.Switches = "homogeneous",
+    seed: options.Seed = 0,
+    compstore: options.CompStoreFile = None,
+    program: options.ProgramFolder = None,
+    pcap: options.PcapFolder = None,
+    record: Annotated[Path | None, _flag("--record", "Append the run, for `hire replay`.", "FILE")] = None,
+    state_folder: options.StateFolder = options.DEFAULT_STATE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Start a testbed (default: fat-tree:4) and a controller, or a new controller for one that still runs."""
+    import asyncio
+
+    from hire import lasting
+    from hire.controlplane.assembly import Options
+    from hire.controlplane.daemon import serve
+    from hire.controlplane.description import read_network
+    from hire.controlplane.process import ControllerProcess
+
+    state, settings = State(state_folder), Options.from_flags(compstore, policy, program, record)
+    if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
+        raise InputError(
+            "--attach starts no testbed, so it takes no --topology, --switch, --net, --pcap or --prompt"
+        )
+    if detach and prompt:
+        raise InputError("--prompt stays in the foreground; after --detach, use `hire prompt`")
+    if attach:
+        read_network(attach, settings.compstore)
+        find = _attached(attach)
+    else:
+        kinds = options.kinds(switch, "mininet" if prompt and net == "auto" else net)
+        if prompt and kinds[1] == "local":
+            raise InputError("--prompt needs --net mininet")
+        find = _own_testbed(state, settings.compstore, topology, switches, seed, kinds, pcap)
+
+    def announce() -> None:
+        card = state.read_card() | {"state": str(state.folder), "socket": str(state.socket)}
+        ending = "End it with `hire down`." if detach else "Ctrl-C ends it." if not prompt else ""
+        options.show(
+            as_json, facts | card, [first_line, f"Live page: {card['page']}", f"HIRE is up. {ending}"]
+        )
+
+    with ExitStack() as undo:
+        with state.sole_use():
+            description, first_line, facts, started = find()
+            if started:
+                undo.callback(lasting.stop_testbed, state)
+            if not detach and not prompt:
+                asyncio.run(serve(description, state, settings, port, False, announce))
+                lasting.stop_testbed(state)
+                return
+        flags = {"policy": policy, "compstore": compstore, "program": program, "record": record, "port": port}
+        controller = ControllerProcess(description, state.folder, not detach, **flags)
+        controller.start()
+        announce()
+        if detach:
+            undo.pop_all()
+            return
+        from hire.testbed.launcher import Testbed
+        from hire.testbed.prompt import run_prompt
+
+        undo.callback(lasting.stop_testbed, state)
+        undo.callback(controller.stop)
+        run_prompt(Testbed(description.parent))
+
+
+Finder = Callable[[], tuple[Path, str, dict[str, str], bool]]
+"""Gives the network's description, a line and keys that say what it is, and whether it was just started."""
+
+
+def _attached(description: Path) -> Finder:
+    return lambda: (description, f"attached to the switches in {description}", {}, False)
+
+
+def _own_testbed(
+    state: State,
+    compstore: "CompStore",
+    spec: str | None,
+    switches: str,
+    seed: int,
+    kinds: options.Kinds,
+    pcap: Path | None,
+) -> Finder:
+    """Checks the flags now, so that bad ones change nothing."""
+    from hire import lasting
+    from hire.controlplane.description import check_limits
+    from hire.testbed.setups import choose
+
+    whole = compstore.topology(spec or "fat-tree:4")
+    topology = whole.with_setup(options.switch_setup(switches), list(compstore.services), seed)
+    check_limits(topology)
+
+    def find() -> tuple[Path, str, dict[str, str], bool]:
+        found = lasting.adoptable(state, topology if spec else None, *kinds)
+        setup = found[1] if found else choose(*kinds)
+        testbed = found[0] if found else lasting.start_testbed(state, topology, setup, pcap)
+        return testbed.description, str(setup), {"switch": setup.switch, "net": setup.net}, not found
+
+    return find
+
+
+def down(
+    forget: Annotated[bool, _flag("--forget", "Also delete the journal, and so the requests.")] = False,
+    state_folder: options.StateFolder = options.DEFAULT_STATE,
+    as_json: options.AsJson = False,
+) -> None:
+    """End the controller and its testbed. The next `hire up` places the journal's requests again."""
+    from hire import lasting
+
+    state = State(state_folder)
+    if not state.folder.is_dir():
+        raise HireError(f"{state.folder} is not the state folder of any controller")
+    stopped = {"controller": lasting.stop_controller(state), "testbed": lasting.stop_testbed(state)}
+    if forget:
+        for ending in ("", "-wal", "-shm"):
+            Path(f"{state.journal}{ending}").unlink(missing_ok=True)
+    options.show(
+        as_json, {"stopped": stopped}, ["HIRE is down." if any(stopped.values()) else "Nothing was running."]
+    )

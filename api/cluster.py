@@ -1,0 +1,89 @@
+"""A testbed with its controller, as one object."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from hire.controlplane.process import ControllerProcess
+from hire.controlplane.remote import Remote
+from hire.scheduler.compstore import load_compstore
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.policy import load_policy
+from hire.testbed.launcher import Testbed, running_testbed
+from hire.testbed.setups import NetKind, Setup, SwitchKind, choose
+from hire.topologies.errors import HireError
+from hire.topologies.graph import Topology
+
+
+class LiveCluster(Remote):
+    """The controller's API, and the testbed under it."""
+
+    def __init__(self, state: str | Path, controller: ControllerProcess | None = None) -> None:
+        super().__init__(state)
+        self._controller = controller
+
+    @property
+    def testbed(self) -> Testbed:
+        agent = self.call("GET", "/v1/network").get("agent") if not self.state.testbed.exists() else None
+        folder = Path(agent).parent if agent else self.state.testbed.resolve()
+        if not (testbed := Testbed(folder)).running:
+            raise HireError(f"the controller in {self.state.folder} is not on a running testbed of ours")
+        return testbed
+
+    def open(self, composite: str, host: str | None = None, **options: Any) -> Any:
+        """The client of `request/composite`, as if on `host`."""
+        return self.testbed.open(composite, host, **options)
+
+    def kill_controller(self) -> None:
+        self._own_controller().kill()
+
+    def start_controller(self) -> None:
+        self._own_controller().start()
+
+    def _own_controller(self) -> ControllerProcess:
+        if self._controller is None:
+            raise HireError("this controller was started by someone else")
+        return self._controller
+
+
+def connect(state: str | Path = ".hire") -> LiveCluster:
+    """To what `hire up` started."""
+    return LiveCluster(state)
+
+
+@contextmanager
+def cluster_on(
+    topology: Topology, setup: Setup, pcap: Path | None = None, **flags: object
+) -> Iterator[LiveCluster]:
+    with ExitStack() as stack:
+        testbed = stack.enter_context(running_testbed(topology, setup, pcap))
+        # Inside the testbed's folder, so that it goes even if this process is killed.
+        state = Path(tempfile.mkdtemp(prefix="state-", dir=testbed.folder))
+        controller = ControllerProcess(testbed.description, state, True, **flags)
+        cluster = LiveCluster(state, controller)
+        cluster.state.testbed.symlink_to(testbed.folder)
+        stack.callback(controller.kill)
+        controller.start()
+        yield cluster
+
+
+@contextmanager
+def live_cluster(
+    topology: str | Path = "fat-tree:4",
+    *,
+    switch: SwitchKind | Literal["auto"] = "auto",
+    net: NetKind | Literal["auto"] = "auto",
+    compstore: str | Path | None = None,
+    policy: str = DEFAULT_POLICY,
+    program: str | Path | None = None,
+    pcap: str | Path | None = None,
+    record: str | Path | None = None,
+) -> Iterator[LiveCluster]:
+    """Starts a testbed and a controller, which end with the block or with this process."""
+    load_policy(policy)
+    graph = load_compstore(compstore).topology(topology)
+    flags = {"compstore": compstore, "policy": policy, "program": program, "record": record}
+    with cluster_on(graph, choose(switch, net), Path(pcap) if pcap else None, **flags) as cluster:
+        yield cluster

@@ -1,0 +1,112 @@
+"""The scenario that plays a trace's first jobs on the testbed.
+
+Each job becomes a request, with the INC alternatives and demands that the simulator would draw for it.
+It is cut down to what a testbed can run, and the time between arrivals is skipped.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from hire.demo.stage import Json, Stage
+from hire.demo.workloads import WORKLOADS, composite_for, exercise
+from hire.scheduler.compstore import load_compstore
+from hire.scheduler.jobs import Group, Job
+from hire.sim.config import SimConfig
+from hire.sim.inc import trace_jobs
+from hire.sim.sources import load_trace
+from hire.topologies.documents import validate
+from hire.topologies.errors import InputError
+from hire.topologies.units import PERCENT
+
+GROUPS_A_JOB = 8
+CONTAINERS_A_GROUP = 4
+SWITCHES_AN_INSTANCE = 7
+JOBS_AT_ONCE = 16
+
+
+class _Arrival(NamedTuple):
+    request: Json
+    services: dict[str, str]
+    """By composite."""
+    start: int
+    end: float
+
+
+def trace_scenario(path: Path, jobs: int, seed: int) -> Callable[[Stage], None]:
+    """Reads the trace now, so that a bad one is refused before a testbed is started."""
+    trace = load_trace(validate(SimConfig, {"trace": path, "topology": "fat-tree:4", "seed": seed}))
+    first = islice(trace_jobs(trace, load_compstore(), seed=seed, services=list(WORKLOADS)), jobs)
+    if not (arrivals := [_arrival(job, number) for number, job in enumerate(first, 1)]):
+        raise InputError(f"{path} holds no job that can be played")
+    return partial(_play, arrivals)
+
+
+def _containers(group: Group) -> Json:
+    cpu, mem = group.demand
+    return {
+        "containers": min(group.count, CONTAINERS_A_GROUP),
+        "cpu": f"{max(cpu, 1)}m",
+        "mem": f"{max(mem, 1)}B",
+    }
+
+
+def _arrival(job: Job, number: int) -> _Arrival:
+    originals = [group for group in job.groups if not (group.flavor and group.flavor.inc)][:GROUPS_A_JOB]
+    names = {group: f"g{i}" for i, group in enumerate(originals, 1)}
+    composites, services = {}, {}
+    for group, name in names.items():
+        composite: Json = {"template": "server", "implementations": {}}
+        for flavor in group.flavor.composite.flavors if group.flavor else ():
+            if on_switches := [each for each in flavor.groups if each.service is not None]:
+                stages, sram, recirculation = on_switches[0].demand
+                demand = {
+                    "rmt-stages": stages,
+                    "sram": f"{sram}B",
+                    "recirculation": f"{recirculation / PERCENT}%",
+                }
+                switches = min(sum(each.count for each in on_switches), SWITCHES_AN_INSTANCE)
+                composite, services[name] = (
+                    composite_for(flavor.name, switches=switches, **demand),
+                    flavor.name,
+                )
+        composite["implementations"]["server"] = _containers(group)
+        composites[name] = composite
+    request = {
+        "name": f"{number}-{re.sub(r'[^A-Za-z0-9_.-]', '_', job.name)[:40]}",
+        "priority": "high" if job.high_priority else "low",
+        "composites": composites,
+        "connections": [
+            [name, names[other]] for group, name in names.items() for other in group.links if other in names
+        ],
+    }
+    end = max(group.arrival + (group.duration or float("inf")) for group in originals)
+    return _Arrival(request, services, job.arrival, end)
+
+
+def _play(arrivals: list[_Arrival], stage: Stage) -> None:
+    ends: dict[str, float] = {}
+    for request, services, start, end in arrivals:
+        stage.scene(f"Job {request['name']} arrives at {start / 1000:g} s")
+        for name in sorted(ends, key=ends.__getitem__):
+            if ends[name] <= start or len(ends) >= JOBS_AT_ONCE:
+                stage.cancel(name)
+                del ends[name]
+        placed = stage.cluster.submit(request, wait=60)
+        stage.collect_rounds()
+        ends[request["name"]] = end
+        if placed["state"] != "placed":
+            stage.say(f"       it is {placed['state']}: {placed['reason']}")
+            continue
+        for name, service in services.items():
+            exercise(
+                stage, f"{request['name']}/{name}", service, placed["composites"][name]["implementation"]
+            )
+    stage.show()
+    stage.scene("The remaining jobs end")
+    for name in reversed(ends):
+        stage.cancel(name)
+    stage.check_clean()

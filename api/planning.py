@@ -1,0 +1,84 @@
+"""Requests in Python, and placing them with no switch involved."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hire.scheduler import report
+from hire.scheduler.compstore import CompStore, load_compstore
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.live import LiveScheduler
+from hire.scheduler.policy import load_policy
+from hire.scheduler.requests import Request, parse_request, read_request
+from hire.topologies.graph import SwitchSetup
+from hire.topologies.loader import Preset
+
+Json = dict[str, Any]
+RequestSource = Mapping[str, Any] | str | Path
+
+
+def _given(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def composite(
+    template: str,
+    implementations: Mapping[str, Mapping[str, Any] | None] | None = None,
+    *,
+    workers: int | None = None,
+) -> Json:
+    """One part of a request, in the words of a request file."""
+    return _given(template=template, implementations=implementations, workers=workers)
+
+
+def request(
+    name: str,
+    composites: Mapping[str, Mapping[str, Any]],
+    connections: Iterable[tuple[str, str]] = (),
+    *,
+    tenant: str | None = None,
+    priority: str | None = None,
+    duration: str | float | None = None,
+    compstore: str | Path | None = None,
+) -> Json:
+    """The content of a request file, checked against the CompStore."""
+    document = _given(name=name, tenant=tenant, priority=priority, duration=duration)
+    document |= {"composites": dict(composites), "connections": list(connections)}
+    parse_request(document, load_compstore(compstore))
+    return document
+
+
+def _resolved(source: RequestSource, compstore: CompStore) -> Request:
+    return (
+        parse_request(source, compstore) if isinstance(source, Mapping) else read_request(source, compstore)
+    )
+
+
+def planned(
+    requests: Iterable[RequestSource],
+    topology: str | Path,
+    compstore: str | Path | None,
+    policy: str,
+    switches: SwitchSetup,
+    seed: int,
+    preset: Preset | None,
+) -> LiveScheduler:
+    store = load_compstore(compstore)
+    cluster = store.topology(topology, preset).with_setup(switches, list(store.services), seed)
+    scheduler = LiveScheduler(cluster, store, load_policy(policy))
+    report.settle_in_turn(scheduler, [_resolved(source, store) for source in requests])
+    return scheduler
+
+
+def plan(
+    requests: Iterable[RequestSource],
+    topology: str | Path = "fat-tree:4",
+    *,
+    compstore: str | Path | None = None,
+    policy: str = DEFAULT_POLICY,
+    switches: SwitchSetup = "homogeneous",
+    seed: int = 0,
+    preset: Preset | None = None,
+) -> Json:
+    """Places requests or request files in order. Returns what `hire plan --json` prints."""
+    return report.report(planned(requests, topology, compstore, policy, switches, seed, preset))

@@ -1,0 +1,89 @@
+"""Puts a controller together from its parts."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from hire.controlplane.agent import Agent, SocketAgent
+from hire.controlplane.controller import Controller
+from hire.controlplane.description import Network
+from hire.controlplane.drivers.catalogue import Catalogue, plugins
+from hire.controlplane.files import make_private, private_folder
+from hire.controlplane.fleet import Connect, Fleet
+from hire.controlplane.journal import Journal
+from hire.controlplane.session import Pipeline, Session
+from hire.controlplane.timing import Timing
+from hire.p4src.program import Program
+from hire.scheduler.compstore import CompStore, load_compstore
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.live import LiveScheduler
+from hire.scheduler.policy import load_policy
+from hire.scheduler.recording import RecordingScheduler, opening_line
+from hire.topologies.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    compstore: CompStore = field(default_factory=load_compstore)
+    policy: str = DEFAULT_POLICY
+    program: Program = field(default_factory=Program)
+    journal: Path | None = None
+    bindings: Path | None = None
+    """Where to publish, if the network's description does not say."""
+    record: Path | None = None
+    timing: Timing = field(default_factory=Timing)
+
+    @classmethod
+    def from_flags(
+        cls, compstore: Path | None, policy: str | None, program: Path | None, record: Path | None = None
+    ) -> Self:
+        """Finds all that can be wrong with them before any network is started."""
+        built = Program(program) if program else Program()
+        if not built.manifest.is_file():
+            raise InputError(f"{built.folder} holds no program; make one with `hire build --out`")
+        if not built.is_current:
+            raise InputError(f"{built.folder} was built from other P4 sources; run `hire build` again")
+        if record and not os.access(record if record.exists() else record.parent, os.W_OK):
+            raise InputError(f"{record} cannot be written")
+        options = cls(load_compstore(compstore), policy or DEFAULT_POLICY, built, record=record)
+        load_policy(options.policy)
+        plugins()
+        return options
+
+
+@asynccontextmanager
+async def open_controller(
+    network: Network, options: Options, agent: Agent | None = None, connect: Connect = Session
+) -> AsyncIterator[Controller]:
+    description = network.description
+    if agent is None and description.agent:
+        agent = SocketAgent(description.agent)
+    bindings = description.bindings or options.bindings
+    assert bindings is not None
+    catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)
+    parts = network.topology, options.compstore, load_policy(options.policy), catalogue.veto
+    with ExitStack() as stack:
+        journal = stack.enter_context(Journal(options.journal))
+        if options.record:
+            recording = stack.enter_context(options.record.open("a", buffering=1, encoding="utf-8"))
+            make_private(options.record)
+            recording.write(opening_line(network.topology, options.compstore, options.policy))
+        scheduler = (
+            RecordingScheduler(*parts, write=recording.write) if options.record else LiveScheduler(*parts)
+        )
+        fleet = Fleet(network, Pipeline(options.program), options.timing, connect)
+        controller = Controller(
+            fleet,
+            scheduler,
+            options.compstore,
+            catalogue,
+            journal,
+            agent,
+            private_folder(bindings),
+            options.timing,
+        )
+        async with controller.running():
+            yield controller

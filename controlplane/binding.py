@@ -1,0 +1,75 @@
+"""What a composite's clients and server tasks need to know of it. Standard library only."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from hire.controlplane.files import write_private
+from hire.p4src.wire import Address
+
+BINDING_VERSION = 1
+
+
+class Seat(NamedTuple):
+    """A worker's place in an aggregation."""
+
+    host: str
+    port: int
+    member: int
+    """Its number at its first switch."""
+    path: list[int]
+    """Its switches, from leaf to root, as positions in the binding's `switches`."""
+
+
+class Binding(NamedTuple):
+    name: str
+    """`request/composite`."""
+    implementation: str
+    client: str
+    program: str | None
+    """What its server tasks run."""
+    instance: int
+    token: int
+    slots: int
+    """Records that it has on each of its switches."""
+    switches: list[Address]
+    servers: list[Address]
+    seats: list[Seat]
+    parameters: Mapping[str, int]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"version": BINDING_VERSION, **self._asdict()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        fields = {name: data[name] for name in cls._fields}
+        fields["switches"] = [(ip, port) for ip, port in data["switches"]]
+        fields["servers"] = [(ip, port) for ip, port in data["servers"]]
+        fields["seats"] = [Seat(*seat) for seat in data["seats"]]
+        return cls(**fields)
+
+
+class Directory:
+    """A folder with one binding for each live composite. A binding holds its instance's secret token."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name.replace('/', '@')}.json"
+
+    def names(self) -> list[str]:
+        return sorted(path.stem.replace("@", "/") for path in self.folder.glob("*@*.json"))
+
+    def find(self, name: str) -> Binding | None:
+        try:
+            return Binding.from_json(json.loads(self.path(name).read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def publish(self, binding: Binding) -> None:
+        write_private(self.path(binding.name), json.dumps(binding.as_json()))
+
+    def withdraw(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)

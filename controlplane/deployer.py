@@ -1,0 +1,175 @@
+"""Puts an instance on its switches and hosts and takes it off again, in an order safe for traffic."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from hire.controlplane import hotkeys
+from hire.controlplane.agent import Agent, AgentError
+from hire.controlplane.drivers.catalogue import Catalogue
+from hire.controlplane.entries import PINS, Entries
+from hire.controlplane.fleet import Fleet, all_of
+from hire.controlplane.inspector import Inspector
+from hire.controlplane.instances import Allocator, Instance
+from hire.controlplane.session import SwitchError
+from hire.controlplane.snapshot import Snapshot, merge
+from hire.controlplane.wiring import Gate, Wiring
+from hire.p4src.wire import MAX_PROBES, Record, spread
+
+
+@dataclass(eq=False)
+class Deployment:
+    wiring: Wiring
+    gate: Gate = Gate.NOTHING
+    wiped: set[int] = field(default_factory=set)
+    """Switches that have lost its records. They admit nothing for it."""
+
+    @property
+    def instance(self) -> Instance:
+        return self.wiring.instance
+
+    @property
+    def switches(self) -> list[int]:
+        return [node.switch for node in self.instance.nodes]
+
+
+class Deployer:
+    def __init__(self, fleet: Fleet, catalogue: Catalogue, agent: Agent | None) -> None:
+        self.allocator = Allocator(fleet.network.topology)
+        self.inspector = Inspector(fleet)
+        self.deployments: dict[int, Deployment] = {}
+        self._fleet = fleet
+        self._catalogue = catalogue
+        self._agent = agent
+
+    def register(
+        self, instance: Instance, gate: Gate = Gate.NOTHING, wiped: Iterable[int] = ()
+    ) -> Deployment:
+        """Makes its entries wanted. They are written with the next sync."""
+        self.allocator.adopt(instance)
+        wiring = Wiring(instance, self._catalogue.drivers[instance.driver], self._fleet.network)
+        deployment = self.deployments[instance.id] = Deployment(wiring, gate, set(wiped))
+        self.rewire(deployment)
+        return deployment
+
+    def rewire(self, deployment: Deployment) -> None:
+        for position, switch in enumerate(deployment.switches):
+            gate = Gate.NOTHING if switch in deployment.wiped else deployment.gate
+            entries = deployment.wiring.entries(position, gate, self._fleet.routing)
+            self._fleet.switches[switch].wanted[deployment.instance.id] = entries
+
+    async def install(self, deployment: Deployment, data: Snapshot) -> bool:
+        """Admits traffic last of all. Returns whether all `data` found room. If it raises, `remove` it."""
+        instance, binding = deployment.instance, deployment.wiring.binding
+        on_switches = bool(instance.nodes) and deployment.wiring.driver.keeps_data == "on switches"
+        starts = [
+            self._tasks.start(task, self._host(server), binding, index, data)
+            for index, (task, (server, _)) in enumerate(zip(instance.task_ids, instance.tasks, strict=True))
+        ]
+        await all_of([self._fleet.sync(deployment.switches, instance.id), *starts])
+        records = _in_slots(data.records, instance.slots) if on_switches else {}
+        if records:
+            await self.set_gate(deployment, Gate.CONTROLLER)
+            await all_of(self.inspector.load(instance, switch, records) for switch in deployment.switches)
+        await self.set_gate(deployment, Gate.TRAFFIC)
+        return not on_switches or len(records) == len(data.records)
+
+    async def set_gate(self, deployment: Deployment, gate: Gate) -> None:
+        deployment.gate = gate
+        self.rewire(deployment)
+        await self._fleet.sync(deployment.switches, deployment.instance.id)
+
+    async def salvage(self, deployment: Deployment) -> tuple[Snapshot, bool]:
+        """Stops it, and returns what is left of its data and whether that has every acknowledged write."""
+        instance, driver = deployment.instance, deployment.wiring.driver
+        if driver.keeps_data == "nowhere":
+            return Snapshot(), True
+        if instance.nodes and driver.keeps_data == "on switches":
+            return await self._salvage_chain(deployment)
+        found = [data for data in await asyncio.gather(*map(self._tasks.freeze, instance.task_ids)) if data]
+        dead = len(instance.tasks) - len(found)
+        # A write is acknowledged once one shard, a majority of replicas or, under Harmonia, all have it.
+        if deployment.wiring.binding.program != "replica":
+            holders = 1
+        else:
+            holders = (
+                len(instance.tasks) if instance.implementation == "harmonia" else len(instance.tasks) // 2 + 1
+            )
+        return merge(found), dead < holders
+
+    async def remove(self, deployment: Deployment) -> None:
+        """Never fails: a switch or host that cannot be reached is cleaned when it comes back."""
+        instance = deployment.instance
+        deployment.gate = Gate.NOTHING
+        self.rewire(deployment)
+        await self._sync_reachable(deployment.switches)
+        del self.deployments[instance.id]
+        for switch in deployment.switches:
+            del self._fleet.switches[switch].wanted[instance.id]
+            self._fleet.switches[switch].wanted.pop((PINS, instance.id), None)
+        with suppress(AgentError):
+            await all_of(
+                [self._sync_reachable(deployment.switches), *(self._tasks.stop(t) for t in instance.task_ids)]
+            )
+        self.allocator.free(instance)
+
+    def hot_key(self, switch: int, instance: int, *report: int) -> None:
+        target = self._fleet.switches[switch]
+        if instance in target.wanted:
+            pins = target.wanted.setdefault((PINS, instance), {})
+            if hotkeys.consider(pins, instance, *report):
+                target.behind.set()
+
+    def adopt_pins(self, switch: int, entries: Entries) -> None:
+        """Pins are not journaled, so a new controller takes them as it finds them."""
+        wanted = self._fleet.switches[switch].wanted
+        known = set(wanted)
+        for key, action in entries.items():
+            owner = (PINS, key.match[0])
+            if key.table == PINS and key.match[0] in known and owner not in known:
+                wanted.setdefault(owner, {})[key] = action
+
+    @property
+    def _tasks(self) -> Agent:
+        assert self._agent is not None, "the catalogue allows no server task without an agent"
+        return self._agent
+
+    def _host(self, server: int) -> str:
+        return self._fleet.network.topology.servers[server].name
+
+    async def _sync_reachable(self, switches: list[int]) -> None:
+        for switch in switches:
+            if switch not in self._fleet.usable:
+                self._fleet.switches[switch].behind.set()
+        with suppress(SwitchError):
+            await self._fleet.sync(switch for switch in switches if switch in self._fleet.usable)
+
+    async def _salvage_chain(self, deployment: Deployment) -> tuple[Snapshot, bool]:
+        """Every replica has every acknowledged write, and one that is closed lets no more be acknowledged."""
+        deployment.gate = Gate.CONTROLLER
+        self.rewire(deployment)
+        await self._sync_reachable(deployment.switches)
+        intact = [switch for switch in deployment.switches if switch not in deployment.wiped]
+        trouble = None
+        for switch in sorted(intact, key=lambda switch: switch not in self._fleet.usable):
+            try:
+                await self._fleet.sync([switch], deployment.instance.id)
+                records = await self.inspector.dump(deployment.instance, switch)
+            except SwitchError as error:
+                trouble = error
+            else:
+                return Snapshot(tuple(records.values()), tuple(r for r in records.values() if r.extra)), True
+        if trouble and any(switch in self._fleet.usable for switch in intact):
+            raise trouble
+        return Snapshot(), False
+
+
+def _in_slots(records: Iterable[Record], slots: int) -> dict[int, Record]:
+    """Where a chain's clients will look for each."""
+    table: dict[int, Record] = {}
+    for record in records:
+        tries = ((spread(record.key).slot + probe) % slots for probe in range(MAX_PROBES))
+        if (slot := next((slot for slot in tries if slot not in table), None)) is not None:
+            table[slot] = record
+    return table

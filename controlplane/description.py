@@ -1,0 +1,133 @@
+"""The description of a running network: what a testbed publishes, and what `--attach` reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from hire.p4src.program import SIZES
+from hire.scheduler.compstore import CompStore
+from hire.topologies.documents import FormatVersion, Name, PlacedError, Section, document, validate
+from hire.topologies.errors import InputError, unknown
+from hire.topologies.graph import Topology
+from hire.topologies.loader import build
+from hire.topologies.units import Count, format_size
+
+FIRST_SWITCH_IP = IPv4Address("10.128.0.1")
+
+
+class Tls(Section):
+    ca: Path
+    cert: Path | None = None
+    key: Path | None = None
+    name: str | None = None
+    """The name in the switch's certificate, if it is not the address."""
+
+
+class SwitchAccess(Section):
+    address: str
+    device_id: Count = 0
+    ip: IPv4Address | None = None
+    ports: Mapping[Name, Annotated[Count, Field(le=SIZES["MAX_PORTS"])]]
+    """For each neighbour, the port that leads to it."""
+    tls: Tls | None = None
+
+
+class HostAccess(Section):
+    ip: IPv4Address
+    mac: Annotated[str, Field(pattern=r"^([0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}$")]
+
+
+class Description(Section):
+    version: FormatVersion = 1
+    topology: Mapping[str, Any]
+    switches: Mapping[Name, SwitchAccess]
+    hosts: Mapping[Name, HostAccess]
+    agent: Path | None = None
+    """The socket of whatever starts server tasks."""
+    bindings: Path | None = None
+
+    def as_text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A checked description. Machines are known by their positions in the topology."""
+
+    description: Description
+    topology: Topology
+
+    def access(self, switch: int) -> SwitchAccess:
+        return self.description.switches[self.topology.switches[switch].name]
+
+    def host(self, server: int) -> HostAccess:
+        return self.description.hosts[self.topology.servers[server].name]
+
+    def switch_ip(self, switch: int) -> IPv4Address:
+        return self.access(switch).ip or FIRST_SWITCH_IP + switch
+
+    def port_to_switch(self, switch: int, neighbour: int) -> int:
+        return self.access(switch).ports[self.topology.switches[neighbour].name]
+
+    def port_to_server(self, server: int) -> int:
+        """On its own switch."""
+        return self.access(self.topology.servers[server].switch).ports[self.topology.servers[server].name]
+
+
+def read_network(path: Path, compstore: CompStore) -> Network:
+    with document(path) as data:
+        description = validate(Description, data)
+        try:
+            topology = build(description.topology, compstore.services, compstore.switch_types)
+        except PlacedError as error:
+            raise PlacedError(("topology", *error.place), error.cause) from None
+        check_limits(topology)
+        _check_wiring(description, topology)
+    return Network(description, topology)
+
+
+def check_limits(topology: Topology) -> None:
+    """Refuses a cluster whose ledger would admit more than the resident program can hold."""
+    machines = len(topology.switches) + len(topology.servers)
+    if machines > SIZES["MAX_ROUTES"]:
+        raise InputError(f"a live cluster has at most {SIZES['MAX_ROUTES']:,} machines, not {machines:,}")
+    for i, switch in enumerate(topology.switches):
+        kind = switch.type
+        if len(topology.neighbours[i]) + (topology.racks == i).sum() > SIZES["MAX_PORTS"]:
+            raise InputError(f"switch {switch.name} has more than {SIZES['MAX_PORTS']} links")
+        if kind.sram // kind.page_size > SIZES["MAX_PAGES"]:
+            least = format_size(-(-kind.sram // SIZES["MAX_PAGES"]))
+            raise InputError(
+                f"switch {switch.name} has more than the {SIZES['MAX_PAGES']} pages that a live switch holds;"
+                f" give its type a page-size above {least}"
+            )
+        if kind.max_instances > SIZES["MAX_INSTANCES"]:
+            raise InputError(f"switch {switch.name}: max-instances is at most {SIZES['MAX_INSTANCES']} live")
+
+
+def _check_wiring(description: Description, topology: Topology) -> None:
+    for key, given, wanted in (
+        ("switches", description.switches, [switch.name for switch in topology.switches]),
+        ("hosts", description.hosts, [server.name for server in topology.servers]),
+    ):
+        for name in given.keys() - wanted:
+            raise PlacedError((key, name), unknown("machine", name, wanted))
+        for name in wanted:
+            if name not in given:
+                raise PlacedError((key,), f"{name} is in the topology but not here")
+    for i, switch in enumerate(topology.switches):
+        linked = [topology.switches[other].name for other in topology.neighbours[i]]
+        linked += [server.name for server in topology.servers if server.switch == i]
+        ports = description.switches[switch.name].ports
+        if sorted(ports) != sorted(linked) or len(set(ports.values())) < len(ports):
+            cause = f"give each of {', '.join(linked)} a port of its own"
+            raise PlacedError(("switches", switch.name, "ports"), cause)
+    network = Network(description, topology)
+    ips = [network.switch_ip(i) for i in range(len(topology.switches))]
+    ips += [host.ip for host in description.hosts.values()]
+    if len(set(ips)) < len(ips):
+        raise InputError(f"two machines have the address {max(ips, key=ips.count)}")

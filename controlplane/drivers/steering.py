@@ -1,0 +1,35 @@
+"""Drivers of the request-steering family (steering.p4)."""
+
+from dataclasses import replace
+
+from hire.controlplane.drivers.base import Driver, Layout, Part
+from hire.p4src.wire import Op
+
+MAX_BOUND = 1024
+
+
+class Harmonia(Driver):
+    """One switch must see all of a group's traffic, so clients use only the first."""
+
+    number = 5
+    ops = (Op.GET, Op.PUT, Op.PUT_IF, Op.STORED)
+    client = "key-value"
+    program = server_program = "replica"
+    keeps_data = "on servers"
+
+    def parts(self, layout: Layout) -> list[Part]:
+        return [replace(part, arg0=len(layout.servers)) for part in super().parts(layout)]
+
+
+class R2p2(Driver):
+    """Server i belongs to switch i modulo the number of switches."""
+
+    number = 6
+    ops = (Op.CALL, Op.CREDIT)
+    client = "balancer"
+    program = server_program = "worker"
+
+    def parts(self, layout: Layout) -> list[Part]:
+        bound = min(max(layout.parameters.get("bound", 2), 1), MAX_BOUND)
+        shares = [layout.servers[i :: len(layout.switches)] for i in range(len(layout.switches))]
+        return [Part(peers=dict(enumerate(servers)), arg0=len(servers), arg1=bound) for servers in shares]

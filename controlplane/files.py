@@ -1,0 +1,45 @@
+"""Files and sockets that only their owner may open. Under sudo, the owner is whoever called it."""
+
+import fcntl
+import os
+from pathlib import Path
+
+
+def hand_over(path: Path) -> None:
+    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+        os.chown(path, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)))
+
+
+def private_folder(path: Path) -> Path:
+    """Makes it if need be. One that exists is left as it is."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700)
+        hand_over(path)
+    return path
+
+
+def make_private(path: Path) -> None:
+    path.chmod(0o600)
+    hand_over(path)
+
+
+def write_private(path: Path, text: str) -> None:
+    """A reader sees the old content or the new, never a part."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.touch(0o600)
+    draft.write_text(text, "utf-8")
+    hand_over(draft)
+    draft.replace(path)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a living process holds it, which no reused process id can fake."""
+    try:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

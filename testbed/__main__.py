@@ -1,0 +1,91 @@
+"""The testbed's process. `launcher.py` starts it."""
+
+import argparse
+import asyncio
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from hire.controlplane.description import Description
+from hire.controlplane.files import make_private, private_folder
+from hire.testbed.blueprint import DESCRIPTION_FILE
+from hire.testbed.fabric import Fabric, Tap
+from hire.testbed.local import LocalFabric
+from hire.testbed.service import Service
+from hire.testbed.setups import Setup
+from hire.testbed.tasks import Tasks
+
+
+def _fabric(options: argparse.Namespace, description: Description) -> Fabric:
+    tap: Tap | None = None
+    if options.pcap:
+        from hire.testbed.capture import Capture
+
+        tap = Capture(options.pcap)
+    if options.net == "local":
+        return LocalFabric(description, options.switch, tap)
+    from hire.testbed.emulated import MininetFabric
+
+    return MininetFabric(description, options.switch, tap, options.folder)
+
+
+async def _run(options: argparse.Namespace) -> None:
+    description = Description.model_validate_json((options.folder / DESCRIPTION_FILE).read_bytes())
+    assert description.agent and description.bindings
+    fabric = _fabric(options, description)
+    tasks = Tasks(fabric, private_folder(description.bindings), options.folder / "tasks.log")
+    service = Service(description, fabric, tasks, Setup(options.switch, options.net))
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, service.stopping.set)
+    if options.tied:
+        loop.add_reader(sys.stdin, service.stopping.set)
+
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(_stop_devices, fabric)
+        async with asyncio.TaskGroup() as starting:
+            for device in fabric.devices.values():
+                starting.create_task(device.start())
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(description.agent))
+        make_private(description.agent)
+        listener.listen(1024)
+        listener.setblocking(False)
+        stack.push_async_callback(tasks.stop_all)
+        serving = asyncio.create_task(service.serve(listener))
+        with suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), b"ready\n")
+        await service.stopping.wait()
+        loop.remove_reader(sys.stdin)
+        serving.cancel()
+        await asyncio.gather(serving, return_exceptions=True)
+
+
+async def _stop_devices(fabric: Fabric) -> None:
+    await asyncio.gather(*(device.stop() for device in fabric.devices.values()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("switch")
+    parser.add_argument("net")
+    parser.add_argument("--pcap", type=Path)
+    parser.add_argument("--tied", action="store_true", help="end when standard input does")
+    options = parser.parse_args()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16_384), most))
+    try:
+        asyncio.run(_run(options))
+    except* OSError as failure:
+        raise SystemExit(str(failure.exceptions[0])) from None
+    shutil.rmtree(options.folder, ignore_errors=True)
+
+
+main()

@@ -1,0 +1,68 @@
+"""The testbed's switches, of either kind, each of which can be stopped and started again."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from hire.controlplane.description import SwitchAccess
+from hire.controlplane.files import make_private
+from hire.p4src.program import SIZES
+from hire.testbed.bmv2 import Bmv2Switch
+from hire.testbed.builtin import BuiltinSwitch
+from hire.testbed.setups import SwitchKind
+
+
+class Device:
+    def __init__(
+        self,
+        kind: SwitchKind,
+        access: SwitchAccess,
+        transmit: Callable[[int, bytes], None],
+        interfaces: Mapping[int, str] | None = None,
+    ) -> None:
+        """BMv2 takes its packets from `interfaces`, if there are any. Otherwise they come by `receive`."""
+        self._kind = kind
+        self._access = access
+        self._transmit = transmit
+        self._interfaces = interfaces
+        self._socket = Path(access.address.removeprefix("unix:"))
+        self._running: BuiltinSwitch | Bmv2Switch | None = None
+        self._lock = asyncio.Lock()
+
+    async def start(self) -> None:
+        """It starts empty, with no pipeline."""
+        address, device_id, cpu_port = self._access.address, self._access.device_id, SIZES["CPU_PORT"]
+        async with self._lock:
+            if self._running:
+                return
+            switch: BuiltinSwitch | Bmv2Switch
+            if self._kind == "builtin":
+                switch = BuiltinSwitch(
+                    address, device_id=device_id, cpu_port=cpu_port, transmit=self._transmit
+                )
+            else:
+                switch = Bmv2Switch(
+                    address,
+                    device_id=device_id,
+                    cpu_port=cpu_port,
+                    log=self._socket.with_suffix(".log"),
+                    interfaces=self._interfaces,
+                    transmit=None if self._interfaces else self._transmit,
+                )
+            self._running = await switch.__aenter__()
+            make_private(self._socket)
+
+    async def stop(self) -> None:
+        async with self._lock:
+            running, self._running = self._running, None
+            if running:
+                await running.__aexit__()
+
+    async def drain(self) -> None:
+        """Waits until every frame received has been dealt with. The built-in switch does that at once."""
+        if isinstance(self._running, Bmv2Switch):
+            await self._running.drain()
+
+    def receive(self, port: int, frame: bytes) -> None:
+        if self._running:
+            self._running.receive(port, frame)

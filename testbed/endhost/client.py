@@ -1,0 +1,173 @@
+"""What all clients of a composite share: finding it, and exchanging packets with it reliably."""
+
+import os
+import pkgutil
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from hire.controlplane.binding import Binding, Directory
+from hire.p4src.wire import Address, Op, Packet, Status
+from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
+from hire.topologies.errors import HireError, InputError, unknown
+
+CLIENTS = {
+    "key-value": "hire.testbed.endhost.keyvalue:KeyValue",
+    "aggregator": "hire.testbed.endhost.aggregator:Aggregator",
+    "balancer": "hire.testbed.endhost.balancer:Balancer",
+}
+BUSY_PAUSE_S = 0.02
+
+Outgoing = tuple[Address, Packet]
+
+
+class NoAnswerError(HireError, TimeoutError):
+    """A write that ends so may or may not have been applied."""
+
+
+class Site(NamedTuple):
+    """Where a client runs."""
+
+    directory: Directory
+    host: str | None
+    open_transport: Callable[[int], Transport]
+
+
+class Traffic(NamedTuple):
+    received: int
+    sent: int
+
+
+class Client:
+    """Not for several threads at once. If its composite moves or changes flavor, it follows."""
+
+    def __init__(
+        self, binding: Binding, site: Site, *, timeout: float = 15.0, retry_after: float = 0.25
+    ) -> None:
+        self.binding = binding
+        self.timeout = timeout
+        self.retry_after = retry_after
+        self.sent = 0
+        self.retransmitted = 0
+        self._site = site
+        self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
+        self._transport = site.open_transport(self._port())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    @property
+    def implementation(self) -> str:
+        """The flavor that the scheduler picked."""
+        return self.binding.implementation
+
+    def server_traffic(self, op: int = 0) -> list[Traffic]:
+        """Packets so far at each server task: all of them, or those of one operation."""
+        before = self.sent, self.retransmitted
+        asks = [(server, Packet(Op.STATS, member=op)) for server in self.binding.servers]
+        replies = self.exchange_all(map(self.fixed, asks))
+        self.sent, self.retransmitted = before
+        return [Traffic(reply.version, reply.stamp) for reply in replies]
+
+    def send(self, address: Address, packet: Packet) -> None:
+        self.sent += 1
+        signed = packet._replace(instance=self.binding.instance, token=self.binding.token)
+        self._transport.send(address, signed.pack())
+
+    def exchange(self, build: Callable[[], Outgoing], extra_wait: float = 0.0) -> Packet:
+        """Sends until a reply comes. `build` is called for each try, as the binding may change."""
+        return self.exchange_all([build], extra_wait=extra_wait)[0]
+
+    def fixed(self, outgoing: Outgoing) -> Callable[[], Outgoing]:
+        """For a packet that makes sense only to the instance that runs now."""
+        instance = self.binding.instance
+
+        def build() -> Outgoing:
+            if self.binding.instance != instance:
+                raise NoAnswerError(f"{self.binding.name} moved in the middle of an operation")
+            return outgoing
+
+        return build
+
+    def exchange_all(
+        self, builds: Iterable[Callable[[], Outgoing]], window: int = 16, extra_wait: float = 0.0
+    ) -> list[Packet]:
+        """The replies, in order, with `window` requests open at once."""
+        unsent = deque(builds)
+        replies: dict[int, Packet | None] = {}
+        unanswered: dict[int, Callable[[], Outgoing]] = {}
+        retry_at = give_up_at = 0.0
+        progress = True
+        while unsent or unanswered:
+            while unsent and len(unanswered) < window:
+                address, packet = unsent[0]()
+                request = packet.request or next(self._requests)
+                replies[request], unanswered[request] = None, unsent.popleft()
+                self.send(address, packet._replace(request=request))
+            now = time.monotonic()
+            if progress:
+                retry_at, give_up_at = now + self.retry_after + extra_wait, now + self.timeout + extra_wait
+            elif now >= give_up_at:
+                raise NoAnswerError(f"{self.binding.name} did not answer within {self.timeout:g} s")
+            elif now >= retry_at:
+                self._retransmit(unanswered)
+                retry_at = now + self.retry_after + extra_wait
+            reply = self._receive(min(retry_at, give_up_at) - now)
+            progress = False
+            if reply and reply.request in unanswered:
+                if self._is_final(reply):
+                    replies[reply.request], progress = reply, True
+                    del unanswered[reply.request]
+                else:
+                    retry_at = min(retry_at, now + BUSY_PAUSE_S)
+        return [reply for reply in replies.values() if reply]
+
+    def _is_final(self, reply: Packet) -> bool:
+        return reply.status != Status.BUSY
+
+    def _port(self) -> int:
+        return 0
+
+    def _moved(self) -> None:
+        """Forgets what held only for the last instance."""
+
+    def _receive(self, timeout: float) -> Packet | None:
+        datagram = self._transport.receive(timeout)
+        packet = Packet.unpack(datagram[0]) if datagram else None
+        ours = packet and (packet.instance, packet.token) == (self.binding.instance, self.binding.token)
+        return packet if ours else None
+
+    def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
+        current = self._site.directory.find(self.binding.name)
+        if current and current.instance != self.binding.instance:
+            self.binding = current
+            self._moved()
+        for request, build in unanswered.items():
+            address, packet = build()
+            self.retransmitted += 1
+            self.send(address, packet._replace(request=request))
+
+
+def open_at(site: Site, name: str, **options: Any) -> Any:
+    binding = site.directory.find(name)
+    if binding is None:
+        raise InputError(unknown("live composite", name, site.directory.names()))
+    return pkgutil.resolve_name(CLIENTS.get(binding.client, binding.client))(binding, site, **options)
+
+
+def open_composite(name: str, **options: Any) -> Any:
+    """The client of `request/composite`, whichever flavor it runs in, for a program on a testbed host."""
+    if BINDINGS_VARIABLE not in os.environ:
+        raise HireError(f"run this program with `hire exec HOST -- ...`, or set {BINDINGS_VARIABLE}")
+    site = Site(Directory(Path(os.environ[BINDINGS_VARIABLE])), os.environ.get(HOST_VARIABLE), open_transport)
+    return open_at(site, name, **options)

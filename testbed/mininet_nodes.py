@@ -1,0 +1,171 @@
+"""Switch and controller classes for users' own Mininet scripts, and for `mn --custom`."""
+
+import re
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from mininet.log import info
+from mininet.node import Controller, Node
+
+from hire.controlplane.description import Description
+from hire.controlplane.process import ControllerProcess
+from hire.controlplane.remote import Remote
+from hire.testbed.blueprint import socket_address
+from hire.testbed.launcher import Testbed, new_testbed, tied_to_us
+from hire.testbed.namespaces import PassiveSwitch, Plumbing, Visitor, route_through_switch, silence_ipv6
+from hire.testbed.setups import SwitchKind, choose
+from hire.topologies.errors import InputError
+
+
+class _P4Switch(Visitor, PassiveSwitch):
+    """Once the network has started, it serves P4Runtime at `address`, as device `device_id`.
+
+    All switches share one private network namespace, so that nothing of theirs can be reached from outside.
+    """
+
+    kind: ClassVar[SwitchKind]
+    _first: ClassVar["_P4Switch | None"] = None
+
+    def __init__(self, name: str, tier: str | None = None, type: str | None = None, **params: Any) -> None:
+        self.setup_ = choose(self.kind, "mininet")
+        first = _P4Switch._first
+        if first and first.shell:
+            params |= {"inNamespace": False, "namespace": f"/proc/{first.pid}/ns/net"}
+        else:
+            params["inNamespace"], _P4Switch._first = True, self
+        super().__init__(name, **params)
+        silence_ipv6(self)
+        self.entry = {"tier": tier, "type": type}
+        self.hire: HireController | None = None
+        self.testbed: Testbed | None = None
+        self.address, self.device_id = "", 0
+        self._running = ExitStack()
+
+    def start(self, controllers: list[Node]) -> None:
+        self.hire = next((each for each in controllers if isinstance(each, HireController)), None)
+
+    def connected(self) -> bool:
+        return self.testbed is not None
+
+    @classmethod
+    def batchStartup(cls, switches: list["_P4Switch"]) -> list["_P4Switch"]:
+        first = switches[0]
+        neighbours = {switch: _neighbours(switch) for switch in switches}
+        hosts = {node: node.IP() for ends in neighbours.values() for node in ends if node not in neighbours}
+        for node in hosts:
+            if isinstance(node, _P4Switch) or len(node.intfs) > 1 or not node.inNamespace:
+                raise InputError(f"{node.name}: use one kind of switch, and hosts that have one link each")
+            silence_ipv6(node)
+        route_through_switch(hosts)
+        testbed = new_testbed(partial(_describe, neighbours, hosts))
+        interfaces = {
+            node.name: {other.name: link.name for other, link in _neighbours(node).items()}
+            for node in [*switches, *hosts]
+        }
+        Plumbing(interfaces, {node.name: node.pid for node in hosts}).save(testbed.folder)
+        first.cmd("ip link set lo up")
+        prefix = ["nsenter", f"--target={first.pid}", "--net", "--"]
+        first._running.enter_context(tied_to_us(testbed, first.setup_, prefix=prefix))
+        for i, switch in enumerate(switches):
+            switch.testbed, switch.address, switch.device_id = (
+                testbed,
+                socket_address(testbed.folder, i),
+                i + 1,
+            )
+        if first.hire:
+            first.hire.attach(testbed)
+        return switches
+
+    def terminate(self) -> None:
+        self._running.close()
+        super().terminate()
+
+
+class Bmv2Switch(_P4Switch):
+    kind = "bmv2"
+
+
+class BuiltinSwitch(_P4Switch):
+    kind = "builtin"
+
+
+class HireController(Controller):  # type: ignore[misc]
+    """Runs HIRE on the network's switches. `api` talks to it, as does `hire submit --state`."""
+
+    api: Remote
+    testbed: Testbed
+
+    def __init__(self, name: str, state: str | Path | None = None, **params: Any) -> None:
+        self._options = {key: params.pop(key) for key in ("policy", "compstore", "program") if key in params}
+        self._running = ExitStack()
+        self.state = Path(
+            state or self._running.enter_context(tempfile.TemporaryDirectory(prefix="hire-state-"))
+        )
+        super().__init__(name, **params)
+
+    def checkListening(self) -> None:
+        """It has no OpenFlow port."""
+
+    def start(self) -> None:
+        """The switches start it, once they are up."""
+
+    def attach(self, testbed: Testbed) -> None:
+        process = ControllerProcess(testbed.description, self.state, **self._options)
+        self._running.callback(process.stop)
+        process.start()
+        self.api, self.testbed = Remote(self.state), testbed
+        info(f"\n*** HIRE is up: hire submit --state {self.state} REQUEST")
+
+    def stop(self, *_: Any, **__: Any) -> None:
+        self._running.close()
+        self.terminate()
+
+
+def _neighbours(node: Node) -> dict[Node, Any]:
+    """For each, the node's own interface towards it."""
+    links = [interface for interface in node.intfList() if interface.link]
+    found = {(own.link.intf2 if own.link.intf1 is own else own.link.intf1).node: own for own in links}
+    if len(found) < len(links):
+        raise InputError(f"{node.name} has two links to one neighbour")
+    return found
+
+
+def _describe(
+    neighbours: dict[_P4Switch, dict[Node, Any]], hosts: dict[Node, str], folder: Path
+) -> Description:
+    links = {
+        tuple(sorted((switch.name, other.name))) for switch, ends in neighbours.items() for other in ends
+    }
+    switches = {
+        switch.name: {
+            "address": socket_address(folder, i),
+            "device-id": i + 1,
+            "ports": {other.name: switch.ports[interface] for other, interface in ends.items()},
+        }
+        for i, (switch, ends) in enumerate(neighbours.items())
+    }
+    # h2 before h10
+    servers = sorted(
+        (node.name for node in hosts), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name)
+    )
+    return Description.model_validate(
+        {
+            "topology": {
+                "switches": {s.name: s.entry for s in neighbours},
+                "servers": servers,
+                "links": sorted(links),
+            },
+            "switches": switches,
+            "hosts": {node.name: {"ip": ip, "mac": node.MAC()} for node, ip in hosts.items()},
+            "agent": folder / "agent.sock",
+            "bindings": folder / "bindings",
+        }
+    )
+
+
+switches = {"bmv2": Bmv2Switch, "builtin": BuiltinSwitch}
+controllers = {"hire": HireController}
+"""What `mn --custom` looks for."""

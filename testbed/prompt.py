@@ -1,0 +1,72 @@
+"""Mininet's own prompt, on a testbed that runs in another process."""
+
+import os
+from contextlib import ExitStack
+from typing import Any
+
+from mininet.cli import CLI
+from mininet.link import Intf, Link
+from mininet.log import setLogLevel
+from mininet.net import Mininet
+from mininet.node import Host, Switch
+
+from hire.controlplane.description import Description
+from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE
+from hire.testbed.launcher import Testbed
+from hire.testbed.namespaces import Plumbing, Visitor
+from hire.topologies.errors import HireError
+
+
+class _Host(Visitor, Host):  # type: ignore[misc]
+    pass
+
+
+class _Switch(Visitor, Switch):  # type: ignore[misc]
+    pass
+
+
+class _ExistingLink(Link):  # type: ignore[misc]
+    @classmethod
+    def makeIntfPair(cls, *_: Any, **__: Any) -> None:
+        pass
+
+
+class _ExistingInterface(Intf):  # type: ignore[misc]
+    def config(self, **_: Any) -> None:
+        pass
+
+
+def run_prompt(testbed: Testbed) -> None:
+    if os.geteuid():
+        raise HireError("Mininet's prompt needs root; run it with sudo, or use `hire exec`")
+    description = Description.model_validate_json(testbed.description.read_bytes())
+    with ExitStack() as stack:
+
+        def namespace(host: str | None) -> str:
+            connection, _, (fd,) = testbed.call("namespace", host=host)
+            connection.close()
+            stack.callback(os.close, fd)
+            return f"/proc/{os.getpid()}/fd/{fd}"
+
+        switches = namespace(None)
+        Mininet.inited = True
+        net = Mininet(controller=None, link=_ExistingLink, intf=_ExistingInterface, build=False)
+        for i, name in enumerate(description.switches, 1):
+            stack.callback(net.addSwitch(name, cls=_Switch, dpid=f"{i:x}", namespace=switches).shell.kill)
+        for name in description.hosts:
+            variables = [f"{HOST_VARIABLE}={name}", f"{BINDINGS_VARIABLE}={description.bindings}"]
+            host = net.addHost(
+                name, cls=_Host, inNamespace=False, namespace=namespace(name), variables=variables
+            )
+            stack.callback(host.shell.kill)
+        interfaces = Plumbing.load(testbed.folder).interfaces
+        for name, switch in description.switches.items():
+            for other, port in switch.ports.items():
+                if other in description.hosts or name < other:
+                    its_port = description.switches[other].ports[name] if other in description.switches else 0
+                    names = {"intfName1": interfaces[name][other], "intfName2": interfaces[other][name]}
+                    net.addLink(name, other, port, its_port, **names)
+        for name, access in description.hosts.items():
+            net[name].defaultIntf().ip, net[name].defaultIntf().mac = str(access.ip), access.mac
+        setLogLevel("output")
+        CLI(net)

@@ -1,0 +1,77 @@
+"""Which switch and which network this machine can run."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from hire.topologies.errors import HireError
+
+SwitchKind = Literal["bmv2", "builtin"]
+NetKind = Literal["mininet", "local"]
+
+BMV2 = "simple_switch_grpc"
+MININET_TOOLS = ("mnexec", "ifconfig", "ip", "ethtool", "unshare", "nsenter")
+PRIVATE_NAMESPACES = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
+"""Whatever ends the testbed then ends its processes and links too, and none of them is seen outside."""
+
+
+class Lack(NamedTuple):
+    what: str
+    fix: str
+
+
+def lack_for_bmv2() -> Lack | None:
+    if shutil.which(BMV2):
+        return None
+    return Lack(
+        f"{BMV2} is not on PATH", "install BMv2: https://github.com/p4lang/behavioral-model#installing-bmv2"
+    )
+
+
+def lack_for_mininet() -> Lack | None:
+    if not sys.platform.startswith("linux"):
+        return Lack("Mininet needs Linux", "use a Linux machine or VM")
+    # The system's tools are often off an ordinary user's PATH.
+    search = None if os.geteuid() == 0 else os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+    if missing := [tool for tool in MININET_TOOLS if not shutil.which(tool, path=search)]:
+        return Lack(
+            f"Mininet needs {', '.join(missing)}", "sudo apt install mininet iproute2 net-tools ethtool"
+        )
+    if os.geteuid() != 0:
+        return Lack("Mininet needs root", "run the command with sudo")
+    if subprocess.run([*PRIVATE_NAMESPACES, "true"], capture_output=True, check=False).returncode:
+        return Lack("this system does not let root make namespaces", "in a container, add --privileged")
+    return None
+
+
+@dataclass(frozen=True)
+class Setup:
+    switch: SwitchKind
+    net: NetKind
+    why: str = ""
+
+    def __str__(self) -> str:
+        return f"switch {self.switch}, net {self.net} ({self.why})"
+
+
+def choose(switch: SwitchKind | Literal["auto"] = "auto", net: NetKind | Literal["auto"] = "auto") -> Setup:
+    """What was asked for, or an error. Only `auto` settles for less."""
+    reasons = []
+    if switch != "builtin":
+        lack = lack_for_bmv2()
+        if lack and switch == "bmv2":
+            raise HireError(f"--switch bmv2: {lack.what}; {lack.fix}")
+        if switch == "auto":
+            switch = "builtin" if lack else "bmv2"
+            reasons.append(lack.what if lack else f"{BMV2} is installed")
+    if net != "local":
+        lack = lack_for_mininet()
+        if lack and net == "mininet":
+            raise HireError(f"--net mininet: {lack.what}; {lack.fix}")
+        if net == "auto":
+            net = "local" if lack else "mininet"
+            reasons.append(lack.what if lack else "root and Mininet are at hand")
+    return Setup(switch, net, "; ".join(reasons) or "as asked")
