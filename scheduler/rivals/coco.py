@@ -31,6 +31,11 @@ def postpone_cost(resources: int, wait_ms: int) -> int:
     return 1 + 2 * SCALE * resources + wait_ms // 10
 
 
+def _covered(demands: Ints, free: Ints) -> Mask:
+    """[demand, target], from [demand, resource] and [resource, target]."""
+    return np.asarray((demands[:, :, None] <= free).all(axis=1))
+
+
 def _first(fits: Mask, wanted: Ints | int) -> Mask:
     """Only the first `wanted` true cells of each row."""
     return np.asarray(fits & (fits.cumsum(axis=1, dtype=np.int32) <= np.reshape(wanted, (-1, 1))))
@@ -104,7 +109,7 @@ class _CocoScheduler(Scheduler):
         row_of: dict[tuple[int, ...], int] = {}
         rows = [row_of.setdefault(entry.group.demand, len(row_of)) for entry in entries]
         everywhere, reaches = self._server_targets(np.array(list(row_of)))
-        reached = reaches.any(axis=1)
+        reached = np.asarray(reaches.any(axis=1))
         bidders = {}
         for entry, row in zip(entries, rows, strict=True):
             if reached[row]:
@@ -121,18 +126,18 @@ class _CocoScheduler(Scheduler):
         """
         free = self._pools.servers.free
         least = np.minimum.reduceat(free.take(self._by_rack, axis=1), self._rack_starts, axis=1)
-        racks = (demands[:, :, None] <= least).all(axis=1)
+        racks = _covered(demands, least)
         everywhere = np.asarray(racks.all(axis=1))
         racks = _first(racks, MAX_TARGETS - everywhere)
         reaches = racks.take(self._rack_of, axis=1)
         left = MAX_TARGETS - everywhere - racks.sum(axis=1)
         if len(short := np.flatnonzero(left * ~everywhere)):
-            reaches[short] |= _first((demands[short, :, None] <= free).all(axis=1), left[short])
+            reaches[short] |= _first(_covered(demands[short], free), left[short])
         return everywhere, reaches
 
     def _switch_bidders(self, entries: Sequence[Entry]) -> dict[Entry, Bidder]:
         fits = self.cluster.switches_fit([entry.group for entry in entries])
-        rows = fits.any(axis=1).nonzero()[0]
+        rows = np.flatnonzero(fits.any(axis=1))
         return {
             entries[row]: self._bidder(entries[row].group, self._pools.switches, reach)
             for row, reach in zip(rows.tolist(), _first(fits[rows], MAX_TARGETS), strict=True)

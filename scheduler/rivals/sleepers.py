@@ -35,6 +35,9 @@ class Sleepers(Generic[Sleeper]):
         }
         """By service."""
 
+    def __contains__(self, entry: Entry) -> bool:
+        return entry in self._asleep[self._pools.of(entry.group)].get(entry.group.service, ())
+
     def add(self, entry: Sleeper, machines: Ints | None, now: int) -> None:
         """It has just found no room on `machines`."""
         pool = self._pools.of(entry.group)

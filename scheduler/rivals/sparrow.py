@@ -167,10 +167,11 @@ class _SparrowScheduler(Scheduler):
             self._wait(batch, pool)
 
     def _wait(self, batch: _Batch, pool: Pool) -> None:
+        """With no reservation left it probes again at once, unless that is sure to be in vain."""
         self._watch(batch)
         if batch.reserved:
             self._holders[pool][batch] = None
-        else:
+        elif any(self._could_host(batch.group, machine) for machine in range(pool.size)):
             self._ask(batch)
 
     def _could_host(self, group: Group, machine: int) -> bool:

@@ -57,7 +57,7 @@ def assign(bidders: Sequence[Bidder], prices: Ints, solver: Solver) -> list[list
 
 def _pools(reaches: Mask, prices: Ints, tasks: int) -> tuple[list[list[int]], Mask]:
     """Each pool's machines, cheapest first, and [reach, pool]: which lies in which."""
-    machines = reaches.any(axis=0).nonzero()[0]
+    machines = np.flatnonzero(reaches.any(axis=0))
     machines = machines[prices[machines].argsort(kind="stable")]
     reaches = reaches.take(machines, axis=1)
     useful = (reaches & (reaches.cumsum(axis=1) <= tasks)).any(axis=0)

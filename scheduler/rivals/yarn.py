@@ -1,10 +1,8 @@
 """Yarn++: dominant resource fairness between jobs, and delay scheduling. docs/rivals.md describes it."""
 
-import heapq
 from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import count
 from random import Random
 
 import numpy as np
@@ -49,10 +47,11 @@ class _YarnScheduler(Scheduler):
         tiers = cluster.topology.tiers
         self._rack_switches = np.flatnonzero(tiers == tiers.max())
         self._due: list[_Ask] = []
-        self._asks: dict[Job, deque[_Ask]] = {}
-        self._jobs: list[tuple[int, int, Job]] = []
-        """Those in `_asks`, by their share when they last took a place. Equals take turns."""
-        self._turns = count()
+        self._asks: dict[Case, deque[_Ask]] = {}
+        """Those that are due, of each job that takes turns."""
+        self._rings: dict[int, deque[Case]] = {}
+        """Those jobs by their share. Equals take turns."""
+        self._joining: list[Case] = []
 
     def enqueue(self, group: Group, case: Case) -> Entry:
         ask = _Ask(group, case, self.desk.now)
@@ -61,59 +60,75 @@ class _YarnScheduler(Scheduler):
         return ask
 
     def decide(self) -> bool:
-        """A look that finds nothing takes no time, so a round goes on until it has placed something."""
+        """As published, one job of each share has a turn, even if nothing of it is due.
+
+        If none of them places anything, the next jobs wait for the next event, or for the re-check.
+        """
         for time, ask in self._sleepers.wake(self.desk.now):
             self.desk.timers.set(time, ask, self._due.append)
         self._line_up()
-        while self._jobs and not self.desk.decisions.placements:
-            _, _, job = heapq.heappop(self._jobs)
-            asks = self._asks[job]
-            if (ask := asks.popleft()).open:
-                self._look(ask)
-            while asks and not asks[0].open:
-                asks.popleft()
-            if asks:
-                self._take_place(job)
-            else:
-                del self._asks[job]
-        return bool(self._jobs)
+        for share in sorted(self._rings):
+            self._take_turn(share)
+            if self.desk.decisions.placements:
+                return True
+        self.desk.decisions.backoff_ms = RECHECK_MS
+        return any(self._asks.values())
 
     def _line_up(self) -> None:
         for ask in self._due:
-            job = ask.group.job
-            if job not in self._asks:
-                self._asks[job] = deque()
-                self._take_place(job)
-            self._asks[job].append(ask)
+            if ask.case not in self._asks:
+                self._asks[ask.case] = deque()
+                self._joining.append(ask.case)
+            self._asks[ask.case].append(ask)
+        for case in self._joining:
+            self._rings.setdefault(self._dominant_share(case.job), deque()).append(case)
         self._due.clear()
+        self._joining.clear()
 
-    def _take_place(self, job: Job) -> None:
-        heapq.heappush(self._jobs, (self._dominant_share(job), next(self._turns), job))
+    def _take_turn(self, share: int) -> None:
+        ring = self._rings[share]
+        case = ring.popleft()
+        asks = self._asks[case]
+        if asks and (ask := asks.popleft()).open:
+            self._look(ask)
+            self._joining.append(case)
+        elif case.open and (asks or any(entry not in self._sleepers for entry in case.entries.values())):
+            ring.append(case)
+        else:
+            del self._asks[case]
+        if not ring:
+            del self._rings[share]
 
     def _dominant_share(self, job: Job) -> int:
-        """In whole per cent."""
+        """In whole per cent. As published, the tasks that a group has on one machine count as one."""
         held: dict[tuple[Pool, int], int] = {}
         for group in job.groups:
             if group.running:
-                pool, tasks = self._pools.of(group), sum(group.running.values())
+                pool = self._pools.of(group)
                 for resource, amount in enumerate(group.demand):
-                    held[pool, resource] = held.get((pool, resource), 0) + tasks * amount
+                    held[pool, resource] = held.get((pool, resource), 0) + len(group.running) * amount
         return max(
             (100 * amount // pool.total[resource] for (pool, resource), amount in held.items() if amount),
             default=0,
         )
 
     def _look(self, ask: _Ask) -> None:
-        pool, machines = self._pools.of(ask.group), self._candidates(ask)
-        if found := self._least_loaded(ask.group, pool, machines):
+        pool = self._pools.of(ask.group)
+        if found := self._search(ask, pool):
             self._start(ask, pool, *found)
         elif ask.level is _Level.FIRST_TASK:
-            self._sleepers.add(ask, machines, self.desk.now)
+            self._sleepers.add(ask, self._candidates(ask), self.desk.now)
             return
         else:
             self._widen(ask)
         if ask.open:
             self.desk.timers.set(self.desk.now + self._delay(ask), ask, self._due.append)
+
+    def _search(self, ask: _Ask, pool: Pool) -> tuple[int, int] | None:
+        """The group's own machines are few and mostly full, which is quicker to find out one by one."""
+        if ask.level is _Level.SAME_MACHINE and not any(pool.room_for(ask.group, m) for m in ask.used):
+            return None
+        return self._least_loaded(ask.group, pool, self._candidates(ask))
 
     def _start(self, ask: _Ask, pool: Pool, machine: int, examined: int) -> None:
         most = MAX_REMOTE_TASKS if ask.level is _Level.ANYWHERE else MAX_LOCAL_TASKS
@@ -149,9 +164,6 @@ class _YarnScheduler(Scheduler):
 
     def _least_loaded(self, group: Group, pool: Pool, machines: Ints | None) -> tuple[int, int] | None:
         """The first of the least loaded that fit, and how many were examined. An idle one ends the search."""
-        if machines is not None and len(machines) <= len(group.running) and group.service is not None:
-            if all(switch in group.running for switch in machines.tolist()):
-                return None
         fits = self.cluster.fits(group)
         positions = (fits if machines is None else fits[machines]).nonzero()[0]
         if not len(positions):
