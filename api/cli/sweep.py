@@ -70,7 +70,7 @@ def sweep(
         counts = ", ".join(f"{status.count(state):,} {state}" for state in _STATES if status.count(state))
         _say(f"{counts} in {_duration(wall_s)}{', on a synthetic workload' if synthetic else ''}.")
         if interrupted:
-            _say("Stopped. The same command goes on from here.")
+            _say("Stopped." if again else "Stopped. The same command goes on from here.")
         elif status.count("done") or status.count("reused"):
             _say(f"Draw the figures with: hire report {shlex.quote(str(out))}")
     if interrupted:

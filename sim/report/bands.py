@@ -9,6 +9,7 @@ import polars as pl
 from polars import col
 
 CONFIDENCE = 0.95
+_LEAST_MS = 0.001
 
 
 @cache
@@ -24,6 +25,16 @@ def over_seeds(values: pl.DataFrame, by: Sequence[str], most: float | None = Non
 
     An interval is cut to what the measure can be: from 0 to `most`.
     """
+    return _intervals(values, by).with_columns(col("low", "high").clip(0, most))
+
+
+def geometric_over_seeds(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """For times that differ between seeds by factors, and whose plain interval would reach below 0."""
+    logarithms = values.with_columns(col("value").clip(_LEAST_MS).log())
+    return _intervals(logarithms, by).with_columns(col("mean", "low", "high").exp())
+
+
+def _intervals(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     cells = (
         values.drop_nulls("value")
         .group_by(by, maintain_order=True)
@@ -31,5 +42,4 @@ def over_seeds(values: pl.DataFrame, by: Sequence[str], most: float | None = Non
     )
     factors = [student_t(n - 1) / math.sqrt(n) if n > 1 else None for n in cells["seeds"]]
     margin = col("spread") * pl.Series(factors, dtype=pl.Float64)
-    low, high = (col("mean") - margin).clip(0), (col("mean") + margin).clip(0, most)
-    return cells.select(*by, "mean", low=low, high=high, seeds="seeds")
+    return cells.select(*by, "mean", low=col("mean") - margin, high=col("mean") + margin, seeds="seeds")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -18,10 +19,12 @@ from hire.sim.report.measures import RESOURCES, Floats, Measure
 
 SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
 _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))
-_PANEL_INCHES = 2.15
+_PANEL_INCHES = 2.3
 _ROW_INCHES = 0.19
-_MOST_MARKERS = 10
+_MOST_MARKERS = 6
 _LONGEST_LABEL = 32
+_SHADES = LinearSegmentedColormap.from_list("served", ["#ffffff", "#cfe2f3", "#4f9bd0"])
+"""Black text can be read on all of them."""
 
 
 def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
@@ -45,8 +48,8 @@ def latency(experiment: Experiment, table: pl.DataFrame) -> Figure:
     looks = _looks(experiment, table)
     figure = _figure(table, _PANEL_INCHES, looks)
     for axes, panel in _panels(figure, table):
-        _distributions(axes, {look: panel.filter(policy=policy) for policy, look in looks.items()})
-        axes.set(xlabel=f"Placement latency at {_mu(table)}", ylabel="Share of groups that wait longer")
+        _distributions(axes, {look: _above_zero(panel).filter(policy=name) for name, look in looks.items()})
+        axes.set(xlabel=f"Placement latency at {_mu(table)}", ylabel="Share that wait longer")
         _tail_scale(axes, table)
         axes.label_outer()
     return figure
@@ -61,7 +64,7 @@ def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
     grid = figure.subplots(2, len(panels), sharex=True, sharey="row", squeeze=False)
     for ((setup,), tail), above, below in zip(panels, *grid, strict=True):
         within = tail.with_columns(mean=1 - col("mean"), low=1 - col("high"), high=1 - col("low"))
-        for axes, shares in ((above, within), (below, tail)):
+        for axes, shares in ((above, within), (below, _above_zero(tail))):
             _distributions(axes, {look: shares.filter(mu=mu) for mu, look in looks.items()})
         above.set(title=SETUP_NAMES[setup], ylabel="Share within this time")
         below.set(xlabel=f"Solver time of {_short(table['policy'][0])}", ylabel="Share that take longer")
@@ -101,10 +104,9 @@ def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
         for cell in panel.iter_rows(named=True):
             y, x = policies.index(cell["policy"]), names.index(cell["service"])
             shares[y, x] = cell["mean"]
-            colour = "white" if cell["mean"] > 62 else "black"
-            axes.text(x, y, plus_minus(cell, 0), ha="center", va="center", color=colour, size=7)
+            axes.text(x, y, plus_minus(cell, 0), ha="center", va="center", size=7)
         edges = (np.arange(count + 1) - 0.5 for count in (len(names), len(policies)))
-        axes.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=100, edgecolors="white", linewidth=0.5)
+        axes.pcolormesh(*edges, shares, cmap=_SHADES, vmin=0, vmax=100, edgecolors="white", linewidth=0.5)
         axes.set_xticks(range(len(names)), [_short(name, 11) for name in names], size=7)
         _name_rows(axes, policies)
         axes.set(title=f"{label}. {SETUP_NAMES[setup]}, {_mu(table)}", frame_on=False)
@@ -168,6 +170,11 @@ def _banded_line(
     axes.plot(x, mean, markevery=marks, **look.line())
 
 
+def _above_zero(tails: pl.DataFrame) -> pl.DataFrame:
+    """On a logarithmic axis, a band that reaches zero would flood the chart."""
+    return tails.with_columns(low=pl.when(col("low") > 0).then("low"))
+
+
 def _tail_scale(axes: Axes, table: pl.DataFrame) -> None:
     least = table.select(col("mean").filter(col("mean") > 0).min()).item()
     axes.set(yscale="log", ylim=(min(least, 0.1) / 1.2, 1.3))
@@ -182,7 +189,10 @@ def _fit(axes: Axes, axis: str, table: pl.DataFrame, measure: Measure) -> None:
         axes.set(**{f"{axis}scale": "log", f"{axis}lim": (means.min() / 1.5, top * 1.3)})
         _log_ticks(getattr(axes, f"{axis}axis"), "{:,.10g}".format)
     else:
-        axes.set(**{f"{axis}lim": (-0.02 * top, 1.04 * top)})
+        lowest = table.select(pl.min_horizontal("low", "mean").min()).item()
+        bottom = 0 if measure.from_zero else max(lowest, 0.8 * means.min())
+        margin = 0.03 * (top - bottom or top)
+        axes.set(**{f"{axis}lim": (bottom - margin, top + margin)})
 
 
 def _log_ticks(axis: Any, text: Any) -> None:
@@ -199,7 +209,7 @@ def _time_text(ms: float) -> str:
 def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, Look]) -> Figure:
     panels = table["switches"].n_unique()
     labels = [_short(label) for label in legend]
-    entry_inches = 0.55 + 0.058 * max(map(len, labels), default=0)
+    entry_inches = 0.45 + 0.055 * max(map(len, labels), default=0)
     columns = max(1, int(panels * COLUMN_INCHES / entry_inches))
     height += 0.17 * math.ceil(len(labels) / columns)
     figure = Figure((panels * COLUMN_INCHES, height), layout="constrained")

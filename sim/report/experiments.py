@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from hire.sim.config import SimConfig
 from hire.sim.results import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 from hire.topologies.errors import InputError
@@ -142,7 +143,7 @@ def _settings(run: Run) -> dict[str, str]:
         files = f"the synthetic workload {files}" if files else "the built-in synthetic workload"
     words = {"topology": Path(config.topology).name, "workload": files}
     for name, value in config.model_dump(exclude={"topology", "trace", *_VARIED}).items():
-        if value is not None:
+        if value != SimConfig.model_fields[name].default:
             text = _time(value) if name in ("start", "duration", "warm_up") else Path(str(value)).name
             words[name.replace("_", "-")] = text
     return words

@@ -12,16 +12,16 @@ from hire.sim.report.experiments import Experiment
 from hire.sim.report.measures import Measure
 
 SATISFIED = Measure("satisfied_inc_jobs", "Satisfied INC jobs [%]", 100, needs_inc=True)
-UNSERVED = Measure("unserved_inc_groups", "Unserved INC task groups [%]", 100, needs_inc=True)
+UNSERVED = Measure("unserved_inc_groups", "Unserved INC groups [%]", 100, needs_inc=True)
 DETOUR = Measure("mean_detour", "Switch detours", needs_inc=True)
 KILLED = Measure("killed_tasks", "Killed tasks [%]", 100)
 FULLY_SERVED = Measure("fully_served_inc_jobs", "Fully served INC jobs [%]", 100, needs_inc=True)
 COMPOSITES = Measure("served_composites", "Served composites [%]", 100, needs_inc=True)
 SWITCH_SECONDS = Measure("served_switch_seconds", "Served switch-seconds [%]", 100, needs_inc=True)
-HOPS = Measure("mean_hops", "Hops between linked tasks")
-FLOW_TIME = Measure("mean_flow_time_s", "Job flow time [s]")
+HOPS = Measure("mean_hops", "Real hops", from_zero=False)
+FLOW_TIME = Measure("mean_flow_time_s", "Job flow time [s]", from_zero=False)
 TAIL_LATENCY = Measure("latency_ms.p99", "Latency, p99 [ms]", logarithmic=True)
-ROUND_TIME = Measure("round_ms.p99", "Time of a round, p99 [ms]", logarithmic=True)
+ROUND_TIME = Measure("round_ms.p99", "Round time, p99 [ms]", logarithmic=True)
 HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2, TAIL_LATENCY: 0, KILLED: 1}
 """The columns of the page's table, with their decimals."""
 
@@ -81,7 +81,8 @@ CHAPTERS = {
             "placement-latency",
             "Placement latency",
             "From a task group's arrival to the start of its last task, at the highest µ. A group that is "
-            "never placed waits until the run ends. Further left is better.",
+            "never placed waits until the run ends. Further left is better. A band stops where it would "
+            "reach zero.",
             measures.latency_tail,
             charts.latency,
         ),
@@ -123,12 +124,16 @@ CHAPTERS = {
             "The mean time from a job's arrival to the end of its last task. Only finished jobs count, so a "
             "policy that leaves long jobs waiting looks better than it is.",
         ),
-        _curves("tail-latency", TAIL_LATENCY, "The 99th percentile of the placement latency, at every µ."),
+        _curves(
+            "tail-latency",
+            TAIL_LATENCY,
+            "The 99th percentile of the placement latency, as a geometric mean over seeds. Lower is better.",
+        ),
         _curves(
             "round-time",
             ROUND_TIME,
-            "The wall time that a policy takes to decide. It depends on the machine, and a round of one "
-            "policy may place far more tasks than a round of another.",
+            "The wall time that a policy takes to decide, as a geometric mean over seeds. It depends on the "
+            "machine, and one policy's round may place far more tasks than another's.",
         ),
     ),
 }

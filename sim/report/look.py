@@ -22,8 +22,8 @@ SETTINGS: dict[Any, Any] = {
     "lines.markersize": 4.2,
     "lines.markeredgewidth": 0.8,
     "legend.frameon": False,
-    "legend.handlelength": 3,
-    "legend.columnspacing": 1.4,
+    "legend.handlelength": 2.8,
+    "legend.columnspacing": 1.2,
     "text.parse_math": False,  # A name may have a dollar sign.
     "pdf.fonttype": 42,  # Publishers refuse Type 3.
     "svg.hashsalt": "hire",

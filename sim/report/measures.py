@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from polars import col
 
-from hire.sim.report.bands import over_seeds
+from hire.sim.report.bands import geometric_over_seeds, over_seeds
 from hire.sim.report.experiments import Cell, Experiment
 from hire.sim.results import Result, TableName
 from hire.topologies.errors import InputError
@@ -35,6 +35,9 @@ class Measure:
     needs_inc: bool = False
     """It means nothing at mu = 0."""
     logarithmic: bool = False
+    """Its means are geometric."""
+    from_zero: bool = True
+    """Whether its axis starts there."""
 
 
 def every_run(experiment: Experiment) -> pl.DataFrame:
@@ -52,7 +55,10 @@ def against_mu(experiment: Experiment, measure: Measure) -> pl.DataFrame:
         for cell, run in experiment.runs.items()
         if cell.mu > 0 or not measure.needs_inc
     ]
-    return over_seeds(pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row"), POINT, measure.most)
+    values = pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row")
+    if measure.logarithmic:
+        return geometric_over_seeds(values, POINT)
+    return over_seeds(values, POINT, measure.most)
 
 
 def by_service(experiment: Experiment, key: str) -> pl.DataFrame:

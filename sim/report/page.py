@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from hire.sim.report.charts import SETUP_NAMES, plus_minus
 from hire.sim.report.experiments import Experiment
@@ -38,7 +39,7 @@ def page(sections: Sequence[tuple[Experiment, Chapters]], notes: Sequence[str]) 
         f"<title>HIRE report</title><style>{Path(__file__).with_name('page.css').read_text()}</style>",
         "</head><body><h1>HIRE report</h1>",
         "<p>INC is in-network computing, and µ the share of jobs that ask for it. A line is a mean over "
-        "seeds. A band, a bar or a ± is its 95&nbsp;% confidence interval (Student's t).</p>",
+        "seeds. A band, a bar, a ± or a factor (&times;&divide;) is its 95&nbsp;% confidence interval.</p>",
         *_notes(notes),
     ]
     if len(sections) > 1:
@@ -84,7 +85,9 @@ def _section(experiment: Experiment, chapters: Chapters) -> Iterator[str]:
 def _headlines(experiment: Experiment) -> Iterator[str]:
     top = experiment.mus[-1]
     texts = {
-        (measure, cell["switches"], cell["policy"]): plus_minus(cell, digits)
+        (measure, cell["switches"], cell["policy"]): (_span if measure.logarithmic else plus_minus)(
+            cell, digits
+        )
         for measure, digits in HEADLINES.items()
         for cell in against_mu(experiment, measure).filter(mu=top).iter_rows(named=True)
     }
@@ -98,6 +101,16 @@ def _headlines(experiment: Experiment) -> Iterator[str]:
             cells = "".join(_tag("td", texts.get((measure, setup, policy), "-")) for measure in HEADLINES)
             yield f"<tr>{_tag('th', policy)}{cells}</tr>"
     yield "</tbody></table></div>"
+
+
+def _span(cell: Mapping[str, Any], digits: int) -> str:
+    """The interval of a geometric mean is a factor."""
+    factor = (
+        ""
+        if cell["high"] is None
+        else f" \N{MULTIPLICATION SIGN}\N{DIVISION SIGN}{cell['high'] / cell['mean']:,.1f}"
+    )
+    return f"{cell['mean']:,.{digits}f}{factor}"
 
 
 def _figure(drawing: Drawing) -> Iterator[str]:

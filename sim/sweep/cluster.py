@@ -12,6 +12,7 @@ from typing import Any
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.comm import get_address_host_port, parse_address
 from distributed.system import MEMORY_LIMIT
 
 from hire.sim.config import SimConfig
@@ -113,18 +114,31 @@ def _some(workers: Sequence[str]) -> str:
 @contextmanager
 def connect(address: str | None, workers: int | None, scratch: Path | None) -> Iterator[Pool]:
     """To the scheduler at `address`, or else to a cluster of our own. Leaving stops the runs under way."""
+    if address is not None:
+        _check_address(address)
     with ExitStack() as stack:
-        stack.enter_context(_quiet(logging.getLogger("distributed")))
+        stack.enter_context(_without_logging())
         stack.enter_context(dask.config.set(_NO_WEB_PAGES))
         scheduler = address or stack.enter_context(_local_cluster(workers, scratch))
         try:
             client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{address!r} is no address such as tcp://HOST:8786: {error}") from None
-        except OSError:
-            raise HireError(f"no Dask scheduler answered at {address} within {_CONNECT_S} s") from None
+        except (OSError, ValueError, TypeError) as error:
+            raise HireError(f"cannot reach the Dask scheduler: {error}") from None
         stack.callback(client.close)
         yield Pool(client, remote=address is not None)
+
+
+def _check_address(address: str) -> None:
+    """A client that fails before it has connected cannot be closed, and holds up the exit."""
+    try:
+        scheme, _ = parse_address(address)
+        _, port = get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        port = 0
+    if not 0 < port < 2**16:
+        raise InputError(f"{address!r} is not the address of a Dask scheduler, such as tcp://HOST:8786")
+    if scheme in ("tls", "wss") and not dask.config.get("distributed.comm.tls.ca-file"):
+        raise InputError(f"{address} needs certificates: set distributed.comm.tls in Dask's configuration")
 
 
 def _local_cluster(workers: int | None, scratch: Path | None) -> Any:
@@ -139,16 +153,15 @@ def _local_cluster(workers: int | None, scratch: Path | None) -> Any:
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         memory_limit=0,
         local_directory=scratch and str(scratch),
-        silence_logs=logging.CRITICAL,
     )
 
 
 @contextmanager
-def _quiet(logger: logging.Logger) -> Iterator[None]:
+def _without_logging() -> Iterator[None]:
     """Dask logs a traceback for each thing that we report in a line."""
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    level = logging.root.manager.disable
+    logging.disable()
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(level)

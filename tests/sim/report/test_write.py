@@ -1,0 +1,94 @@
+"""The files of a report."""
+
+import csv
+import json
+import re
+
+import numpy as np
+import pytest
+import typer
+from made_up import write_result
+from rows import write_batch_tasks
+from typer.testing import CliRunner
+
+from hire.cli.sweep import report
+from hire.sim.config import SimConfig
+from hire.sim.report import charts, measures
+from hire.sim.report.experiments import LEGEND_ORDER, load_experiments
+from hire.sim.report.figures import CHAPTERS, SATISFIED
+from hire.sim.report.look import policy_looks
+from hire.sim.report.write import write_report
+from hire.sim.run import simulate
+from hire.topologies.errors import InputError
+
+
+def read_csv(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_a_single_real_run_gives_every_figure(tmp_path):
+    config = SimConfig(trace=write_batch_tasks(tmp_path / "t.csv", 70), topology="fat-tree:4", duration=130)
+    summary = simulate(config.model_copy(update={"start": 0}), tmp_path / "run")
+    app = typer.Typer()
+    app.command()(report)
+    flags = [str(tmp_path / "run"), "--out", str(tmp_path / "out"), "--json"]
+    (experiment,) = json.loads(CliRunner().invoke(app, flags, catch_exceptions=False).stdout)["experiments"]
+    assert experiment["notes"] == ["There is one seed, so there are no confidence bands."]
+    names = [topic.name for topics in CHAPTERS.values() for topic in topics]
+    assert list(experiment["figures"]) == names
+    for name in names:
+        pdf = (tmp_path / f"out/{name}.pdf").read_bytes()
+        assert b"/FontFile2" in pdf
+        assert b"/Subtype /Image" not in pdf
+    (row,) = read_csv(tmp_path / "out/satisfied-jobs.csv")
+    assert (float(row["mean"]), row["low"], row["synthetic"]) == (summary["satisfied_inc_jobs"], "", "false")
+    page = (tmp_path / "out/index.html").read_text()
+    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * len(names)
+
+
+def test_users_text_stays_text_and_a_synthetic_workload_is_named(tmp_path):
+    policy, out = '=<script>$\\frac$"', tmp_path / "out"
+    for mu in (0.5, 1):
+        write_result(tmp_path / "runs", {"satisfied_inc_jobs": 50}, policy=policy, mu=mu, topology="<b>.yaml")
+    write_result(tmp_path / "runs", topology="<i>.yaml")
+    write_report([tmp_path / "runs"], out)
+    page = (out / "index.html").read_text()
+    assert not re.search("<script|<b>|<i>", page)
+    assert "=&lt;script&gt;" in page
+    assert "The workload is synthetic" in page
+    assert read_csv(out / "1-runs.csv")[0]["policy"] == f"'{policy}"
+    assert {(row["policy"], row["synthetic"]) for row in read_csv(out / "1-satisfied-jobs.csv")} == {
+        (f"'{policy}", "true")
+    }
+
+
+def test_a_report_replaces_an_earlier_one_and_nothing_else(tmp_path):
+    run, out = write_result(tmp_path), tmp_path / "out"
+    write_report([run], out)
+    for name in ("2-detours.pdf", "thesis.pdf"):
+        (out / name).touch()
+    write_report([run], out)
+    assert sorted(path.name for path in out.iterdir()) == ["index.html", "runs.csv", "thesis.pdf"]
+    (out / "index.html").write_text("my home page")
+    with pytest.raises(InputError, match="would be lost"):
+        write_report([run], out)
+
+
+def test_a_missing_cell_breaks_its_line(tmp_path):
+    for policy, mu in (("hire", 0.2), ("hire", 1), ("k8", 0.5)):
+        write_result(tmp_path, {"satisfied_inc_jobs": 10 * mu}, policy=policy, mu=mu)
+    (experiment,), _ = load_experiments([tmp_path])
+    figure = charts.curves(experiment, measures.against_mu(experiment, SATISFIED), SATISFIED)
+    np.testing.assert_equal(figure.axes[0].lines[0].get_xydata(), [[20, 2], [50, np.nan], [100, 10]])
+
+
+def test_policies_differ_without_colour():
+    policies = [
+        *LEGEND_ORDER,
+        "k8 (equal terms)",
+        "k8-timeout (equal terms)",
+        "mine",
+        "mine-timeout",
+        "yours",
+    ]
+    assert len({look[1:] for look in policy_looks(policies).values()}) == len(policies)
