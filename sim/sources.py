@@ -38,7 +38,7 @@ def _drawn(config: SimConfig, path: Path | None) -> Trace:
     model = load_model(path)
     workload = Workload(model, config.seed, paper_links=config.preset == "paper")
     start = model.start if config.start_ms is None else config.start_ms
-    periods = workload.window(start, config.duration_ms or model.arrivals.period)
+    periods = workload.window(start, config.duration_ms)
     groups = pl.concat([workload.residents(start), *periods])
     return Trace(_for_servers(groups, config), start, synthetic=True)
 

@@ -81,6 +81,7 @@ def read_batch_tasks(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
             arrival=milliseconds(start),
             duration=pl.when(~endless).then(_duration(start, end)),
             tasks="instance_num",
+            application=pl.col("task_type").cast(pl.Float64, strict=False).clip(-1, MOST_TASKS).fill_null(-1),
             **_demand("plan_cpu", "plan_mem"),
             fault=fault,
         )

@@ -10,8 +10,10 @@ from hire.sim.workload.distributions import (
     Floats,
     Ints,
     fit_percentiles,
+    ks_distance,
     mean_of,
     rounded,
+    spread_ranks,
     value_at,
     whole_at,
 )
@@ -20,28 +22,34 @@ from hire.topologies.documents import validate
 
 DENSE = 600
 """From this many jobs an hour, a minute holds enough of them to show a surge."""
+BURST_SHARES = (0.2, 0.35, 0.5, 0.6)
+"""Of the gaps, that may lie inside bursts. Longer bursts would blur the daily cycle."""
+SPACING_SHARES = (0.2, 0.3, 0.4, 0.5)
+"""Of the other gaps, the shortest, that may stand for the spacing of bursts."""
+TRIAL_JOBS = 30_000
+MOST_TRIAL_PERIODS = 200
 
 
 def hourly_rates(arrivals: Arrivals) -> Floats:
     return np.fromiter(chain.from_iterable(arrivals.jobs_per_hour), np.float64)
 
 
-def draw_arrivals(arrivals: Arrivals, period: int, load: float, random: Generator) -> Ints:
-    """The arrivals of the period with this number, in order."""
-    length, surge_every = arrivals.period // 1000, arrivals.surge_every // 1000
-    step = math.gcd(surge_every, HOUR)
-    steps = np.arange(0, length, step)
-    rate = hourly_rates(arrivals).take((period * length + steps) // HOUR, mode="wrap")
-    surges = value_at(arrivals.surge, _spread_ranks(length // surge_every, random)) / mean_of(arrivals.surge)
-    jobs = load * rate * surges[steps // surge_every] * step / HOUR
+def draw_surges(arrivals: Arrivals, random: Generator) -> Floats:
+    """The factors on the rate, one after the other, of one period."""
+    ranks = spread_ranks(np.ones(arrivals.period // arrivals.surge_every, np.int64), random)
+    return value_at(arrivals.surge, ranks) / mean_of(arrivals.surge)
+
+
+def draw_arrivals(arrivals: Arrivals, seconds: range, surges: Floats, load: float, random: Generator) -> Ints:
+    """In order, for the `seconds` of a period or of an equal part of one, given that period's surges."""
+    surge_every = arrivals.surge_every // 1000
+    step = math.gcd(surge_every, HOUR, len(seconds))
+    steps, rates = np.arange(seconds.start, seconds.stop, step), hourly_rates(arrivals)
+    jobs = load * rates[steps // HOUR % len(rates)] * surges[steps // surge_every % len(surges)] * step / HOUR
     starts = _burst_starts(arrivals, jobs / max(1, mean_of(arrivals.burst_jobs)), random) * step
-    # A burst that outlasts its period wraps round, so that no period depends on another.
-    return period * length + np.sort(_fill_bursts(arrivals, starts.astype(np.int64), random) % length)
-
-
-def _spread_ranks(count: int, random: Generator) -> Floats:
-    """Uniform, but one from each equal slice, so that a period's total stays near what the model states."""
-    return (random.permutation(count) + random.random(count)) / count
+    times = _fill_bursts(arrivals, starts, load, random).astype(np.int64)
+    # A burst that outlasts these seconds wraps round, so that no period depends on another.
+    return seconds.start + np.sort(times % len(seconds))
 
 
 def _burst_starts(arrivals: Arrivals, expected: Floats, random: Generator) -> Floats:
@@ -55,37 +63,65 @@ def _burst_starts(arrivals: Arrivals, expected: Floats, random: Generator) -> Fl
     return np.asarray(np.interp(ticks, clock, np.arange(len(clock))))
 
 
-def _fill_bursts(arrivals: Arrivals, starts: Ints, random: Generator) -> Ints:
-    sizes = whole_at(arrivals.burst_jobs, _spread_ranks(len(starts), random), least=1)
-    elapsed = np.cumsum(whole_at(arrivals.burst_gap_s, random.random(sizes.sum())))
-    times: Ints = np.repeat(starts - elapsed[np.cumsum(sizes) - sizes], sizes) + elapsed
+def _fill_bursts(arrivals: Arrivals, starts: Floats, load: float, random: Generator) -> Floats:
+    """Each job's arrival. A burst waits for the one before to end, or their jobs would mingle."""
+    sizes = whole_at(arrivals.burst_jobs, spread_ranks(np.ones(len(starts), np.int64), random), least=1)
+    firsts = np.cumsum(sizes) - sizes
+    gaps = whole_at(arrivals.burst_gap_s, random.random(sizes.sum())).astype(np.float64)
+    gaps[firsts] = whole_at(arrivals.burst_spacing_s, random.random(len(firsts)))
+    back_to_back = np.cumsum(gaps) / load
+    idle = np.maximum.accumulate(np.sort(starts) - back_to_back[firsts])
+    times: Floats = back_to_back + np.repeat(idle, sizes)
     return times
 
 
-def burst_leaders(times: Ints) -> Ints:
-    """The positions of the jobs that open a burst. The others follow sooner than the median gap."""
-    gaps = np.diff(times)
-    return np.flatnonzero(np.append(True, gaps >= (np.median(gaps) if len(gaps) else 0)))
+def burst_leaders(times: Ints, gap: int) -> Ints:
+    """The positions of the jobs that open a burst. The others follow sooner than `gap`."""
+    return np.flatnonzero(np.append(True, np.diff(times) >= gap))
 
 
 def fit_arrivals(times: Ints) -> Arrivals:
-    """`times` are in order. Two weeks or more are folded into one, which begins at time 0."""
+    """`times` are in order. Two weeks or more are folded into one, which begins at time 0.
+
+    Where a burst ends is a matter of definition. Several are tried, and the one whose draws come closest to
+    the trace's inter-arrival times is kept.
+    """
     weekly = times[-1] - times[0] >= 2 * WEEK
-    if not weekly:
-        times = times - times[0] // HOUR * HOUR
-    leaders = burst_leaders(times)
+    times = _without_empty_weeks(times) if weekly else times - times[0] // HOUR * HOUR
+    gaps = np.sort(np.diff(times))
+    candidates = []
+    for gap in sorted({int(np.quantile(gaps, share)) for share in BURST_SHARES}):
+        fitted, rests = _fit_bursts(times, gap, weekly), gaps[gaps >= gap]
+        spacings = [fit_percentiles(rests[: 1 + int(share * len(rests))]) for share in SPACING_SHARES]
+        candidates += (
+            [fitted.model_copy(update={"burst_spacing_s": s}) for s in spacings] if gap else [fitted]
+        )
+    return min(candidates, key=lambda candidate: ks_distance(_trial_gaps(candidate), gaps))
+
+
+def _trial_gaps(arrivals: Arrivals) -> Ints:
+    random, length, rates = np.random.default_rng(0), arrivals.period // 1000, hourly_rates(arrivals)
+    periods = math.ceil(min(TRIAL_JOBS * HOUR / length / rates.mean(), MOST_TRIAL_PERIODS))
+    cycle = max(1, len(rates) * HOUR // length)
+    drawn = (
+        draw_arrivals(arrivals, range(begin, begin + length), draw_surges(arrivals, random), 1, random)
+        for begin in length * np.resize(random.permutation(cycle), periods)
+    )
+    return np.concatenate([np.zeros(1, np.int64), *map(np.diff, drawn)])
+
+
+def _fit_bursts(times: Ints, gap: int, weekly: bool) -> Arrivals:
+    leaders = burst_leaders(times, gap)
     sizes = np.diff(leaders, append=len(times))
     gaps = np.delete(np.diff(times), leaders[1:] - 1)
     if weekly:
-        period, surge_every = WEEK, DAY
+        rates, period, surge_every = _weekly_rates(times), WEEK, DAY
     else:
-        period, surge_every = HOUR, 60 if len(times) * HOUR >= DENSE * np.ptp(times) else HOUR
-    starts = _without_empty_weeks(times[leaders]) if weekly else times[leaders]
-    bursts_per_hour = _weekly_rates(starts) if weekly else _rates_as_they_came(starts)
-    surges, pauses = _surges_and_pauses(starts, bursts_per_hour, surge_every)
-    rates = [rounded(rate) for rate in bursts_per_hour * sizes.mean()]
+        dense = len(times) * HOUR >= DENSE * np.ptp(times)
+        rates, period, surge_every = _rates_as_they_came(times), HOUR, 60 if dense else HOUR
+    surges, pauses = _surges_and_pauses(times[leaders], rates / sizes.mean(), surge_every)
     fitted = {
-        "jobs-per-hour": [rates[day : day + 24] for day in range(0, len(rates), 24)],
+        "jobs-per-hour": [list(map(rounded, rates[day : day + 24])) for day in range(0, len(rates), 24)],
         "period": period,
         "surge-every": surge_every,
         "surge": fit_percentiles(surges),

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
@@ -17,7 +18,7 @@ SHARE_TOLERANCE = 0.015
 """A fitted curve strays at most this far from its sample, as a Kolmogorov-Smirnov distance."""
 MEAN_TOLERANCE = 0.004
 """And no piece of it moves the mean by more than this share, which is what keeps a heavy tail true."""
-MOST_POINTS = 24
+MOST_PIECES = 36
 
 
 def _rising(curve: dict[float, float]) -> dict[float, float]:
@@ -46,6 +47,14 @@ def whole_at(curve: Mapping[float, float], ranks: Floats, least: int = 0) -> Int
     return np.maximum(np.rint(value_at(curve, ranks)).astype(np.int64), least)
 
 
+def spread_ranks(weights: Ints, random: Generator) -> Floats:
+    """Uniform, but each from a slice of its own, as wide as its weight, so that sums vary little."""
+    order = random.permutation(len(weights))
+    ranks = np.empty(len(weights))
+    ranks[order] = np.cumsum(weights[order]) - weights[order] * random.random(len(weights))
+    return ranks / max(1, int(weights.sum()))
+
+
 def mean_of(curve: Mapping[float, float]) -> float:
     return float(np.trapezoid(list(curve.values()), list(curve))) / 100
 
@@ -54,6 +63,13 @@ def choose(shares: Collection[float], ranks: Floats) -> Ints:
     """Positions in `shares`."""
     edges = np.cumsum(list(shares))
     return np.searchsorted(edges[:-1] / edges[-1], ranks, side="right")
+
+
+def ks_distance(one: Ints, other: Ints) -> float:
+    """Kolmogorov and Smirnov's: the largest difference between the shares of two samples up to any value."""
+    values = np.union1d(one, other)
+    shares = [np.searchsorted(np.sort(sample), values, "right") / len(sample) for sample in (one, other)]
+    return float(np.abs(shares[0] - shares[1]).max())
 
 
 def rounded(value: float, digits: int = 3) -> float:
@@ -68,21 +84,32 @@ def fit_percentiles(sample: Floats | Ints) -> dict[float, float]:
     whole = sample.dtype.kind != "f"
     last = len(values) - 1
     misfits = {(0, last): _misfit(values, 0, last, whole)}
-    while len(misfits) < MOST_POINTS - 1:
+    while len(misfits) < MOST_PIECES:
         first, end = max(misfits, key=misfits.__getitem__)
         error, split = misfits[first, end]
         if error <= 1:
             break
         del misfits[first, end]
-        misfits |= {piece: _misfit(values, *piece, whole) for piece in ((first, split), (split, end))}
-    points = sorted({point for piece in misfits for point in piece})
-    points = [at for i, at in enumerate(points) if at in (0, last) or np.ptp(values[points[i - 1 : i + 2]])]
-    return {_percentile(at / last): values[at].item() if whole else rounded(values[at]) for at in points}
+        points = sorted({first, end, *(at for at in _plateau(values, split) if first < at < end)})
+        misfits |= {piece: _misfit(values, *piece, whole) for piece in pairwise(points)}
+    curve: dict[float, float] = {}
+    for at in sorted({point for piece in misfits for point in piece}):
+        curve[_percentile(at / last, max(curve, default=-1))] = (
+            values[at].item() if whole else rounded(values[at])
+        )
+    return curve
 
 
-def _percentile(rank: float) -> float:
+def _plateau(values: Floats, at: int) -> list[int]:
+    """Where a common value, such as 32 cores, begins and ends. A rare one is a single point."""
+    first, beyond = (int(np.searchsorted(values, values[at], side)) for side in ("left", "right"))
+    return [first, beyond - 1] if beyond - first > max(2, SHARE_TOLERANCE * len(values)) else [at]
+
+
+def _percentile(rank: float, after: float) -> float:
     """Short, but with more digits towards the top, where a small share can hold much of the sum."""
-    return round(100 - rounded(100 * (1 - rank)), 8)
+    percentile = round(100 - rounded(100 * (1 - rank)), 10)
+    return percentile if percentile > after else round(after + rounded((100 - after) / 5000, 1), 10)
 
 
 def _misfit(values: Floats, first: int, end: int, whole: bool) -> tuple[float, int]:

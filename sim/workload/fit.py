@@ -54,6 +54,7 @@ def _fit_jobs(groups: pl.DataFrame) -> Jobs:
         delay = (pl.col("arrival") - pl.col("arrival").first().over("job")) // 1000
         fitted |= {
             "groups": fit_percentiles(np.bincount(groups["job"].to_numpy())),
+            "most-tasks": groups.group_by("job").agg(pl.sum("tasks"))["tasks"].max(),
             "delay-s": fit_percentiles(groups.select(delay.filter("later")).to_series().to_numpy()),
             "same-tasks": _likeness(groups, pl.col("tasks")),
             "same-duration": _likeness(groups, pl.col("duration")),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -9,17 +10,18 @@ import polars as pl
 from numpy.random import Generator, default_rng
 
 from hire.sim.traces.rows import ROWS, shaped
-from hire.sim.workload.arrivals import draw_arrivals, hourly_rates
-from hire.sim.workload.distributions import Floats, Ints, choose, mean_of, whole_at
-from hire.sim.workload.model import HOUR, Jobs, Model, Shapes, SizeClass
+from hire.sim.workload.arrivals import draw_arrivals, draw_surges, hourly_rates
+from hire.sim.workload.distributions import Floats, Ints, choose, mean_of, spread_ranks, whole_at
+from hire.sim.workload.model import DAY, HOUR, Jobs, Model, Shapes, SizeClass
 from hire.topologies.errors import InputError
 
 MOST_GROUPS = 20_000_000
 """In one window, which is held in memory."""
-MOST_GROUPS_A_PERIOD = 5_000_000
-MOST_PERIODS = 20_000
+MOST_GROUPS_AT_ONCE = 500_000
+MOST_STRETCHES = 20_000
+MOST_LOAD = 10_000
 MOST_PARENTS = 64
-_RESIDENTS, _PERIOD = range(2)
+_RESIDENTS, _PERIOD, _PART = range(3)
 
 
 @dataclass(frozen=True)
@@ -33,45 +35,24 @@ class Workload:
     paper_links: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 < self.load <= 10**6:
-            raise InputError(f"the load should be above 0 and at most 1,000,000, not {self.load:g}")
-        busiest = self._groups_a_period(hourly_rates(self.model.arrivals).max())
-        largest = self.model.arrivals.burst_jobs[100] * self.model.jobs.groups[100]
-        residents = self.load * self.model.residents.applications if self.model.residents else 0
-        if max(busiest, largest, residents) > MOST_GROUPS_A_PERIOD:
-            raise InputError(
-                f"at load {self.load:g}, one period of this model can hold more than "
-                f"{MOST_GROUPS_A_PERIOD:,} task groups; lower the load, the rates or the largest sizes"
-            )
+        if not 0 < self.load <= MOST_LOAD:
+            raise InputError(f"the load should be above 0 and at most {MOST_LOAD:,}, not {self.load:g}")
 
-    def _groups_a_period(self, jobs_per_hour: float) -> float:
-        hours = self.model.arrivals.period / 1000 / HOUR
-        return self.load * jobs_per_hour * hours * max(1, mean_of(self.model.jobs.groups))
-
-    def _check_size(self, periods: float) -> None:
-        groups = periods * self._groups_a_period(hourly_rates(self.model.arrivals).mean())
-        if groups > MOST_GROUPS or periods > MOST_PERIODS:
-            raise InputError(
-                f"that is about {groups:,.0f} task groups in {periods:,.0f} periods of the model, and the "
-                f"limits are {MOST_GROUPS:,} and {MOST_PERIODS:,}; ask for less, or change the load"
-            )
-
-    def window(self, start: int, duration: int) -> Iterator[pl.DataFrame]:
-        """The jobs that arrive from `start` to `duration` later, both included, a period at a time."""
-        length = self.model.arrivals.period
-        self._check_size(duration / length)
+    def window(self, start: int, duration: int | None = None) -> Iterator[pl.DataFrame]:
+        """The jobs that arrive from `start` to `duration` later, both included; by default a period later."""
+        end = start + (self.model.arrivals.period if duration is None else duration)
+        self._check_size(end - start)
         arrival = pl.col("arrival").min().over("job")
         return (
-            self._period(period).filter(arrival.is_between(start, start + duration))
-            for period in range(start // length, (start + duration) // length + 1)
+            self._stretch(number).filter(arrival.is_between(start, end))
+            for number in range(start // self._length, end // self._length + 1)
         )
 
     def first_jobs(self, start: int, jobs: int) -> Iterator[pl.DataFrame]:
-        """That many jobs from `start` on, a period at a time."""
-        arrivals = self.model.arrivals
-        self._check_size(jobs / (self.load * hourly_rates(arrivals).mean() * arrivals.period / 1000 / HOUR))
-        for period in count(start // arrivals.period):
-            groups = self._period(period).filter(pl.col("arrival").min().over("job") >= start)
+        """That many jobs from `start` on."""
+        self._check_size(1000 * HOUR * jobs / self.load / float(self._rates.mean()))
+        for number in count(start // self._length):
+            groups = self._stretch(number).filter(pl.col("arrival").min().over("job") >= start)
             groups = groups.filter(pl.col("job").rle_id() < jobs)
             yield groups
             if not (jobs := jobs - groups["job"].n_unique()):
@@ -83,6 +64,8 @@ class Workload:
             return ROWS.to_frame()
         random = default_rng([self.seed, _RESIDENTS])
         applications = round(residents.applications * self.load)
+        if applications > MOST_GROUPS:
+            raise InputError(f"that is more than {MOST_GROUPS:,} resident applications; lower the load")
         ranks = (np.arange(applications) + 0.5) / max(1, applications)
         containers = whole_at(residents.containers, random.permutation(ranks), least=1)
         cpu, mem = _draw_shapes(residents.shapes, applications, random)
@@ -97,15 +80,47 @@ class Workload:
             duration=pl.lit(None),
         )
 
-    def _period(self, period: int) -> pl.DataFrame:
-        random = default_rng([self.seed, _PERIOD, period])
-        jobs = self.model.jobs
-        arrival = draw_arrivals(self.model.arrivals, period, self.load, random)
-        sizes = whole_at(jobs.groups, random.random(len(arrival)), least=1)
+    @cached_property
+    def _rates(self) -> Floats:
+        return hourly_rates(self.model.arrivals)
+
+    def _groups_in(self, time: float, jobs_per_hour: float) -> float:
+        return self.load * jobs_per_hour * time / 1000 / HOUR * max(1, mean_of(self.model.jobs.groups))
+
+    @cached_property
+    def _length(self) -> int:
+        """Of a stretch, which is drawn at once: a period, or an equal part of one that would be too large."""
+        period, busiest = self.model.arrivals.period, float(self._rates.max())
+        for length in range(period, 0, -1000):
+            if period % length == 0 and self._groups_in(length, busiest) <= MOST_GROUPS_AT_ONCE:
+                return length
+        raise InputError(f"that is more than {MOST_GROUPS_AT_ONCE:,} task groups a second; lower the load")
+
+    def _check_size(self, duration: float) -> None:
+        if (groups := self._groups_in(duration, float(self._rates.mean()))) > MOST_GROUPS:
+            raise InputError(
+                f"that is about {groups:,.0f} task groups, and the limit is {MOST_GROUPS:,}; "
+                "ask for less, or lower the load"
+            )
+        if duration > MOST_STRETCHES * self._length:
+            raise InputError(
+                f"that takes about {duration / 1000 / DAY:,.0f} days of this model, and the limit is "
+                f"{MOST_STRETCHES * self._length / 1000 / DAY:,.0f}; ask for less, or raise the load"
+            )
+
+    def _stretch(self, stretch: int) -> pl.DataFrame:
+        arrivals, jobs, begin = self.model.arrivals, self.model.jobs, stretch * self._length
+        random = default_rng([self.seed, _PERIOD, begin // arrivals.period])
+        surges = draw_surges(arrivals, random)
+        if self._length < arrivals.period:  # the parts of a period share its surges, and nothing else
+            random = default_rng([self.seed, _PART, stretch])
+        seconds = range(begin // 1000, (begin + self._length) // 1000)
+        arrival = draw_arrivals(arrivals, seconds, surges, self.load, random)
+        sizes = whole_at(jobs.groups, spread_ranks(np.ones_like(arrival), random), least=1)
         # From here on, an array has an entry for each group.
         job = np.repeat(np.arange(len(sizes)), sizes)
         position = np.arange(len(job)) - (np.cumsum(sizes) - sizes)[job]
-        tasks = whole_at(jobs.tasks, _ranks(job, jobs.same_tasks, random), least=1)
+        tasks = _draw_tasks(jobs, job, random)
         delay = whole_at(jobs.delay_s, random.random(len(job))) * (position > 0)
         columns = {"job": job, "position": position, "tasks": tasks, "arrival": arrival[job] + delay}
         columns |= _draw_by_class(self.model.classes, tasks, _ranks(job, jobs.same_duration, random), random)
@@ -114,7 +129,7 @@ class Workload:
         return shaped(
             pl.DataFrame(columns),
             ROWS,
-            job=pl.format("j{}_{}", period, pl.col("job") + 1),
+            job=pl.format("j{}_{}", stretch, pl.col("job") + 1),
             group=number,
             arrival=pl.col("arrival") * 1000,
             duration=pl.col("duration") * 1000,
@@ -126,8 +141,16 @@ class Workload:
 
 def _ranks(job: Ints, same: float, random: Generator) -> Floats:
     """Uniform for each group, and with the chance `same` the rank of its job."""
-    of_job, own, coin = (random.random(len(job)) for _ in range(3))
-    return np.where(coin < same, of_job[job], own)
+    of_job, own = spread_ranks(np.bincount(job), random), spread_ranks(np.ones_like(job), random)
+    return np.where(random.random(len(job)) < same, of_job[job], own)
+
+
+def _draw_tasks(jobs: Jobs, job: Ints, random: Generator) -> Ints:
+    tasks = whole_at(jobs.tasks, _ranks(job, jobs.same_tasks, random), least=1)
+    if jobs.most_tasks is None:
+        return tasks
+    shrink = np.minimum(1, jobs.most_tasks / np.bincount(job, tasks))[job]
+    return np.maximum(1, (tasks * shrink).astype(np.int64))
 
 
 def _draw_shapes(shapes: Shapes, tasks: int, random: Generator) -> tuple[Ints, Ints]:

@@ -1,6 +1,6 @@
 """A workload model, and the YAML file that holds it. docs/workload.md explains each key."""
 
-from importlib.resources import as_file, files
+import json
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Self
@@ -8,6 +8,7 @@ from typing import Annotated, Self
 import yaml
 from pydantic import Field, PlainSerializer, model_validator
 
+from hire.sim.traces.files import writing
 from hire.sim.workload.distributions import Amount, Percentiles, Share, mean_of
 from hire.topologies.documents import FormatVersion, PlacedError, Section, document, validate
 from hire.topologies.units import CORE, Cores, Count, Duration, Size, format_size
@@ -15,6 +16,7 @@ from hire.topologies.units import CORE, Cores, Count, Duration, Size, format_siz
 HOUR = 3600
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+MOST_GROUPS_A_BURST = 10_000_000
 ALWAYS_ONE: dict[float, float] = {0: 1, 100: 1}
 ALWAYS_ZERO: dict[float, float] = {0: 0, 100: 0}
 
@@ -49,6 +51,8 @@ class Arrivals(Section):
     """From one burst's start to the next, in mean pauses at the rate of the moment."""
     burst_jobs: Percentiles = ALWAYS_ONE
     burst_gap_s: Percentiles = ALWAYS_ZERO
+    burst_spacing_s: Percentiles = ALWAYS_ZERO
+    """The least time from the end of a burst to the next."""
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> Self:
@@ -70,6 +74,8 @@ class Jobs(Section):
     groups: Percentiles = ALWAYS_ONE
     tasks: Percentiles = ALWAYS_ONE
     """Of one group."""
+    most_tasks: Annotated[Count, Field(gt=0)] | None = None
+    """Of a whole job. The groups of one that would have more all shrink."""
     parallel: bool = False
     """Each task is one processor of a parallel job, as in SWF, and they are packed into whole servers."""
     delay_s: Percentiles = ALWAYS_ZERO
@@ -112,15 +118,14 @@ class Model(Section):
     residents: Residents | None = None
 
     @model_validator(mode="after")
-    def _classes_cover_every_size(self) -> Self:
+    def _can_be_drawn(self) -> Self:
         sizes = [size_class.from_tasks for size_class in self.classes]
         if sizes[0] != 1 or any(later <= earlier for earlier, later in pairwise(sizes)):
             raise PlacedError(("classes",), "from-tasks should start at 1 and rise from class to class")
+        if self.arrivals.burst_jobs[100] * self.jobs.groups[100] > MOST_GROUPS_A_BURST:
+            cause = f"the largest burst of the largest jobs has more than {MOST_GROUPS_A_BURST:,} groups"
+            raise PlacedError(("jobs", "groups"), cause)
         return self
-
-    def as_yaml(self) -> str:
-        data = _without_trailing_zeros(self.model_dump(by_alias=True, exclude_defaults=True))
-        return yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True)
 
 
 def _without_trailing_zeros(data: object) -> object:
@@ -131,10 +136,18 @@ def _without_trailing_zeros(data: object) -> object:
     return int(data) if isinstance(data, float) and data.is_integer() else data
 
 
+def save_model(model: Model, path: Path) -> None:
+    data = _without_trailing_zeros(model.model_dump(by_alias=True, exclude_defaults=True))
+    with writing(path) as file:
+        if path.suffix.lower() == ".json":
+            json.dump(data, file, indent=1)
+        else:
+            yaml.safe_dump(
+                data, file, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
+            )
+
+
 def load_model(path: Path | None = None) -> Model:
     """By default, the built-in workload."""
-    if path is None:
-        with as_file(files("hire.sim.workload") / "builtin.yaml") as builtin:
-            return load_model(builtin)
-    with document(path) as data:
+    with document(path or Path(__file__).with_name("builtin.yaml")) as data:
         return validate(Model, data)

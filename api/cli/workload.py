@@ -1,0 +1,192 @@
+"""`hire workload`: describe a trace, fit a model to it, and draw a new trace from a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from hire.cli import options
+from hire.topologies.documents import fold
+from hire.topologies.errors import InputError
+from hire.topologies.units import parse_duration
+
+if TYPE_CHECKING:
+    from hire.sim.traces.log import Log
+
+workload = typer.Typer(
+    help="Describe a trace, fit a model to it, or draw a new trace.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+Traces = Annotated[
+    list[Path], typer.Argument(metavar="TRACE...", help="SWF, tables of Alibaba's 2018 trace, or HIRE's CSV.")
+]
+TraceFormat = Annotated[
+    str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
+]
+Start = Annotated[str | None, typer.Option(metavar="TIME", help="Take the jobs from this trace time on.")]
+Duration = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Take the jobs that arrive within this time.")
+]
+Eps = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X", help="DBSCAN's radius, in standard deviations. Default: 0.25, more for a short log."
+    ),
+]
+MinPoints = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The jobs within that radius that make a cluster. Default: 10."),
+]
+
+
+@workload.command()
+def analyze(
+    traces: Traces,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR|FILE.html", help="Write a page of plots; in a DIR, PDFs and the outliers too."
+        ),
+    ] = None,
+    trace_format: TraceFormat = None,
+    start: Start = None,
+    duration: Duration = None,
+    eps: Eps = None,
+    min_points: MinPoints = None,
+    keep_outliers: Annotated[bool, typer.Option("--keep-outliers", help="Remove no job.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove outliers, and report arrivals, bursts, cores, applications, run times and correlations."""
+    from hire.sim.workload import analysis, summary
+
+    _keep_inputs(out, traces)
+    found = analysis.analyze(_read(traces, trace_format, start, duration), eps, min_points, keep_outliers)
+    page = None
+    if out is not None:
+        from hire.sim.workload.page import write_analysis
+
+        page = str(write_analysis(found, _names(traces), out))
+    if as_json:
+        options.print_json(found.report | {"page": page})
+        return
+    facts = Table(box=None, show_header=False, pad_edge=False)
+    for row in summary.facts(found.report):
+        facts.add_row(*row)
+    options.console.print(facts)
+    for headings, rows in summary.tables(found.report):
+        options.console.print("", _table(headings, rows))
+    options.console.print(f"\nThe plots are in {page}" if page else "\nAdd --out DIR for the plots.")
+
+
+@workload.command()
+def fit(
+    traces: Traces,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The YAML file to write; JSON if it ends so.")],
+    trace_format: TraceFormat = None,
+    start: Start = None,
+    duration: Duration = None,
+    drop_outliers: Annotated[
+        bool, typer.Option("--drop-outliers", help="Leave out the jobs that `analyze` removes.")
+    ] = False,
+    eps: Eps = None,
+    min_points: MinPoints = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn a small, readable model of a trace."""
+    from hire.sim.workload.analysis import without_outliers
+    from hire.sim.workload.fit import fit_model
+    from hire.sim.workload.model import save_model
+
+    _keep_inputs(out, traces)
+    if not drop_outliers and (eps is not None or min_points is not None):
+        raise InputError("--eps and --min-points need --drop-outliers")
+    log = _read(traces, trace_format, start, duration)
+    usable = log.groups["job"].n_unique()
+    if drop_outliers:
+        log.groups = without_outliers(log.groups, eps, min_points)
+    jobs = log.groups["job"].n_unique()
+    save_model(fit_model(log, f"Fitted to {jobs:,} jobs of {_names(traces)}"), out)
+    if as_json:
+        options.print_json({"out": str(out), "jobs": jobs, "outliers": usable - jobs, "skipped": log.skipped})
+        return
+    for reason, rows in log.skipped.items():
+        options.console.print(f"Skipped {rows:,} rows: {reason}")
+    if drop_outliers:
+        options.console.print(f"Left out {usable - jobs:,} outliers")
+    options.console.print(f"The model of {jobs:,} jobs is in {out}")
+
+
+@workload.command()
+def generate(
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="SWF if it ends in .swf, else HIRE's CSV; .gz compresses.")
+    ],
+    model: Annotated[
+        Path | None, typer.Argument(metavar="[MODEL]", help="Default: the built-in one.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=10**9, metavar="N", help="Draw this many jobs.")
+    ] = None,
+    start: Start = None,
+    duration: Duration = None,
+    load: Annotated[float, typer.Option(metavar="X", help="A factor on the rate at which jobs come.")] = 1,
+    seed: options.Seed = 0,
+    residents: Annotated[
+        bool, typer.Option("--residents", help="Add the model's applications that never end.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Draw a synthetic trace from a model: so many jobs, or those of a stretch of time."""
+    from hire.sim.workload.export import write_workload
+    from hire.sim.workload.generator import Workload
+    from hire.sim.workload.model import load_model
+    from hire.sim.workload.summary import number, time_span
+
+    _keep_inputs(out, [model] if model else [])
+    if jobs and duration:
+        raise InputError("give --jobs or --duration, not both")
+    drawn = Workload(load_model(model), seed, load)
+    report = write_workload(
+        drawn, out, _time("--start", start), _time("--duration", duration), jobs, residents
+    )
+    if as_json:
+        options.print_json(report)
+        return
+    options.console.print(
+        f"{report['jobs']:,} synthetic jobs over {time_span(report['span_s'])} are in {out}. "
+        f"They keep {number(report['mean_busy_cores'])} cores busy on average."
+    )
+
+
+def _time(flag: str, value: str | None) -> int | None:
+    return None if value is None else options.parsed(flag, value, parse_duration)
+
+
+def _read(traces: Sequence[Path], trace_format: str | None, start: str | None, duration: str | None) -> "Log":
+    from hire.sim.traces.formats import check_format
+    from hire.sim.traces.log import read_log
+
+    known = check_format(trace_format and str(fold(trace_format)))
+    return read_log(traces, known, _time("--start", start), _time("--duration", duration))
+
+
+def _names(traces: Sequence[Path]) -> str:
+    return ", ".join(path.name for path in traces)
+
+
+def _keep_inputs(out: Path | None, inputs: Sequence[Path]) -> None:
+    if out is not None and out.is_file() and any(path.is_file() and path.samefile(out) for path in inputs):
+        raise InputError(f"--out: {out} is the input, and would be lost")
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> Table:
+    table = Table(headings[0], box=None, pad_edge=False, collapse_padding=True)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    return table

@@ -1,0 +1,208 @@
+"""The figures of an analysis. Each has two panels, and spans the two columns of a paper."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from hire.sim.report.look import COLUMN_INCHES
+from hire.sim.workload.analysis import CATEGORIES, QUANTITIES, Analysis
+from hire.sim.workload.model import DAY, HOUR, WEEK
+from hire.sim.workload.summary import day_names, number, time_span
+
+BLUE, ORANGE = "#0072B2", "#D55E00"
+_TIME_TICKS = (1, 10, 60, 600, HOUR, 6 * HOUR, DAY, WEEK, 100 * DAY, 1000 * DAY)
+_MOST_MARKS = 3000
+
+Panel = Callable[[Axes, Analysis], None]
+
+
+class Plot(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    panels: tuple[Panel, Panel]
+
+    def draw(self, analysis: Analysis) -> Figure:
+        figure = Figure((2 * COLUMN_INCHES, 2.3), layout="constrained")
+        for axes, panel in zip(figure.subplots(1, 2), self.panels, strict=True):
+            panel(axes, analysis)
+        if analysis.report["synthetic"]:
+            figure.supxlabel("Synthetic workload", x=0.995, ha="right", size=6.5, color="0.35")
+        return figure
+
+
+def _nothing(axes: Axes, why: str) -> None:
+    axes.text(0.5, 0.5, why, ha="center", color="0.35", transform=axes.transAxes)
+    axes.set_axis_off()
+
+
+def _time_ticks(axis: Axis) -> None:
+    least, most = axis.get_view_interval()
+    ticks = [tick for tick in _TIME_TICKS if least <= tick <= most] or [(least * most) ** 0.5]
+    axis.set_ticks(ticks, map(time_span, ticks))
+    axis.set_minor_locator(NullLocator())
+
+
+def _plain_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(lambda value, _: number(value))
+    axis.set_minor_locator(NullLocator())
+
+
+def _by_hour(axes: Axes, analysis: Analysis) -> None:
+    arrivals = analysis.report["arrivals"]
+    axes.bar(range(24), arrivals["by_hour"], color=BLUE)
+    clock = "local time" if arrivals["calendar"] else "counted from time 0"
+    axes.set(xlabel=f"Hour of the day, {clock}", ylabel="Jobs", xticks=range(0, 24, 3))
+
+
+def _by_weekday(axes: Axes, analysis: Analysis) -> None:
+    axes.bar(day_names(analysis.report), analysis.report["arrivals"]["by_weekday"], color=BLUE)
+    axes.set(xlabel="Day of the week", ylabel="Jobs")
+
+
+def _over_time(axes: Axes, analysis: Analysis) -> None:
+    times = analysis.jobs["arrival_s"].to_numpy()
+    slot = next((slot for slot in _TIME_TICKS if np.ptp(times) <= 1200 * slot), _TIME_TICKS[-1])
+    unit, length = ("days", DAY) if np.ptp(times) > 3 * DAY else ("hours", HOUR)
+    counts = np.bincount(((times - times[0]) // slot).astype(np.int64))
+    axes.stairs(counts, (times[0] + slot * np.arange(len(counts) + 1)) / length, fill=True, color=BLUE)
+    axes.set(xlabel=f"Trace time [{unit}]", ylabel=f"Jobs in {time_span(slot)}")
+
+
+def _dispersion(axes: Axes, analysis: Analysis) -> None:
+    if not (points := analysis.report["bursts"]["dispersion"]):
+        _nothing(axes, "The trace is too short.")
+        return
+    axes.loglog(*pl.DataFrame(points).select("scale_s", "index"), "o-", color=BLUE, label="This trace")
+    axes.axhline(1, color="0.35", linestyle="--", label="Poisson arrivals")
+    axes.set(xlabel="Length of a slot", ylabel="Variance / mean of its arrivals")
+    _time_ticks(axes.xaxis)
+    _plain_ticks(axes.yaxis)
+    axes.legend()
+
+
+def _cumulative(axes: Axes, analysis: Analysis, column: str) -> None:
+    """The share of the jobs, and of the work, up to each value."""
+    totals = analysis.jobs.group_by(column).agg(pl.len(), pl.sum("core_s")).drop_nulls().sort(column)
+    if totals.is_empty():
+        _nothing(axes, "No job has one.")
+        return
+    shown = np.unique(np.linspace(0, len(totals) - 1, _MOST_MARKS).astype(np.int64))
+    values = totals[column].to_numpy()[shown]
+    values = np.where(values > 0, values, 0.5)
+    for weight, label, colour, dash in (("len", "Jobs", BLUE, "-"), ("core_s", "Work", ORANGE, "--")):
+        if totals[weight].sum() and (weight == "len" or column != "inter_arrival_s"):
+            share = (100 * totals[weight].cum_sum().cast(pl.Float64) / totals[weight].sum()).to_numpy()[shown]
+            axes.step([values[0], *values], [0, *share], dash, where="post", color=colour, label=label)
+    axes.set(xscale="log", xlabel=QUANTITIES[column], ylabel="Up to this value [%]", ylim=(0, 102))
+    axes.legend(loc="best")
+    (_plain_ticks if column == "cores" else _time_ticks)(axes.xaxis)
+
+
+def _distribution(column: str) -> Panel:
+    return lambda axes, analysis: _cumulative(axes, analysis, column)
+
+
+def _common_cores(axes: Axes, analysis: Analysis) -> None:
+    common = pl.DataFrame(analysis.report["common_cores"]).sort("cores")
+    axes.bar(range(len(common)), common["percent"], tick_label=list(map(number, common["cores"])), color=BLUE)
+    axes.set(xlabel="The commonest numbers of cores", ylabel="Jobs [%]")
+
+
+def _applications(axes: Axes, analysis: Analysis) -> None:
+    if not analysis.report["applications"]:
+        _nothing(axes, "The trace names no applications.")
+        return
+    common = pl.DataFrame(analysis.report["applications"])
+    axes.bar(common["application"].cast(pl.String), common["percent"], color=BLUE)
+    axes.set(xlabel="The commonest applications", ylabel="Jobs [%]", xlim=(-0.6, max(3, len(common)) - 0.4))
+
+
+def _application_run_times(axes: Axes, analysis: Analysis) -> None:
+    timed = [row["application"] for row in analysis.report["applications"] if row["median_run_time_s"]]
+    if not timed:
+        _nothing(axes, "")
+        return
+    times = [analysis.jobs.filter(application=each)["run_time_s"].drop_nulls().to_numpy() for each in timed]
+    axes.boxplot(times, tick_labels=timed, whis=(5, 95), showfliers=False, medianprops={"color": ORANGE})
+    axes.set(yscale="log", xlabel="The commonest applications", ylabel="Run time")
+    _time_ticks(axes.yaxis)
+
+
+def _cores_and_run_time(axes: Axes, analysis: Analysis) -> None:
+    points = analysis.jobs.select("cores", "run_time_s").drop_nulls().to_numpy().T
+    if not points.size:
+        _nothing(axes, "No job ends.")
+        return
+    edges = [np.geomspace(values.min() / 1.2, values.max() * 1.2, 41) for values in points]
+    counts, _, _ = np.histogram2d(points[0], points[1], edges)
+    shades = LogNorm(0.2, max(10, counts.max()))
+    mesh = axes.pcolormesh(
+        *edges, np.ma.masked_equal(counts.T, 0), norm=shades, cmap="Blues", rasterized=True
+    )
+    bar = axes.figure.colorbar(mesh, label="Jobs")
+    bar.ax.set_ylim(bottom=1)
+    _plain_ticks(bar.ax.yaxis)
+    if len(outliers := analysis.outliers.head(_MOST_MARKS)):
+        axes.plot(*outliers.select("cores", "run_time_s"), "x", color=ORANGE, markersize=3)
+    axes.set(xscale="log", yscale="log", xlabel="Cores", ylabel="Run time")
+    _plain_ticks(axes.xaxis)
+    _time_ticks(axes.yaxis)
+
+
+def _correlations(axes: Axes, analysis: Analysis) -> None:
+    rows, known = QUANTITIES | CATEGORIES, analysis.report["correlations"]
+    values = np.array([[known[quantity].get(row) for quantity in QUANTITIES] for row in rows], np.float64)
+    axes.pcolormesh(values, cmap="PuOr_r", vmin=-1, vmax=1, edgecolors="white")
+    for (row, column), value in np.ndenumerate(values):
+        text, colour = "-" if np.isnan(value) else f"{value:.2f}", "white" if abs(value) > 0.6 else "black"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+    axes.set_xticks(
+        np.arange(len(QUANTITIES)) + 0.5, [name.replace("l t", "l\nt") for name in QUANTITIES.values()]
+    )
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows.values())
+    axes.invert_yaxis()
+    axes.grid(False)
+
+
+PLOTS = (
+    Plot("arrivals", "Arrivals", "Summed over the whole trace.", (_by_hour, _by_weekday)),
+    Plot(
+        "bursts",
+        "Bursts",
+        "The further the right-hand curve is above 1, the more the jobs bunch at that scale of time.",
+        (_over_time, _dispersion),
+    ),
+    Plot(
+        "cores",
+        "Cores",
+        "Of all the tasks of a job. Work is cores times run time.",
+        (_distribution("cores"), _common_cores),
+    ),
+    Plot(
+        "times",
+        "Run times and inter-arrival times",
+        "A gap of 0 is drawn at half a second.",
+        (_distribution("run_time_s"), _distribution("inter_arrival_s")),
+    ),
+    Plot(
+        "applications",
+        "Applications",
+        "A box holds the middle half of the run times, and its whiskers the middle nine tenths.",
+        (_applications, _application_run_times),
+    ),
+    Plot(
+        "correlations",
+        "Correlations and outliers",
+        "Crosses are the jobs that DBSCAN removed. The first three rows on the right are Spearman's rank "
+        "correlations. The others are correlation ratios, from 0 (no bearing) to 1 (it decides the value).",
+        (_cores_and_run_time, _correlations),
+    ),
+)

@@ -1,0 +1,116 @@
+"""An analysis in words and small tables, the same for the terminal and for the page."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from hire.sim.workload.analysis import CATEGORIES, QUANTITIES, WEEKDAYS
+from hire.sim.workload.model import DAY, HOUR
+
+Report = Mapping[str, Any]
+_BARS = " ▁▂▃▄▅▆▇█"
+_MOST_ROWS = 5
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def time_span(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, length in (("d", DAY), ("h", HOUR), ("min", 60)):
+        if seconds >= length:
+            return f"{number(seconds / length)} {unit}"
+    return f"{number(seconds)} s"
+
+
+def day_names(report: Report) -> list[str]:
+    return list(WEEKDAYS) if report["arrivals"]["calendar"] else [f"day {day}" for day in range(7)]
+
+
+def _bars(counts: list[int]) -> str:
+    return "".join(_BARS[-(-8 * count // max(counts))] for count in counts)
+
+
+def facts(report: Report) -> Iterator[tuple[str, str]]:
+    yield "Format", report["format"] + ", synthetic" * report["synthetic"]
+    yield (
+        "Input",
+        f"{report['rows']:,} rows; {report['jobs']:,} usable jobs over {time_span(report['span_s'])}",
+    )
+    if report["skipped"]:
+        yield "Skipped rows", ", ".join(f"{why} {rows:,}" for why, rows in report["skipped"].items())
+    if report["endless_jobs"]:
+        yield "Never end", f"{report['endless_jobs']:,} jobs, left out of the run times and the load"
+    if report["mean_busy_cores"]:
+        share = f", {report['load']:.0%} of {report['cluster_cores']:,.0f}" if report["load"] else ""
+        yield "Load", f"{number(report['mean_busy_cores'])} cores busy on average{share}"
+    if outliers := report["outliers"]:
+        text = (
+            "{removed:,} jobs removed by DBSCAN (eps {eps:g}, min-points {min_points}): "
+            "{percent_of_jobs:.2f} % of the jobs, {percent_of_work:.1f} % of the work"
+        )
+        yield "Outliers", text.format_map(outliers)
+    arrivals, days = report["arrivals"], day_names(report)
+    clock = "local time" if arrivals["calendar"] else "counted from time 0"
+    yield "By hour", f"0 {_bars(arrivals['by_hour'])} 23, {clock}"
+    yield "By weekday", f"{days[0]} {_bars(arrivals['by_weekday'])} {days[-1]}"
+    if (bursts := report["bursts"])["count"]:
+        sizes = f"{number(bursts['jobs']['mean'])} jobs on average and {bursts['jobs']['max']:,} at most"
+        yield (
+            "Bursts",
+            f"{bursts['count']:,}, of {sizes}, each under {bursts['gap_under_s']} s after the last",
+        )
+    common = (
+        f"{number(row['cores'])} ({row['percent']:.0f} %)" for row in report["common_cores"][:_MOST_ROWS]
+    )
+    yield "Common cores", ", ".join(common)
+    if not report["applications"]:
+        yield "Applications", "the trace names none"
+
+
+def tables(report: Report) -> Iterator[Table]:
+    yield Table(
+        ["Distribution", *report["cores"]],
+        [
+            [label, *map(number if name == "cores" else time_span, report[name].values())]
+            for name, label in QUANTITIES.items()
+        ],
+    )
+    yield Table(
+        ["Correlation", *QUANTITIES.values()],
+        [
+            [label, *(_coefficient(report["correlations"][quantity].get(name)) for quantity in QUANTITIES)]
+            for name, label in (QUANTITIES | CATEGORIES).items()
+        ],
+    )
+    if applications := report["applications"][:_MOST_ROWS]:
+        yield Table(
+            ["Application", "Jobs", "Median cores", "Median run time"],
+            [
+                [
+                    str(row["application"]),
+                    f"{row['percent']:.1f} %",
+                    number(row["median_cores"]),
+                    time_span(row["median_run_time_s"]),
+                ]
+                for row in applications
+            ],
+        )
+    if report["outliers"] and (largest := report["outliers"]["largest"][:_MOST_ROWS]):
+        yield Table(
+            ["Largest outliers", "Arrival [s]", "Cores", "Run time"],
+            [
+                [row["job"], number(row["arrival_s"]), number(row["cores"]), time_span(row["run_time_s"])]
+                for row in largest
+            ],
+        )
+
+
+def _coefficient(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
