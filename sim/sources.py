@@ -12,6 +12,7 @@ from hire.sim.traces.files import open_texts
 from hire.sim.traces.formats import Format, check_format, tell_format
 from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import packed
+from hire.topologies.errors import InputError
 
 
 def load_trace(config: SimConfig) -> Trace:
@@ -20,6 +21,8 @@ def load_trace(config: SimConfig) -> Trace:
         return _drawn(config, None)
     if len(config.trace) == 1 and _is_model(config.trace[0], format):
         return _drawn(config, config.trace[0])
+    if config.load != 1:
+        raise InputError("--load scales a workload model, not a trace; `hire workload fit` makes one of it")
     log = read_log(config.trace, format, config.start_ms, config.duration_ms, config.preset == "paper")
     return Trace(_for_servers(log.groups, config), log.start, log.skipped, log.skipped_jobs, log.synthetic)
 
@@ -36,7 +39,7 @@ def _drawn(config: SimConfig, path: Path | None) -> Trace:
     from hire.sim.workload.model import load_model
 
     model = load_model(path)
-    workload = Workload(model, config.seed, paper_links=config.preset == "paper")
+    workload = Workload(model, config.seed, config.load, paper_links=config.preset == "paper")
     start = model.start if config.start_ms is None else config.start_ms
     periods = workload.window(start, config.duration_ms)
     groups = pl.concat([workload.residents(start), *periods])
