@@ -86,7 +86,10 @@ class Bmv2Switch:
         if binary is None:
             raise Bmv2Error(f"{BINARY} is not on PATH; install BMv2, or use the built-in switch")
         command = [binary, "--no-p4", "--device-id", str(self._device_id), "--log-console", "-L", "warn"]
+        present = {name for _, name in socket.if_nameindex()}
         for port, name in self._interfaces.items():
+            if name not in present:  # BMv2 would run on without the port
+                raise Bmv2Error(f"there is no interface {name!r} for port {port}")
             command += ["-i", f"{port}@{name}"]
         if _has_thrift(binary):
             command += ["--thrift-port", str(_free_port())]

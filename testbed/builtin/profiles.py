@@ -14,7 +14,7 @@ from hire.testbed.builtin.errors import (
     target_error,
     unimplemented,
 )
-from hire.testbed.builtin.schema import DELETE, INSERT, ActionCodec, check_update_type
+from hire.testbed.builtin.schema import DELETE, INSERT, ActionCodec, check_update_type, find
 from hire.testbed.builtin.tables import NO_CALL, Action, Call, Handles
 
 # The most that the weights in a group can add up to, where the program states no limit.
@@ -202,8 +202,10 @@ class Profile:
         items = message.action_profile_actions
         if not items:
             raise unimplemented("an action set cannot be empty")
-        calls = [self._codec.decode(item.action, self._actions) for item in items]
+        for item in items:
+            find(self._actions, item.action.action_id, "action of this profile")
         self._check_weights([item.weight for item in items], 0)
+        calls = [self._codec.decode(item.action, self._actions) for item in items]
         copies = []
         for item, call in zip(items, calls, strict=True):
             item.ClearField("action")

@@ -171,7 +171,12 @@ async def bench(kind, program=None):
                 await client.lead()
                 await client.push(program.config())
                 await client.settle()
-            yield client
+            try:
+                yield client
+            except Exception as error:
+                if kind == "bmv2":
+                    error.add_note(f"BMv2's log ends: {Path(folder, 'log').read_text()[-500:]}")
+                raise
 
 
 async def code_of(call):

@@ -267,6 +267,5 @@ class Fuzzer:
 
     def digest(self):
         _, p4_id = self.pick(self.p4info.digests)
-        return p4r.Entity(
-            digest_entry={"digest_id": p4_id, "config": {"ack_timeout_ns": self.rng.randrange(3)}}
-        )
+        config = {"ack_timeout_ns": self.rng.randint(1, 3) * 10**12}  # a tiny one can crash BMv2
+        return p4r.Entity(digest_entry={"digest_id": p4_id, "config": config})

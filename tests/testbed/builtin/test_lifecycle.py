@@ -100,11 +100,20 @@ def test_a_missing_bmv2_is_named(folder, monkeypatch):
 def test_a_bmv2_that_dies_at_start_shows_the_end_of_its_log(folder, monkeypatch):
     install_stand_in(folder, monkeypatch, "usage", 'echo "$@"; echo no such device; exit 3')
     switch = Bmv2Switch(
-        f"unix:{folder}/s", device_id=7, cpu_port=255, log=folder / "log", interfaces={1: "s1-eth1"}
+        f"unix:{folder}/s", device_id=7, cpu_port=255, log=folder / "log", interfaces={1: "lo"}
     )
     with pytest.raises(
-        Bmv2Error, match=r"(?s)status 3.*--device-id 7.*-i 1@s1-eth1.*--cpu-port 255.*no such device"
+        Bmv2Error, match=r"(?s)status 3.*--device-id 7.*-i 1@lo.*--cpu-port 255.*no such device"
     ):
+        asyncio.run(enter_and_leave(switch))
+
+
+def test_a_missing_interface_is_named(folder, monkeypatch):
+    install_stand_in(folder, monkeypatch, "usage", "exit")
+    switch = Bmv2Switch(
+        f"unix:{folder}/s", device_id=1, cpu_port=None, log=folder / "log", interfaces={2: "absent"}
+    )
+    with pytest.raises(Bmv2Error, match="no interface 'absent' for port 2"):
         asyncio.run(enter_and_leave(switch))
 
 
