@@ -2,7 +2,7 @@
 
     python benchmarks/rivals.py CHECKPOINT.csv [POLICY ...]
 
-The check point is described in docs/simulator.md. Exits with 1 if a figure misses its target.
+The check point is described in docs/rivals.md. Exits with 1 if a figure misses its target.
 """
 
 import os

@@ -68,7 +68,7 @@ class _CocoScheduler(Scheduler):
         attached = self._entries[: self._limit()]
         placeable = 0
         if entries := [entry for entry in attached if entry.group.service is None]:
-            placeable += self._auction(self._server_bidders(entries), self._server_prices())
+            placeable += self._auction(self._server_bidders(entries), self._pools.servers.loads(SCALE))
         if entries := [entry for entry in attached if entry.group.service is not None]:
             placeable += self._auction(self._switch_bidders(entries), self._switch_prices)
         if placeable:
@@ -96,14 +96,6 @@ class _CocoScheduler(Scheduler):
         )
         postponing = postpone_cost(len(group.demand), self.desk.now - group.arrival)
         return Bidder(group.unplaced, postponing, [(reach, cost)])
-
-    def _server_prices(self) -> Ints:
-        servers = self._pools.servers
-        cpu, mem = (
-            SCALE * (capacity - free) // capacity
-            for capacity, free in zip(self._largest[servers], servers.free, strict=True)
-        )
-        return np.asarray(cpu + mem)
 
     def _server_bidders(self, entries: Sequence[Entry]) -> dict[Entry, Bidder]:
         row_of: dict[tuple[int, ...], int] = {}

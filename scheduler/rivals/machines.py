@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hire.scheduler.flow.costs import percent
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import Cluster
 from hire.topologies.graph import Ints
@@ -20,9 +19,11 @@ class Pool:
         self.free: Ints = (cluster.switch_free if switches else cluster.server_free).T
         self.size: int = self.free.shape[1]
         self.total: list[int] = self.capacity.sum(axis=1).tolist()
+        # All servers are of one size, which makes the division quick.
+        self._divisor = self.capacity.clip(1) if switches else self.capacity[:, :1].copy()
         # A task that demands nothing still takes a slot of its switch.
-        self._watched = [self.free, cluster.instances[None]] if switches else [self.free]
-        self._seen = [array.copy() for array in self._watched]
+        self._watched = [self.free, cluster.instances] if switches else [self.free]
+        self._seen = [array.tobytes() for array in self._watched]
         self._marked: set[int] = set()
 
     def room_for(self, group: Group, machine: int) -> int:
@@ -35,10 +36,9 @@ class Pool:
                 tasks = min(tasks, self.free.item(resource, machine) // amount)
         return tasks
 
-    def loads(self, machines: Ints) -> Ints:
-        """[machine]: the whole per cents in use, summed over the resources."""
-        capacity = self.capacity.take(machines, axis=1)
-        return np.asarray(percent(capacity - self.free.take(machines, axis=1), capacity).sum(axis=0))
+    def loads(self, scale: int) -> Ints:
+        """[machine]: the share in use of each resource, rounded down to parts of `scale`, and summed."""
+        return np.asarray((scale * (self.capacity - self.free) // self._divisor).sum(axis=0))
 
     def think_ms(self, examined: int) -> int:
         """The simulated length of a decision that looked at so many machines."""
@@ -47,10 +47,11 @@ class Pool:
     def changed(self) -> list[int]:
         """The machines that look different since the last call, and those marked meanwhile."""
         changed, self._marked = self._marked, set()
-        for array, seen in zip(self._watched, self._seen, strict=True):
-            if len(cells := np.flatnonzero(array != seen)):
-                changed.update((cells % self.size).tolist())
-                seen[...] = array
+        for position, array in enumerate(self._watched):
+            if (state := array.tobytes()) != self._seen[position]:
+                before = np.frombuffer(self._seen[position], dtype=array.dtype)
+                changed.update(cell % self.size for cell in (array.ravel() != before).nonzero()[0].tolist())
+                self._seen[position] = state
         return sorted(changed)
 
     def mark(self, machine: int) -> None:

@@ -101,15 +101,14 @@ class _YarnScheduler(Scheduler):
 
     def _dominant_share(self, job: Job) -> int:
         """In whole per cent. As published, the tasks that a group has on one machine count as one."""
-        held: dict[tuple[Pool, int], int] = {}
+        servers, switches = self._pools.servers.total, self._pools.switches.total
+        held = [0] * (len(servers) + len(switches))
         for group in job.groups:
-            if group.running:
-                pool = self._pools.of(group)
-                for resource, amount in enumerate(group.demand):
-                    held[pool, resource] = held.get((pool, resource), 0) + len(group.running) * amount
+            if machines := len(group.running):
+                for resource, amount in enumerate(group.demand, 0 if group.service is None else len(servers)):
+                    held[resource] += machines * amount
         return max(
-            (100 * amount // pool.total[resource] for (pool, resource), amount in held.items() if amount),
-            default=0,
+            [100 * part // total for part, total in zip(held, servers + switches, strict=True) if part] or [0]
         )
 
     def _look(self, ask: _Ask) -> None:
@@ -169,7 +168,7 @@ class _YarnScheduler(Scheduler):
         if not len(positions):
             return None
         fitting = positions if machines is None else machines[positions]
-        loads = pool.loads(fitting)
+        loads = pool.loads(100)[fitting]
         best = loads.argmin()
         listed = pool.size if machines is None else len(machines)
         return fitting.item(best), listed if loads[best] else positions.item(best) + 1
