@@ -22,6 +22,7 @@ _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), stric
 _PANEL_INCHES = 2.3
 _ROW_INCHES = 0.19
 _MOST_MARKERS = 6
+_MOST_LARGE_MARKERS = 10
 _LONGEST_LABEL = 32
 _SHADES = LinearSegmentedColormap.from_list("served", ["#ffffff", "#cfe2f3", "#4f9bd0"])
 """Black text can be read on all of them."""
@@ -38,6 +39,9 @@ def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Fig
         for policy, look in looks.items():
             line = mus.join(panel.filter(policy=policy), "mu", "left", maintain_order="left")
             _banded_line(axes, 100 * mus["mu"].to_numpy(), line, look, None)
+        if len(mus) > _MOST_LARGE_MARKERS:
+            for drawn in axes.lines:
+                drawn.set(markersize=2.8, markeredgewidth=0.6)
         axes.set(xlabel="Jobs that ask for INC, µ [%]", ylabel=measure.label)
         _fit(axes, "y", table, measure)
         axes.label_outer()

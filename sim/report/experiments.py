@@ -130,10 +130,12 @@ def _load(folder: Path) -> Run:
 
 
 def _kind(run: Run) -> object:
-    """A file's folder is left out, since results may come from several machines."""
-    config, summary = run.result.config, run.result.summary
-    size = None if summary["synthetic"] and not config.trace else summary["tasks"]
-    return size, *_settings(run).items()
+    """A trace is known by its name and size, since its folder differs between machines.
+
+    The size of a synthetic workload depends on the seed.
+    """
+    summary = run.result.summary
+    return None if summary["synthetic"] else summary["tasks"], *_settings(run).items()
 
 
 def _settings(run: Run) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
-from distributed.comm import get_address_host_port, parse_address
+from distributed.comm.addressing import get_address_host_port, parse_address
 from distributed.system import MEMORY_LIMIT
 
 from hire.sim.config import SimConfig

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
 from hire.topologies.errors import HireError, InputError
@@ -34,10 +36,13 @@ class Stamp:
     """When a sweep last made or reused it. A report draws the latest of a run's results."""
 
 
+_STAMP = TypeAdapter(Stamp)
+
+
 def read_stamp(directory: Path) -> Stamp | None:
     try:
         fields = json.loads((directory / STAMP_FILE).read_bytes())
-        return Stamp(**fields) if fields.pop("version") == STAMP_VERSION else None
+        return _STAMP.validate_python(fields) if fields.pop("version") == STAMP_VERSION else None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 

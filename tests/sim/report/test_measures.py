@@ -86,6 +86,12 @@ def test_unlike_runs_are_never_averaged(tmp_path):
     assert "5 unlike configurations" in notes[0]
 
 
+def test_seeds_of_a_workload_model_are_alike_though_their_sizes_differ(tmp_path):
+    for seed in range(2):
+        write_result(tmp_path, {"synthetic": True, "tasks": seed}, trace="model.yaml", seed=seed)
+    assert only(tmp_path).seeds == [0, 1]
+
+
 def test_files_of_one_name_and_other_content_are_unlike(tmp_path):
     for seed in range(2):
         stamp(write_result(tmp_path, trace="t.csv", seed=seed), inputs=str(seed))

@@ -22,12 +22,7 @@ from hire.sim.run import simulate
 from hire.sim.sweep.cluster import connect
 from hire.topologies.errors import InputError
 
-COMMAND = """
-from hire.cli import main, sweep
-main.app.callback()(lambda: None)
-main.app.command("sweep")(sweep.sweep)
-main.main()
-"""
+COMMAND = "from hire.cli.main import main; main()"
 GATED = """
 import os, pathlib, time
 from hire.scheduler.flow.policy import Hire
