@@ -168,15 +168,15 @@ def hourly_figures(groups, hours):
 
 
 def shares(busy_cores, memory):
-    cpu, mem = busy_cores * CORE / PAPER_SERVER.cpu, memory / PAPER_SERVER.mem
-    return f"{busy_cores:,.0f} cores, {cpu / PAPER_SERVERS:.1%} of the CPU and {mem / PAPER_SERVERS:.1%} of the memory"
+    cpu, mem = busy_cores * CORE / PAPER_SERVER.cpu / PAPER_SERVERS, memory / PAPER_SERVER.mem / PAPER_SERVERS
+    return f"{busy_cores:,.0f} cores, {cpu:.1%} of the CPU and {mem:.1%} of the memory"
 
 
 def built_in(directory):
     data = Path(directory)
     counts = pl.read_csv(data / "hourly-arrivals.csv").head(PAPER_HOURS).sum()
     print(
-        f"real, {PAPER_HOURS} hours: {counts['tasks'].item():,} batch groups, {counts['instances'].item():,} tasks"
+        f"real, {PAPER_HOURS} hours: {counts['tasks'].item():,} groups, {counts['instances'].item():,} tasks"
     )
     for seed in range(5):
         began = time.process_time()

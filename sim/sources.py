@@ -1,6 +1,5 @@
 """Where a run's trace comes from: files, a workload model, or the built-in one."""
 
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -8,8 +7,7 @@ import polars as pl
 from hire.scheduler.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.trace import GROUPS, Trace
-from hire.sim.traces.files import open_texts
-from hire.sim.traces.formats import Format, check_format, tell_format
+from hire.sim.traces.formats import check_format, format_of
 from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import packed
 from hire.topologies.errors import InputError
@@ -19,19 +17,12 @@ def load_trace(config: SimConfig) -> Trace:
     format = check_format(config.format)
     if not config.trace:
         return _drawn(config, None)
-    if len(config.trace) == 1 and _is_model(config.trace[0], format):
+    if len(config.trace) == 1 and (format or format_of(config.trace[0])) == "model":
         return _drawn(config, config.trace[0])
     if config.load != 1:
         raise InputError("--load scales a workload model, not a trace; `hire workload fit` makes one of it")
     log = read_log(config.trace, format, config.start_ms, config.duration_ms, config.preset == "paper")
     return Trace(_for_servers(log.groups, config), log.start, log.skipped, log.skipped_jobs, log.synthetic)
-
-
-def _is_model(path: Path, format: Format | None) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with open_texts(path) as texts:
-        return any(tell_format(text, format) == "model" for text in islice(texts, 1))
 
 
 def _drawn(config: SimConfig, path: Path | None) -> Trace:

@@ -156,9 +156,9 @@ def generate(
     if as_json:
         options.print_json(report)
         return
+    work = f", work for {number(report['mean_busy_cores'])} cores" if report["span_s"] else ""
     options.console.print(
-        f"{report['jobs']:,} synthetic jobs over {time_span(report['span_s'])} are in {out}. "
-        f"They keep {number(report['mean_busy_cores'])} cores busy on average."
+        f"{out} has {report['jobs']:,} synthetic jobs in {time_span(report['span_s'])}{work}"
     )
 
 

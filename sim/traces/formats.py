@@ -1,10 +1,12 @@
 """Tells a trace's format from its first lines, and says what a wrong file looks like."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal, get_args
 
 from hire.sim.traces import alibaba, native
-from hire.sim.traces.files import Text
+from hire.sim.traces.files import Text, open_texts
 from hire.sim.traces.swf import is_swf
 from hire.sim.traces.tables import Columns, Layout, find_layout
 from hire.topologies.errors import InputError, unknown
@@ -23,7 +25,7 @@ _OTHER_TABLES = {
     "n{5}t[n-]{0,2}": "batch_task of Alibaba's 2017 trace",
     "[n-]{5}t[n-]{0,6}": "batch_instance of Alibaba's 2017 trace",
     "ntn{5}[nt]?": "container_event of Alibaba's 2017 trace",
-    "nnt[t-]?n{0,3}": "server_event of Alibaba's 2017 trace",
+    "nnt[t-]n{3}": "server_event of Alibaba's 2017 trace",
     "ttt.tnn[t-][n-]{0,6}": "batch_instance of Alibaba's 2018 trace",
     "ttn[n-]{2,8}": "container_usage of Alibaba's 2018 trace",
     "tn[n-]{2,7}": "machine_usage of Alibaba's 2018 trace",
@@ -66,6 +68,14 @@ def tell_format(text: Text, given: Format | None = None) -> Format:
         f"this looks like {other or _outline(layout)}. HIRE reads batch_task, container_meta and "
         "machine_meta of Alibaba's 2018 trace, SWF, and what `hire workload` writes"
     )
+
+
+def format_of(path: Path) -> Format | None:
+    """A look ahead, which leaves any fault to the real reading. None for a pipe, which is read only once."""
+    if path.is_file():
+        with suppress(InputError), open_texts(path) as texts:
+            return next((_recognised(text, find_layout(text)) for text in texts), None)
+    return None
 
 
 def _recognised(text: Text, layout: Layout) -> Format | None:

@@ -109,7 +109,7 @@ def read_swf(text: Text) -> Iterator[pl.DataFrame]:
     number = pl.col("job").cast(pl.Int64, strict=False).fill_null(0)
     yield shaped(
         jobs.with_columns(fault=fault),
-        job=pl.when(number.is_first_distinct() & ~part)
+        job=pl.when(pl.when(~part).then(number).is_first_distinct() & ~part)
         .then(number)
         .otherwise(pl.format("{}@{}", number, "line")),
         group=pl.lit("job"),

@@ -96,12 +96,13 @@ def fit_arrivals(times: Ints) -> Arrivals:
         candidates += (
             [fitted.model_copy(update={"burst_spacing_s": s}) for s in spacings] if gap else [fitted]
         )
-    return min(candidates, key=lambda candidate: ks_distance(_trial_gaps(candidate), gaps))
+    trial_jobs = min(TRIAL_JOBS, 10 * len(times))
+    return min(candidates, key=lambda candidate: ks_distance(_trial_gaps(candidate, trial_jobs), gaps))
 
 
-def _trial_gaps(arrivals: Arrivals) -> Ints:
+def _trial_gaps(arrivals: Arrivals, jobs: int) -> Ints:
     random, length, rates = np.random.default_rng(0), arrivals.period // 1000, hourly_rates(arrivals)
-    periods = math.ceil(min(TRIAL_JOBS * HOUR / length / rates.mean(), MOST_TRIAL_PERIODS))
+    periods = math.ceil(min(jobs * HOUR / length / rates.mean(), MOST_TRIAL_PERIODS))
     cycle = max(1, len(rates) * HOUR // length)
     drawn = (
         draw_arrivals(arrivals, range(begin, begin + length), draw_surges(arrivals, random), 1, random)

@@ -9,8 +9,10 @@ import yaml
 from pydantic import Field, PlainSerializer, model_validator
 
 from hire.sim.traces.files import writing
+from hire.sim.traces.formats import format_of
 from hire.sim.workload.distributions import Amount, Percentiles, Share, mean_of
 from hire.topologies.documents import FormatVersion, PlacedError, Section, document, validate
+from hire.topologies.errors import InputError
 from hire.topologies.units import CORE, Cores, Count, Duration, Size, format_size
 
 HOUR = 3600
@@ -149,5 +151,9 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path | None = None) -> Model:
     """By default, the built-in workload."""
+    if path and (format := format_of(path)) not in (None, "model"):
+        raise InputError(
+            f"{path}: this is a trace ({format}), not a model; `hire workload fit` makes one of it"
+        )
     with document(path or Path(__file__).with_name("builtin.yaml")) as data:
         return validate(Model, data)
