@@ -83,7 +83,7 @@ class Codec:
         entry = entity.table_entry
         key, call = self.decode_key(entry), entry.action.action
         if key.table == SHARES:
-            arguments = (entry.meter_config.cir, entry.meter_config.cburst)
+            arguments = (round(entry.meter_config.cir, -1), entry.meter_config.cburst)
             return key, Action(self._names[call.action_id], arguments)
         parameters = sorted(call.params, key=lambda parameter: parameter.param_id)
         return key, Action(self._names[call.action_id], tuple(int.from_bytes(p.value) for p in parameters))

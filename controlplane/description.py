@@ -87,7 +87,21 @@ def read_network(path: Path, compstore: CompStore) -> Network:
             raise PlacedError(("topology", *error.place), error.cause) from None
         check_limits(topology)
         _check_wiring(description, topology)
-    return Network(description, topology)
+        switches = {
+            name: _located(name, access, path.parent) for name, access in description.switches.items()
+        }
+    return Network(description.model_copy(update={"switches": switches}), topology)
+
+
+def _located(switch: str, access: SwitchAccess, folder: Path) -> SwitchAccess:
+    """Certificates are named relative to the description."""
+    if access.tls is None:
+        return access
+    files = {key: (folder / file).absolute() for key, file in access.tls if isinstance(file, Path)}
+    for key, file in files.items():
+        if not file.is_file():
+            raise PlacedError(("switches", switch, "tls", key), f"{file} is not a file")
+    return access.model_copy(update={"tls": access.tls.model_copy(update=files)})
 
 
 def check_limits(topology: Topology) -> None:

@@ -28,7 +28,7 @@ BASE_TABLES = ("addresses", "routes", "hosts", CLONE, DIGEST)
 ADMISSION = "admission"
 PINS = "pins"
 SHARES = "shares"
-"""Its action's arguments are the meter's rate and burst."""
+"""Its action's arguments are the meter's rate and burst. Rates go in tens: BMv2 may read back one less."""
 
 
 class Admit(NamedTuple):

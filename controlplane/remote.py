@@ -61,10 +61,22 @@ class Remote:
     def drain(self, switch: str, drained: bool = True) -> None:
         self.call("PUT" if drained else "DELETE", _path("switches", switch, "drain"))
 
+    def metrics(self) -> str:
+        return self._exchange("GET", "/metrics")[1].decode()
+
     def call(self, method: str, path: str, body: object = None) -> Json:
         content = (
             None if body is None else json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
         )
+        code, text = self._exchange(method, path, content)
+        reply: Json = json.loads(text)
+        if "place" in reply:
+            raise PlacedError(tuple(reply["place"]), reply["cause"])
+        if code >= 400:
+            raise (InputError if code in (400, 404, 409, 413) else HireError)(reply["error"])
+        return reply
+
+    def _exchange(self, method: str, path: str, content: bytes | None = None) -> tuple[int, bytes]:
         try:
             with closing(http.client.HTTPConnection("hire")) as connection:
                 connection.sock = socket.socket(socket.AF_UNIX)
@@ -72,18 +84,13 @@ class Remote:
                 connection.sock.connect(str(self.state.socket))
                 connection.request(method, path, content, {"Content-Type": "application/json"})
                 response = connection.getresponse()
-                reply: Json = json.loads(response.read())
+                return response.status, response.read()
         except (FileNotFoundError, ConnectionRefusedError):
             raise HireError(
                 f"no controller is running in {self.state.folder}; start one with `hire up`"
             ) from None
         except (OSError, http.client.HTTPException) as error:
             raise HireError(f"the controller in {self.state.folder} did not answer: {error}") from None
-        if "place" in reply:
-            raise PlacedError(tuple(reply["place"]), reply["cause"])
-        if response.status >= 400:
-            raise (InputError if response.status in (400, 404, 409, 413) else HireError)(reply["error"])
-        return reply
 
     def _post_request(self, request: RequestSource, query: str) -> Json:
         if isinstance(request, Mapping):

@@ -31,7 +31,7 @@ class Gate(Enum):
 
 def recirculation_rate(instance: Instance, switch: int, network: Network) -> int:
     packet_rate = network.topology.switches[switch].type.packet_rate
-    return max(FLOOR_PPS, packet_rate * instance.recirculation // (100 * PERCENT))
+    return max(FLOOR_PPS, round(packet_rate * instance.recirculation // (100 * PERCENT), -1))
 
 
 class Wiring:

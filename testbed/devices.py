@@ -50,7 +50,8 @@ class Device:
                     transmit=None if self._interfaces else self._transmit,
                 )
             self._running = await switch.__aenter__()
-            make_private(self._socket)
+            for path in self._socket.parent.glob(f"{self._socket.stem}.*"):
+                make_private(path)
 
     async def stop(self) -> None:
         async with self._lock:

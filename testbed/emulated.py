@@ -17,7 +17,7 @@ from hire.testbed.setups import SwitchKind
 
 ALL_PROTOCOLS = 0x0003
 FORCE_RECEIVE_BUFFER = 33
-FRAMES_A_TURN = 256
+FRAMES_A_TURN = 64
 
 
 class MininetFabric:
@@ -68,11 +68,22 @@ class MininetFabric:
             caller.answer({}, lend=namespace.fileno())
 
     def set_link(self, switch: str, port: int, up: bool) -> None:
+        """Gives both ends a queue with no room. An interface that is down would stall all of BMv2's ports."""
         end = self._far_ends[switch, port]
-        for name, number in [(switch, port)] if isinstance(end, str) else [(switch, port), end]:
-            subprocess.run(
-                ["ip", "link", "set", self._interfaces[name][number], "up" if up else "down"], check=True
-            )
+        other = end if isinstance(end, str) else end[0]
+        for machine, towards in ((switch, other), (other, switch)):
+            prefix = self.command_on(machine) if machine in self._plumbing.pids else []
+            queue = ["noqueue"] if up else ["pfifo", "limit", "0"]
+            command = [
+                "tc",
+                "qdisc",
+                "replace",
+                "dev",
+                self._plumbing.interfaces[machine][towards],
+                "root",
+                *queue,
+            ]
+            subprocess.run([*prefix, *command], check=True)
 
     def _read_frames(self, wire: socket.socket) -> None:
         for _ in range(FRAMES_A_TURN):

@@ -149,7 +149,8 @@ def launch(
     log_path = testbed.folder / "testbed.log"
     with log_path.open("wb") as log, testbed.lock.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        hand_over(testbed.lock)
+        for path in (log_path, testbed.lock):
+            hand_over(path)
         # In its own session, Ctrl-C reaches only us, and we take it down in order.
         process = subprocess.Popen(
             command,

@@ -17,7 +17,7 @@ from hire.testbed.setups import SwitchKind
 
 EPHEMERAL_PORTS = range(32_768, 61_000)
 MAX_PAYLOAD = 1472
-FRAMES_A_TURN = 512
+FRAMES_A_TURN = 64
 """Then the event loop gets a turn, so that a flood cannot starve P4Runtime."""
 LONGEST_DELAY_S = 0.01
 

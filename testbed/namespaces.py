@@ -11,6 +11,7 @@ from mininet.net import Mininet
 from mininet.node import Node, Switch
 
 from hire.controlplane.description import Description
+from hire.controlplane.files import write_private
 from hire.testbed.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
 PLUMBING_FILE = "plumbing.json"
@@ -23,7 +24,7 @@ class Plumbing(NamedTuple):
     """For each host, a process in its namespace."""
 
     def save(self, folder: Path) -> None:
-        (folder / PLUMBING_FILE).write_text(json.dumps(self._asdict()))
+        write_private(folder / PLUMBING_FILE, json.dumps(self._asdict()))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from mininet.cli import CLI
@@ -36,6 +37,14 @@ class _ExistingInterface(Intf):  # type: ignore[misc]
         pass
 
 
+def _set_link(testbed: Testbed, a: str, b: str, status: str) -> None:
+    """For the prompt's `link` command, which would take the interfaces down and so stall BMv2."""
+    try:
+        testbed.set_link(a, b, up=status == "up")
+    except HireError as error:
+        print(error)
+
+
 def run_prompt(testbed: Testbed) -> None:
     if os.geteuid():
         raise HireError("Mininet's prompt needs root; run it with sudo, or use `hire exec`")
@@ -68,5 +77,6 @@ def run_prompt(testbed: Testbed) -> None:
                     net.addLink(name, other, port, its_port, **names)
         for name, access in description.hosts.items():
             net[name].defaultIntf().ip, net[name].defaultIntf().mac = str(access.ip), access.mac
+        net.configLinkStatus = partial(_set_link, testbed)
         setLogLevel("output")
         CLI(net)

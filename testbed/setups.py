@@ -13,7 +13,7 @@ SwitchKind = Literal["bmv2", "builtin"]
 NetKind = Literal["mininet", "local"]
 
 BMV2 = "simple_switch_grpc"
-MININET_TOOLS = ("mnexec", "ifconfig", "ip", "ethtool", "unshare", "nsenter")
+MININET_TOOLS = ("mnexec", "ifconfig", "ip", "tc", "ethtool", "unshare", "nsenter")
 PRIVATE_NAMESPACES = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
 """Whatever ends the testbed then ends its processes and links too, and none of them is seen outside."""
 

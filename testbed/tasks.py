@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hire.controlplane.agent import MAX_LINE_BYTES
+from hire.controlplane.files import write_private
 from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.fabric import Fabric
 
@@ -31,6 +32,7 @@ class Tasks:
         self._fabric = fabric
         self._bindings = bindings
         self._log = log
+        write_private(log, "")
         self._tasks: dict[str, _Task] = {}
 
     def environment(self, host: str, base: Mapping[str, str]) -> dict[str, str]:

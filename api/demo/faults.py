@@ -105,8 +105,9 @@ def _link_dies(stage: Stage, traffic: Traffic, rack: str) -> None:
     stage.scene(f"Cut the link {rack} - {other}, which carries the chain's writes")
     stage.cluster.testbed.set_link(rack, other, up=False)
     seen = _eventually(lambda: {rack, other} in map(set, stage.cluster.status()["broken_links"]))
+    flows = seen and _flows(traffic)
     detail = f"found by probes; {traffic.retransmitted} packets retransmitted so far"
-    stage.check("routes go round the link", None, seen and _flows(traffic), detail)
+    stage.check("routes go round the link", None, flows, detail)
     stage.cluster.testbed.set_link(rack, other, up=True)
     _eventually(lambda: not stage.cluster.status()["broken_links"])
 

@@ -21,6 +21,9 @@ CLIENTS = {
     "balancer": "hire.testbed.endhost.balancer:Balancer",
 }
 BUSY_PAUSE_S = 0.02
+BACK_OFF = 1.5
+LONGEST_PAUSE_S = 1.0
+"""Retransmissions slow down to this, so that they do not deepen the congestion that delays a reply."""
 
 Outgoing = tuple[Address, Packet]
 
@@ -106,7 +109,7 @@ class Client:
         unsent = deque(builds)
         replies: dict[int, Packet | None] = {}
         unanswered: dict[int, Callable[[], Outgoing]] = {}
-        retry_at = give_up_at = 0.0
+        retry_at = give_up_at = pause = 0.0
         progress = True
         while unsent or unanswered:
             while unsent and len(unanswered) < window:
@@ -116,12 +119,14 @@ class Client:
                 self.send(address, packet._replace(request=request))
             now = time.monotonic()
             if progress:
-                retry_at, give_up_at = now + self.retry_after + extra_wait, now + self.timeout + extra_wait
+                pause = self.retry_after
+                retry_at, give_up_at = now + pause + extra_wait, now + self.timeout + extra_wait
             elif now >= give_up_at:
                 raise NoAnswerError(f"{self.binding.name} did not answer within {self.timeout:g} s")
             elif now >= retry_at:
                 self._retransmit(unanswered)
-                retry_at = now + self.retry_after + extra_wait
+                pause = max(min(pause * BACK_OFF, LONGEST_PAUSE_S), self.retry_after)
+                retry_at = now + pause + extra_wait
             reply = self._receive(min(retry_at, give_up_at) - now)
             progress = False
             if reply and reply.request in unanswered:

@@ -1,11 +1,10 @@
 """examples/own-policy is built offline into a scratch folder, and found there by its entry point."""
 
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from plugin import unpacked_wheel
 
 from hire.scheduler.policy import load_policy
 from hire.sim.config import SimConfig
@@ -17,13 +16,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/own-policy"
 
 @pytest.fixture
 def site(tmp_path):
-    """The unpacked wheel, which is what an installer leaves behind."""
-    source = shutil.copytree(EXAMPLE, tmp_path / "source")
-    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
-    (wheel,) = source.glob("dist/*.whl")
-    shutil.unpack_archive(wheel, tmp_path / "site", "zip")
-    yield tmp_path / "site"
+    yield unpacked_wheel(EXAMPLE, tmp_path)
     sys.modules.pop("first_fit", None)
 
 

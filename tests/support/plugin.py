@@ -1,4 +1,18 @@
-"""Installs a user's policy in a folder, for whoever has that folder on their path."""
+"""Installs a user's plug-in in a folder, for whoever has that folder on their path."""
+
+import shutil
+import subprocess
+import sys
+
+
+def unpacked_wheel(project, scratch):
+    """Builds the project offline, and returns the folder that an installer would leave behind."""
+    source = shutil.copytree(project, scratch / "source")
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    (wheel,) = source.glob("dist/*.whl")
+    shutil.unpack_archive(wheel, scratch / "site", "zip")
+    return scratch / "site"
 
 
 def install_policy(folder, name, source):

@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or later. Everything is installed under this folder.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+FOLDERS := api topologies scheduler sim p4src controlplane testbed
+# The editable install is a tree of links to these files, so it is made again when one comes or goes.
+INSTALLED := .venv/installed-$(firstword $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum))
+
+.PHONY: demo test lint install p4 clean
+
+demo: $(INSTALLED)
+	@$(BIN)/hire demo $(ARGS)
+
+test: $(INSTALLED) .venv-shell/installed
+	HIRE_SHELL_PYTHON=$(CURDIR)/.venv-shell/bin/python $(BIN)/pytest --numprocesses=$(JOBS) $(ARGS)
+test: JOBS ?= auto
+
+lint: $(INSTALLED)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+# Needs p4c. The example's program has ours in it.
+p4: $(INSTALLED)
+	$(BIN)/python -c 'from hire.p4src.program import *; compile_program(Path("p4src"))'
+	$(BIN)/python tests/support/own_service.py
+
+clean:
+	rm -rf .venv .venv-shell build *.egg-info
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@echo "Installing HIRE into .venv" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python $(PIP) --upgrade 'pip>=23.1'
+	@$(BIN)/python $(PIP) --constraint constraints.txt --config-settings editable_mode=strict --editable '.[dev]'
+	@rm -f .venv/installed-* && touch $@
+
+# p4runtime-shell needs an older protobuf than OR-Tools does.
+.venv-shell/installed:
+	@$(PYTHON) -m venv .venv-shell
+	@.venv-shell/bin/python $(PIP) p4runtime-shell==0.0.6
+	@touch $@

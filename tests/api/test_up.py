@@ -1,0 +1,268 @@
+"""A lasting cluster, worked as an operator does."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from live import EXAMPLES, HIRE, SETUPS, SWITCHES, eventually, hire, hire_json, one, processes_with
+
+import hire as package
+
+SHOP = EXAMPLES / "requests/shop.yaml"
+LOCAL = ("builtin", "local")
+
+
+@contextmanager
+def home():
+    """Options that run a command in a folder of its own, which is also its temporary folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        there = {"cwd": folder, "env": os.environ | {"TMPDIR": folder}}
+        try:
+            yield there
+        finally:
+            subprocess.run([*HIRE, "down"], capture_output=True, **there)
+            eventually(lambda: not processes_with(f"TMPDIR={folder}"))
+        assert not list(Path(folder).glob("hire-*"))
+
+
+def up(there, setup=LOCAL, *more):
+    return hire_json(
+        "up", "--detach", "--topology", "triangle", "--switch", setup[0], "--net", setup[1], *more, **there
+    )
+
+
+def visit(there, host="h1"):
+    return hire("exec", host, "--", sys.executable, EXAMPLES / "visit.py", **there).stdout
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_a_day_in_the_life_with_a_killed_controller(setup):
+    with home() as there:
+        card = up(there, setup, "--record", "run.jsonl")
+        (shop,) = hire_json("submit", SHOP, **there)["requests"]
+        assert visit(there) == "hello, visitor 1, from netcache\n"
+        assert "already running" in hire("up", status=1, **there).stderr
+
+        os.kill(card["pid"], signal.SIGKILL)
+        eventually(lambda: not package.connect(card["state"]).state.in_use)
+        assert visit(there, "h6") == "hello, visitor 2, from netcache\n"
+        assert "another topology" in hire("up", "--topology", "single", status=2, **there).stderr
+        assert hire_json("up", "--detach", "--record", "run.jsonl", **there)["switch"] == setup[0]
+        assert hire_json("submit", SHOP, **there)["requests"] == [shop]
+        assert (
+            sum(switch["entries_written"] for switch in hire_json("status", **there)["switches"].values())
+            == 0
+        )
+        assert visit(there) == "hello, visitor 3, from netcache\n"
+
+        hire("drain", shop["composites"]["cache"]["switches"][0], **there)
+        assert visit(there) == "hello, visitor 4, from netcache\n"
+        status = hire_json("status", **there)
+        replayed = hire_json("replay", "run.jsonl", **there)
+        assert (replayed["differences"], replayed["placements"] > 1) == ([], True)
+        assert [s["used"] for s in replayed["switches"].values()] == [
+            s["used"] for s in status["switches"].values()
+        ]
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_after_everything_is_killed_the_next_up_reclaims_only_its_own(setup):
+    with home() as there, home() as neighbour:
+        up(there, setup)
+        hire("submit", SHOP, **there)
+        up(neighbour)
+        untouched = set(processes_with(f"TMPDIR={neighbour['cwd']}"))
+        for pid in processes_with(f"TMPDIR={there['cwd']}"):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not processes_with(f"TMPDIR={there['cwd']}"))
+
+        cluster = package.connect(up(there, setup)["state"])
+        shop = eventually(lambda: (found := cluster.request("shop"))["live"] and found)
+        assert [composite["state_lost"] for composite in shop["composites"].values()] == [False, True, True]
+        assert visit(there) == "hello, visitor 1, from netcache\n"
+        assert len(list(Path(there["cwd"]).glob("hire-*"))) == 1
+        assert set(processes_with(f"TMPDIR={neighbour['cwd']}")) == untouched
+
+
+def test_in_the_foreground_ctrl_c_takes_everything_down():
+    command = [*HIRE, "up", "--topology", "single", "--switch", "builtin", "--net", "local"]
+    with home() as there, subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **there) as running:
+        assert running.stdout.readline().startswith("switch builtin, net local")
+        assert "#token=" in running.stdout.readline()
+        running.send_signal(signal.SIGINT)
+        assert running.wait() == 0
+        assert processes_with(f"TMPDIR={there['cwd']}") == []
+
+
+@pytest.mark.mininet
+def test_mininets_prompt_reaches_the_hosts():
+    with home() as there:
+        typed = "h1 ping -c1 h6\nlink s1 h1 down\nh1 ping -c1 -W1 h6\nnodes\nexit\n"
+        done = hire("up", "--prompt", "--topology", "triangle", "--switch", "builtin", input=typed, **there)
+        assert [", 0% packet loss" in done.stderr, "100% packet loss" in done.stderr] == [True, True]
+        assert "h1 h2 h3 h4 h5 h6 s1 s2 s3" in done.stderr
+
+
+@pytest.mark.mininet
+def test_under_sudo_everything_belongs_to_the_caller():
+    with home() as there:
+        there["env"] |= {"SUDO_UID": "65534", "SUDO_GID": "65534"}
+        up(there, ("builtin", "mininet"))
+        hire("submit", SHOP, **there)
+        paths = list(Path(there["cwd"]).rglob("*"))
+        assert {"api.sock", "agent.sock", "s1.sock", "journal.sqlite", "shop@cache.json"} < {
+            path.name for path in paths
+        }
+        assert [path.name for path in paths if path.stat().st_uid != 65534] == []
+
+
+READ_BACK = """
+import json, sys
+import p4runtime_sh.shell as shell
+shell.setup(device_id=int(sys.argv[2]), grpc_addr=sys.argv[1], election_id=(0, 1), verbose=False)
+number, rows = lambda raw: int.from_bytes(raw, "big"), []
+for name, table in shell.context.get_tables():
+    for entry in shell.TableEntry(name).read():
+        message, match = entry.msg(), []
+        for field in message.match:
+            prefix = [number(field.lpm.value), field.lpm.prefix_len]
+            match += prefix if field.HasField("lpm") else [number(field.exact.value)]
+        action = message.action.action
+        called = shell.context.get_name_from_id(action.action_id).rpartition(".")[2]
+        rows.append([table.preamble.alias, match, called, [number(p.value) for p in action.params]])
+for group in shell.MulticastGroupEntry(0).read():
+    copies = sorted((copy.egress_port, copy.instance) for copy in group.replicas)
+    rows.append(["multicast group", [group.group_id], "replicas", [n for copy in copies for n in copy]])
+print(json.dumps(rows))
+shell.teardown()
+"""
+
+
+@pytest.mark.shell
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_p4runtime_shell_reads_back_exactly_what_was_meant_and_unseats_nobody(switch):
+    with home() as there:
+        cluster = package.connect(up(there, (switch, "local"))["state"])
+        hire("submit", SHOP, EXAMPLES / "requests/training.yaml", **there)
+        for name, access in cluster.call("GET", "/v1/network")["switches"].items():
+            command = [
+                os.environ["HIRE_SHELL_PYTHON"],
+                "-c",
+                READ_BACK,
+                access["address"],
+                str(access["device-id"]),
+            ]
+            read = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+            meant = [
+                [e["table"], e["match"], e["action"], [] if e["table"] == "shares" else e["arguments"]]
+                for e in cluster.entries(name)["desired"]
+                if e["table"] not in ("digest", "clone session")
+            ]
+            assert sorted(read) == sorted(meant)
+            assert {"admission", "multicast group", "routes"} < {row[0] for row in read}
+        typed = 'print("routes:", len(list(table_entry["routes"].read())))\nexit\n'
+        assert "routes: 8" in hire("shell", "s1", input=typed, **there).stdout
+        cluster.cancel("training")
+        assert cluster.state.log.read_text() == ""
+
+
+class TestApi:
+    @pytest.fixture(scope="class")
+    def running(self):
+        with home() as there:
+            card = up(there)
+            hire("submit", SHOP, **there)
+            yield there, card
+
+    def call(self, card, path, body=None, token=None, method=None):
+        headers = {"Authorization": f"Bearer {token or card['token']}"}
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(
+                urllib.request.Request(card["url"] + path, body, headers, method=method)
+            ) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.status, error.read().decode()
+
+    def test_only_the_owner_or_the_tokens_holder_gets_in(self, running):
+        _, card = running
+        assert stat.S_IMODE(Path(card["socket"]).stat().st_mode) == 0o600
+        assert card["url"].startswith("http://127.0.0.1:")
+        for path, method in (
+            ("/v1/status", "GET"),
+            ("/metrics", "GET"),
+            ("/v1/stop", "POST"),
+            ("/v1/requests/shop", "DELETE"),
+        ):
+            assert self.call(card, path, token="guess", method=method)[0] == 401
+        assert self.call(card, "/v1/requests/shop")[0] == 200
+
+    @pytest.mark.parametrize(
+        ("body", "code", "words"),
+        [
+            (b"{", 400, "not JSON"),
+            (b"[" * 100_000, 400, "nested more than 16"),
+            (b"[" * 20 + b"]" * 20, 400, "nested more than 16"),
+            (b" " * 300_000, 413, "256000"),
+            (json.dumps(one("shop", "cache", None)).encode(), 409, "already named"),
+            (json.dumps(one("<script>'\"; $(reboot)", "cache", None)).encode(), 400, "is not a name"),
+            (json.dumps(one("../up", "cache", None)).encode(), 400, "is not a name"),
+            (
+                json.dumps(
+                    {"name": "a", "composites": {f"c{i}": {"template": "server"} for i in range(257)}}
+                ).encode(),
+                400,
+                "256",
+            ),
+        ],
+        ids=lambda value: value if isinstance(value, str) else "",
+    )
+    def test_a_bad_request_is_refused_and_changes_nothing(self, running, body, code, words):
+        _, card = running
+        status, reply = self.call(card, "/v1/requests", body)
+        assert (status, words in json.loads(reply)["error"]) == (code, True), reply
+        assert [r["name"] for r in json.loads(self.call(card, "/v1/status")[1])["requests"]] == ["shop"]
+
+    def test_one_bad_file_keeps_all_from_being_submitted(self, running, tmp_path):
+        there, _ = running
+        (tmp_path / "bad.yaml").write_text(SHOP.read_text().replace("8MB", "-8MB"))
+        done = hire("submit", EXAMPLES / "requests/training.yaml", tmp_path / "bad.yaml", status=2, **there)
+        assert "bad.yaml:12: composites.cache.implementations.netcache.sram" in done.stderr
+        assert "did you mean 'shop'" in hire("cancel", "shop", "shob", status=2, **there).stderr
+        assert [request["name"] for request in hire_json("status", **there)["requests"]] == ["shop"]
+
+    def test_exec_passes_arguments_input_and_status_through_untouched(self, running):
+        there, _ = running
+        script = "import sys; print(sys.argv[1], input()); sys.exit(7)"
+        done = hire(
+            "exec", "h2", "--", sys.executable, "-c", script, "$(id); 'x'", input="typed\n", status=7, **there
+        )
+        assert done.stdout == "$(id); 'x' typed\n"
+        assert "did you mean" in hire("exec", "h22", "--", "true", status=2, **there).stderr
+
+    def test_status_explain_dump_and_metrics_show_real_use(self, running):
+        there, card = running
+        visit(there)
+        assert "Records used" in hire("status", **there).stdout
+        assert "cache: netcache on" in hire("explain", "shop", **there).stdout
+        assert hire("dump", "shop/locks", **there).stdout.count("setup") == 3
+        samples = dict(
+            line.rsplit(" ", 1) for line in self.call(card, "/metrics")[1].splitlines() if line[0] != "#"
+        )
+        assert samples['hire_requests{state="placed"}'] == "1.0"
+        assert (
+            samples['hire_instance_records{request="shop",composite="locks",service="netchain",switch="s1"}']
+            == "1.0"
+        )

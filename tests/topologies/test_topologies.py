@@ -1,0 +1,113 @@
+import networkx as nx
+import pytest
+
+from hire.scheduler.compstore import load_compstore
+from hire.topologies.errors import InputError
+from hire.topologies.loader import READY, as_document, build
+
+STORE = load_compstore()
+SPECS = ["fat-tree:2", "fat-tree:6", "leaf-spine:3,2,4", "single", "triangle", "mixed"]
+TWO = "switches: {a: , b: }\nservers: [h1]\nlinks:\n  - [h1, a]\n"
+
+
+@pytest.mark.parametrize(
+    ("spec", "tiers", "servers"),
+    [
+        ("fat-tree:4", [4, 8, 8], 16),
+        ("Fat_Tree:26", [169, 338, 338], 4394),
+        ("leaf-spine:3, 2, 4", [2, 0, 3], 12),
+    ],
+)
+def test_families_have_their_sizes(spec, tiers, servers):
+    topology = STORE.topology(spec)
+    assert [(topology.tiers == tier).sum() for tier in range(3)] == tiers
+    assert len(topology.servers) == servers
+
+
+def test_every_ready_file_loads():
+    assert {name: len(STORE.topology(name).switches) for name in READY} == {
+        "mixed": 5,
+        "paper": 845,
+        "single": 1,
+        "triangle": 3,
+    }
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_routes_are_shortest_paths(spec):
+    topology = STORE.topology(spec)
+    graph = nx.Graph(topology.links)
+    graph.add_nodes_from(range(len(topology.switches)))
+    for source, lengths in nx.all_pairs_shortest_path_length(graph):
+        for target, length in lengths.items():
+            at = source
+            for _ in range(length):
+                at, last = topology.next_hop(at, target, spread=source + target), at
+                assert graph.has_edge(at, last)
+            assert (at, topology.distances[source, target]) == (target, length)
+
+
+def test_routes_use_every_core():
+    topology = STORE.topology("fat-tree:4")
+    rack = topology.servers[0].switch
+    cores = {
+        topology.next_hop(topology.next_hop(rack, server.switch, i), server.switch, i)
+        for i, server in enumerate(topology.servers)
+        if topology.distances[rack, server.switch] == 4
+    }
+    assert cores == {0, 1, 2, 3}
+
+
+def test_two_random_depends_only_on_the_seed():
+    def draw(seed):
+        return [
+            s.type.services
+            for s in STORE.topology("fat-tree:4").with_setup("random2", list(STORE.services), seed).switches
+        ]
+
+    assert draw(1) == draw(1) != draw(2)
+    assert {len(services) for services in draw(1)} == {2}
+
+
+def test_the_paper_preset_has_the_published_figures():
+    topology = STORE.topology("fat-tree:2", "paper")
+    assert (topology.server_type.cpu, topology.switches[0].type.recirculation) == (432_000, 10_000)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_topology_survives_being_written_out(spec):
+    topology = STORE.topology(spec).with_setup("random2", list(STORE.services), 0)
+    again = build(as_document(topology), STORE.services, {})
+    assert (again.switches, again.servers, again.links) == (
+        topology.switches,
+        topology.servers,
+        topology.links,
+    )
+
+
+def test_the_shared_example_works_as_it_stands(shared):
+    (switch,) = STORE.topology(shared / "examples/one-switch.yaml").switches
+    assert (switch.type.rmt_stages, switch.type.services) == (12, {"netcache", "sharp"})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("fat-tree: 5", r":1: fat-tree: .*even k"),
+        ("fat-tree: 4000", "more than the limit"),
+        (TWO, r":1: switches.a: the topology is disconnected"),
+        (TWO + "  - [a, bb]", r":5: links\[1\]: unknown machine 'bb'; did you mean 'b'"),
+        (TWO + "  - [h1, b]", "a server has only one"),
+        (TWO + "  - [a, b]\n  - [b, a]", "already linked"),
+        (TWO + "  - [a]", "a pair of names"),
+        (TWO + "fat-tree: 4", "give one of"),
+        ("switches: {a: }\nservers: [h1, h2]\nlinks: [[h1, a]]", "server h2 has no link"),
+        ("fat-tree: 4\nswitch-type: smal\nswitch-types: {small: {}}", r":2: .*did you mean 'small'"),
+        ("fat-tree: 4\nswitch-types:\n  t: {services: [netcash]}", r":3: .*did you mean 'netcache'"),
+        ("fat-tree: 4\nversion: 2", "version"),
+    ],
+)
+def test_a_bad_file_gets_its_line_and_cause(tmp_path, content, message):
+    (tmp_path / "t.yaml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        STORE.topology(tmp_path / "t.yaml")
