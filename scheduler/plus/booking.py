@@ -14,9 +14,11 @@ from hire.scheduler.plus.switches import SwitchDraft
 from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints, Mask
 
-CANDIDATE_SWITCHES = 48
+CANDIDATE_SWITCHES = 32
 CANDIDATE_RACKS = 32
 """The most that are compared in full for a group."""
+RETRY_GROWTH = 1.1
+"""A request that was too dear is priced again when so many times as many switches have room for it."""
 OWN_LINKS = 2
 """Between a flavor's switches and its servers: one each way."""
 
@@ -69,7 +71,9 @@ class Booker:
         It needs room and, if it is `priced`, to be worth that room.
         """
         switches = self._draft.open_to(ask.groups[0])
-        if len(switches) < ask.groups[0].unplaced or (priced and len(switches) <= ask.refused_with):
+        if len(switches) < ask.groups[0].unplaced or (
+            priced and len(switches) <= RETRY_GROWTH * ask.refused_with
+        ):
             return False
         cpu, mem = (sum(g.unplaced * g.demand[resource] for g in servers) for resource in (CPU, MEM))
         rack_costs = self._rack_costs(cpu, mem)
@@ -112,12 +116,15 @@ class Booker:
                 centre = self._promising_rack(group, switches, rack_costs) if rack is None else rack
                 switches = self._nearest(switches, centre)[: max(CANDIDATE_SWITCHES, tasks)]
             quote = self.quote(group, switches)
-            # [switch, rack]
-            costs = hop_cost * self._layout.hops.take(switches, axis=0)
-            costs += (quote.context + quote.scarcity)[:, None]
+            own_costs = quote.context + quote.scarcity
             if rack is None:
+                costs = self._layout.hops.take(switches, axis=0)
+                costs *= hop_cost
+                costs += own_costs[:, None]
                 rack = _cheapest_rack(costs, tasks, rack_costs)
-            best = costs[:, rack].argsort(kind="stable")[:tasks]
+            best = (hop_cost * self._layout.hops[:, rack][switches] + own_costs).argsort(kind="stable")[
+                :tasks
+            ]
             taken = switches[best]
             self._draft.book(group, taken, quote.room_after.take(best, axis=2))
             if quote.filled is not None:
@@ -148,16 +155,14 @@ class Booker:
 
     def _too_dear(self, ask: Ask) -> bool:
         """Whether, while it runs, it would shut out more than it is worth."""
-        forecast, tuning = self._forecast, self._tuning
-        if not forecast.ready:
+        if not self._forecast.ready:
             return False
-        seconds = min(ask.seconds, tuning.horizon * forecast.mean_seconds)
-        price = tuning.price * seconds * self._holes.shut_out_by(ask)
+        price = self._tuning.price * ask.seconds * self._holes.shut_out_by(ask)
         return price > ask.worth and self._holes.scarce(self._cluster.supports)
 
 
 def _cheapest_rack(costs: Floats, tasks: int, rack_costs: Floats) -> int:
-    """Where the rack and its cheapest `tasks` switches cost least together."""
+    """Where the rack and its cheapest `tasks` switches cost least together. `costs`: [switch, rack]."""
     if tasks > 1 and len(rack_costs) <= CANDIDATE_RACKS:
         return int((np.sort(costs, axis=0)[:tasks].sum(axis=0) + rack_costs).argmin())
     at_least = tasks * costs.min(axis=0) + rack_costs

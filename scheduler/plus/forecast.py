@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hire.scheduler.jobs import Group
 from hire.scheduler.plus.switches import per_task
+from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints, Mask
 
 Floats = NDArray[np.float64]
@@ -21,6 +22,8 @@ MEAN_OVER = 2000
 """Requests, in the running mean of their switch-seconds."""
 LEAST_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
+LEAST_OBJECTIVE = 0.05
+"""Keeps the horizon finite, so that no request is too long ever to be admitted."""
 
 
 @dataclass(slots=True)
@@ -30,23 +33,24 @@ class Ask:
     groups: list[Group]
     tasks: int
     seconds: float
+    """Those that it pays for."""
     worth: float
     """1 for a request of the mean size."""
     dearness: float
     """Whole switches times seconds, for each unit of worth."""
     refused_with: int = 0
-    """How many switches had room when it was last refused. It is priced again only when more do."""
+    """How many switches had room when it was last refused."""
 
 
 class Forecast:
-    def __init__(self, capacity: Sequence[int], guess_s: float) -> None:
+    def __init__(self, capacity: Sequence[int], tuning: Tuning) -> None:
         """`capacity`: [resource], of the largest switch."""
         self._capacity = [max(amount, 1) for amount in capacity]
-        self._guess_s = guess_s
+        self._tuning = tuning
         self._arrivals: deque[int] = deque()
         self._seen = 0
         self._mean_switch_seconds = 0.0
-        self.mean_seconds = 0.0
+        self._mean_seconds = 0.0
         self.rate = 0.0
         """Requests a second."""
         # [sampled request]
@@ -72,15 +76,16 @@ class Forecast:
         self._mean_switch_seconds += (tasks * seconds - self._mean_switch_seconds) / min(
             self._seen, MEAN_OVER
         )
-        self.mean_seconds += (seconds - self.mean_seconds) / min(self._seen, MEAN_OVER)
+        self._mean_seconds += (seconds - self._mean_seconds) / min(self._seen, MEAN_OVER)
         worth = 1 - objective + objective * tasks * seconds / self._mean_switch_seconds
         shares = [amount / most for amount, most in zip(first.demand, self._capacity, strict=True)]
         size = LEAST_SIZE + max(shares)
         dearness = tasks * seconds * size / worth
         self.services[slot], self.tasks[slot], self.dearness[slot] = first.service, tasks, dearness
-        self.demands[:, slot, 0] = per_task(first)
+        self.demands[:, slot] = per_task(first)
         self._arrivals.append(now)
-        return Ask(groups, tasks, seconds, worth, dearness)
+        horizon = self._tuning.horizon * self._mean_seconds / max(objective, LEAST_OBJECTIVE)
+        return Ask(groups, tasks, min(seconds, horizon), worth, dearness)
 
     def advance(self, now: int) -> None:
         """The rate is that of the last window, or of the whole sample where requests are rare."""
@@ -92,7 +97,9 @@ class Forecast:
 
     def _guess(self, flavor: Sequence[Group]) -> float:
         """Wider work tends to run longer."""
-        return self._guess_s * math.sqrt(sum(group.count for group in flavor if group.service is None) or 1)
+        return self._tuning.guess_s * math.sqrt(
+            sum(group.count for group in flavor if group.service is None) or 1
+        )
 
 
 class Holes:

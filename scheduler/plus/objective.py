@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 from hire.topologies.documents import fold
 from hire.topologies.errors import InputError, unknown
 
-OBJECTIVES = {"requests": 0.0, "balanced": 0.25, "switch-seconds": 1.0}
+OBJECTIVES = {"requests": 0.0, "balanced": 0.3, "switch-seconds": 1.0}
 """The share of a request's worth that comes from its switch-seconds. The rest comes from being a request."""
 
 

@@ -58,7 +58,7 @@ class _Scheduler:
         self._layout = Layout(cluster.topology)
         self._contexts = context_demands(cluster)
         self._total: list[int] = cluster.server_capacity.sum(axis=0).tolist()
-        self._forecast = Forecast(cluster.switch_capacity.max(axis=0).tolist(), tuning.guess_s)
+        self._forecast = Forecast(cluster.switch_capacity.max(axis=0).tolist(), tuning)
         self._queue = Queue(self._forecast)
         self._atlas = Atlas()
         self._arrivals: deque[int] = deque(maxlen=BUSY_JOBS)

@@ -85,7 +85,7 @@ class Bidder:
     def _is_wide(self, group: Group) -> bool:
         """Whether it needs more than a server, in tasks small enough to leave the headroom."""
         share = max(group.demand[CPU] / self._cpu, group.demand[MEM] / self._mem)
-        return group.count * share > 1 and share <= 0.5
+        return bool(group.count * share > 1 and share <= 0.5)
 
     def _holds(self, server: int, group: Group) -> bool:
         (cpu, mem), tasks, left = group.demand, group.unplaced, self._left

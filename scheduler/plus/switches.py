@@ -13,8 +13,9 @@ from hire.topologies.graph import Ints, Mask
 INSTANCES, PLACES = 3, 4
 
 
-def per_task(group: Group) -> tuple[int, ...]:
-    return (*group.demand, 1, 0)
+def per_task(group: Group) -> Ints:
+    """[resource, 1]"""
+    return np.array((*group.demand, 1, 0))[:, None]
 
 
 def context_demands(cluster: Cluster) -> Ints:
@@ -40,7 +41,7 @@ class SwitchDraft:
 
     def open_to(self, group: Group) -> Ints:
         """The switches on which a task of the group fits."""
-        fits: Mask = np.logical_and.reduce(per_task(group) <= self.room[:, group.service].T, axis=1)
+        fits: Mask = np.logical_and.reduce(self.room[:, group.service] >= per_task(group))
         if group.allowed is not None:
             fits &= group.allowed
         if group.running:
@@ -53,8 +54,8 @@ class SwitchDraft:
 
     def room_after(self, group: Group, switches: Ints) -> Ints:
         """[resource, service, one of `switches`]: `room`, had each taken a task of the group."""
-        context = self._due[:, group.service, switches]
-        charge = context + np.array(per_task(group))[:, None]
+        context = self._due[:, group.service].take(switches, axis=1)
+        charge = context + per_task(group)
         charge[SRAM] += -group.demand[SRAM] % self._page_size.take(switches)
         after = self.room.take(switches, axis=2) - charge[:, None]
         after[:, group.service] += context

@@ -24,5 +24,5 @@ class Tuning:
     """A flavor with no estimate is taken to last this long, times the root of its server tasks."""
     exchange: bool = True
     """Whether the flow may exchange the switches that were booked in a round."""
-    horizon: float = 5
-    """How far ahead a request pays for its switches, in mean durations."""
+    horizon: float = 1.25
+    """How far ahead a request pays for its switches, in mean durations, once divided by the objective."""

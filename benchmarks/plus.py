@@ -1,0 +1,153 @@
+"""Measures `hire-plus` against `hire` and the offline bound. benchmarks/plus_report.py prints the tables.
+
+    python benchmarks/plus.py HOUR.csv.gz RESULTS [PART...]
+
+HOUR is the hour of the Alibaba trace that docs/hire-plus.md describes. Each run is kept as a file in the
+directory RESULTS and is not repeated, so the measurement can be stopped and resumed. The parts are windows,
+estimates, ideas, curve, small, large and large-estimates; the default is all of them.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+
+from hire.scheduler.plus.policy import HirePlus
+from hire.scheduler.plus.tuning import Tuning
+from hire.sim import bound, optimum, run
+from hire.sim.config import SimConfig
+from hire.sim.results import load_result
+
+SEEDS = range(5)
+SETUPS = ("homogeneous", "random2")
+WINDOWS = [f"window {number}" for number in range(1, 7)]
+CHECK_POINT, LARGE, SMALL = WINDOWS[0], "hour 27", "small"
+SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
+"""Each class of composite, with its least switch-seconds."""
+CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "objective 0.6": 0.6, "switch-seconds": 1}
+ESTIMATES = {"wrong estimates": 2, "no estimates": "none"}
+IDEAS = {
+    "the price": Tuning(price=0),
+    "its horizon": Tuning(horizon=1e6),
+    "placing by scarcity": Tuning(scarcity=0),
+    "waiting": Tuning(patience_ms=0),
+    "placing by hops": Tuning(hop=0),
+    "sharing contexts": Tuning(context=0),
+    "exchanges in the flow": Tuning(exchange=False),
+    "headroom on servers": Tuning(headroom=0),
+}
+"""Each with the tuning that leaves it out."""
+FLOORS = range(50, 100, 2)
+"""Shares of the switch-seconds at which the bound's own curve is taken."""
+
+
+class Run(NamedTuple):
+    data: str
+    variant: str
+    switches: str
+    seed: int
+
+
+def runs(part: str) -> Iterator[Run]:
+    """Seed by seed, so that an unfinished measurement still compares like with like."""
+    main = ["hire", "balanced", "requests", "bound"]
+    data, variants = {
+        "windows": (WINDOWS, main),
+        "estimates": (WINDOWS, list(ESTIMATES)),
+        "ideas": ([CHECK_POINT], list(IDEAS)),
+        "curve": ([CHECK_POINT], list(CURVE)),
+        "small": ([SMALL], [*main, "optimum"]),
+        "large": ([LARGE], main),
+        "large-estimates": ([LARGE], list(ESTIMATES)),
+    }[part]
+    for seed, name, variant, switches in product(SEEDS, data, variants, SETUPS):
+        yield Run(name, variant, switches, seed)
+
+
+def every_third_job(hour: Path, thinned: Path) -> None:
+    rows = pl.read_csv(hour, has_header=False, infer_schema=False)
+    job = rows.to_series(2)
+    rows.filter(job.is_in(job.unique(maintain_order=True).gather_every(3).implode())).write_csv(
+        thinned, include_header=False
+    )
+
+
+def config_of(this: Run, trace: Path) -> SimConfig:
+    if this.data == LARGE:
+        data = {"topology": "fat-tree:26", "start": "27h", "duration": "1h"}
+    elif this.data == SMALL:
+        data = {"trace": trace, "topology": "leaf-spine:4,2,8", "start": 0, "duration": 40, "mu": 0.12}
+    else:
+        # A window includes its end, so the next opens a millisecond later.
+        start = 600 * WINDOWS.index(this.data)
+        data = {"trace": trace, "topology": "fat-tree:8", "start": start and start + 0.001, "duration": 600}
+    return SimConfig(
+        **data,
+        preset="paper",
+        switches=this.switches,
+        seed=this.seed,
+        policy="hire" if this.variant == "hire" else "hire-plus",
+        objective=CURVE.get(this.variant, "balanced"),
+        estimates=ESTIMATES.get(this.variant, "exact"),
+    )
+
+
+def simulated(config: SimConfig, tuning: Tuning | None) -> dict[str, Any]:
+    policy = HirePlus(tuning) if tuning else run.load_policy(config.policy)
+    with TemporaryDirectory() as scratch, patch.object(run, "load_policy", return_value=policy):
+        summary = run.simulate(config, Path(scratch, "run"))
+        composites = load_result(Path(scratch, "run")).scan("composites").collect()
+    size = np.digitize(composites["switch_ms"] / 1000, list(SIZES.values())) - 1
+    sizes = {name: composites["served"].filter(size == n).mean() for n, name in enumerate(SIZES)}
+    return summary | summary["latency_ms"] | {"sizes": sizes}
+
+
+def bounds(config: SimConfig, with_curve: bool, floor: float) -> dict[str, Any]:
+    relaxation = bound.Relaxation(bound.problem_of(config))
+    most = relaxation.most_switch_seconds()
+    return {
+        "served_composites": relaxation.most_composites(),
+        "served_switch_seconds": most,
+        "at_floor": relaxation.most_composites(floor) if floor < most else None,
+        "curve": [relaxation.most_composites(share) for share in FLOORS if with_curve and share < most],
+    }
+
+
+def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
+    config = config_of(this, trace)
+    if this.variant == "optimum":
+        problem = bound.problem_of(config)
+        served = 100 * optimum.most_composites(problem) / len(problem.needs)
+        return {"served_composites": served, "composites": len(problem.needs)}
+    if this.variant == "bound":
+        hire = json.loads(file_of(this._replace(variant="hire"), results).read_text())
+        return bounds(config, this.data == CHECK_POINT, floor=0.95 * hire["served_switch_seconds"])
+    return simulated(config, IDEAS.get(this.variant))
+
+
+def file_of(this: Run, results: Path) -> Path:
+    return results / ("_".join(map(str, this)).replace(" ", "-") + ".json")
+
+
+def main(hour: Path, results: Path, parts: list[str]) -> None:
+    results.mkdir(parents=True, exist_ok=True)
+    trace = results / "thinned.csv"
+    every_third_job(hour, trace)
+    for part in parts or ["windows", "estimates", "ideas", "curve", "small", "large", "large-estimates"]:
+        for this in runs(part):
+            if not (file := file_of(this, results)).exists():
+                file.write_text(json.dumps(this._asdict() | measure(this, trace, results)))
+                print(*this, sep=", ", flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
