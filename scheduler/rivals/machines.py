@@ -18,6 +18,7 @@ class Pool:
         self.capacity: Ints = (cluster.switch_capacity if switches else cluster.server_capacity).T
         self.free: Ints = (cluster.switch_free if switches else cluster.server_free).T
         self.size: int = self.free.shape[1]
+        self.machines: Ints = np.arange(self.size)
         self.total: list[int] = self.capacity.sum(axis=1).tolist()
         # All servers are of one size, which makes the division quick.
         self._divisor = self.capacity.clip(1) if switches else self.capacity[:, :1].copy()

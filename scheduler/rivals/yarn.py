@@ -91,7 +91,8 @@ class _YarnScheduler(Scheduler):
         asks = self._asks[case]
         if asks and (ask := asks.popleft()).open:
             self._look(ask)
-            self._joining.append(case)
+            # No share is lower than 0, and only a placement can raise it.
+            (self._joining if share or self.desk.decisions.placements else ring).append(case)
         elif case.open and (asks or any(entry not in self._sleepers for entry in case.entries.values())):
             ring.append(case)
         else:
@@ -101,15 +102,17 @@ class _YarnScheduler(Scheduler):
 
     def _dominant_share(self, job: Job) -> int:
         """In whole per cent. As published, the tasks that a group has on one machine count as one."""
-        servers, switches = self._pools.servers.total, self._pools.switches.total
-        held = [0] * (len(servers) + len(switches))
+        on_servers, on_switches = [0, 0], [0, 0, 0]
+        share = 0
         for group in job.groups:
-            if machines := len(group.running):
-                for resource, amount in enumerate(group.demand, 0 if group.service is None else len(servers)):
-                    held[resource] += machines * amount
-        return max(
-            [100 * part // total for part, total in zip(held, servers + switches, strict=True) if part] or [0]
-        )
+            if group.running:
+                held = on_servers if group.service is None else on_switches
+                total = self._pools.of(group).total
+                for resource, amount in enumerate(group.demand):
+                    held[resource] += len(group.running) * amount
+                    if 100 * held[resource] > share * total[resource]:
+                        share = 100 * held[resource] // total[resource]
+        return share
 
     def _look(self, ask: _Ask) -> None:
         pool = self._pools.of(ask.group)
@@ -163,15 +166,17 @@ class _YarnScheduler(Scheduler):
 
     def _least_loaded(self, group: Group, pool: Pool, machines: Ints | None) -> tuple[int, int] | None:
         """The first of the least loaded that fit, and how many were examined. An idle one ends the search."""
-        fits = self.cluster.fits(group)
-        positions = (fits if machines is None else fits[machines]).nonzero()[0]
-        if not len(positions):
+        listed = pool.machines if machines is None else machines
+        if not len(listed):
             return None
-        fitting = positions if machines is None else machines[positions]
-        loads = pool.loads(100)[fitting]
+        loads = pool.loads(100) if machines is None else pool.loads(100)[machines]
         best = loads.argmin()
-        listed = pool.size if machines is None else len(machines)
-        return fitting.item(best), listed if loads[best] else positions.item(best) + 1
+        if not pool.room_for(group, listed.item(best)):
+            fitting = self.cluster.fits(group)[listed].nonzero()[0]
+            if not len(fitting):
+                return None
+            best = fitting[loads[fitting].argmin()]
+        return listed.item(best), len(listed) if loads[best] else int(best) + 1
 
     def _widen(self, ask: _Ask) -> None:
         if ask.level is _Level.ANYWHERE:
