@@ -1,3 +1,3 @@
 """Kept apart so that the command line can show it without loading the scheduler."""
 
-DEFAULT_POLICY = "hire"
+DEFAULT_POLICY = "hire-plus"

@@ -1,4 +1,4 @@
-"""The live layer: makes any policy safe for real services. docs/live.md gives its rules.
+"""The live layer: makes any policy safe for real services. docs/requests.md gives its rules.
 
 It has no clock. Every call that needs the time is given it, so a run can be replayed.
 """

@@ -4,7 +4,7 @@
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b52ab", "#9a9a00", "#8c564b"];
 const BARS = [
   ["stages", (n) => `${n}`],
-  ["sram_bytes", (n) => `${+(n / 1e6).toPrecision(2)}M`],
+  ["sram_bytes", (n) => (n < 1e6 ? `${Math.ceil(n / 1e3)}k` : `${+(n / 1e6).toPrecision(2)}M`)],
   ["recirculation", (n) => `${+n.toPrecision(2)}%`],
 ];
 const CARD = { width: 150, height: 128, gap: 14, rowGap: 78 };

@@ -176,14 +176,15 @@ def test_p4runtime_shell_reads_back_exactly_what_was_meant_and_unseats_nobody(sw
         assert cluster.state.log.read_text() == ""
 
 
-class TestApi:
-    @pytest.fixture(scope="class")
-    def running(self):
-        with home() as there:
-            card = up(there)
-            hire("submit", SHOP, **there)
-            yield there, card
+@pytest.fixture(scope="module")
+def running():
+    with home() as there:
+        card = up(there)
+        hire("submit", SHOP, **there)
+        yield there, card
 
+
+class TestApi:
     def call(self, card, path, body=None, token=None, method=None):
         headers = {"Authorization": f"Bearer {token or card['token']}"}
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
