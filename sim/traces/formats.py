@@ -41,7 +41,7 @@ _OTHER_TEXTS = {
     r"\s*[\[{]": "JSON",
     r"(\s*#.*\n)*\s*[\w-]+:\s": "YAML, but not a workload model",
 }
-_MODEL = re.compile(r"""^[\s{]*["']?(arrivals|classes|jobs[-_]per[-_]hour)["']?\s*:""", re.I | re.M)
+_MODEL = re.compile(r"""(^|[{,]) *["']?(arrivals|classes|jobs[-_]per[-_]hour)["']?\s*:""", re.I | re.M)
 
 
 def check_format(name: str | None) -> Format | None:

@@ -45,7 +45,7 @@ def read_native(text: Text) -> Iterator[pl.DataFrame]:
         yield shaped(
             table,
             job=pl.col("job").fill_null(""),
-            group=pl.coalesce("group", pl.format("line{}", "line")),
+            group=pl.coalesce(_names("group"), pl.format("line{}", "line")),
             high_priority=_either(text, table, "priority", ("high",), ("low",)),
             resident=_either(text, table, "resident", _YES, _NO),
             parallel=_either(text, table, "parallel", _YES, _NO),
@@ -54,11 +54,16 @@ def read_native(text: Text) -> Iterator[pl.DataFrame]:
             tasks=tasks,
             cpu=(pl.col("cores") * CORE).round().clip(1),
             mem=mem.clip(1),
-            parents=pl.col("parents").str.extract_all(r"\S+").fill_null([]),
+            parents=_names("parents").str.extract_all(r"\S+").fill_null([]),
             paper_keeps_link=pl.col("parents").is_not_null(),
             application=pl.col("application").clip(-1, MOST_TASKS).fill_null(-1),
             fault=fault,
         )
+
+
+def _names(column: str) -> pl.Expr:
+    """pandas saves group 1 as `1.0` in a column that has empty cells."""
+    return pl.col(column).str.replace(r"^(\d+)\.0$", "$1")
 
 
 def _either(text: Text, table: pl.DataFrame, name: str, yes: tuple[str, ...], no: tuple[str, ...]) -> pl.Expr:

@@ -10,7 +10,7 @@ import polars as pl
 
 from hire.sim.traces.files import Text
 
-_SAMPLE = 200
+_SAMPLE = 40
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", r"\n")
 
@@ -102,14 +102,17 @@ class Columns:
         return {name: at for at, name in enumerate(self.names)}
 
     def _number(self, text: Text, table: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
-        cells = table[name]
-        if layout.separator == ";":
-            cells = cells.str.replace(",", ".", literal=True)
+        cells, example = table[name], "1234.5"
+        if layout.separator == ";" and re.search(r"\d,\d", text.head):
+            # Beside decimal commas a point separates thousands, so it must not pass for a decimal one.
+            cells, example = cells.str.replace_many({",": ".", ".": "'"}), "1234,5"
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             wrong = table.filter(numbers.is_null() & ~cells.str.to_lowercase().is_in(_EMPTY))
             for line, cell in wrong.select("line", name).head(1).rows():
-                raise text.error(f"{name} should be a plain number such as 1234.5, not {cell[:40]!r}", line)
+                raise text.error(
+                    f"{name} should be a plain number such as {example}, not {cell[:40]!r}", line
+                )
         return numbers.fill_nan(None)
 
 

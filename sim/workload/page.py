@@ -13,7 +13,7 @@ from hire.sim.report.look import SETTINGS
 from hire.sim.report.write import write_csv
 from hire.sim.traces.files import replacing, writing
 from hire.sim.workload.analysis import Analysis
-from hire.sim.workload.plots import PLOTS
+from hire.sim.workload.plots import PLOTS, Plot
 from hire.sim.workload.summary import Table, facts, tables
 
 PAGE = "workload.html"
@@ -23,12 +23,13 @@ def write_analysis(analysis: Analysis, title: str, out: Path) -> Path:
     """`out` is a directory, or else the page alone. Returns the page."""
     alone = out.suffix.lower() in (".html", ".htm")
     page = out if alone else out / PAGE
-    images = []
+    plots = [plot for plot in PLOTS if plot.name != "applications" or analysis.report["applications"]]
+    images = {}
     with matplotlib.style.context(["default", SETTINGS]):
-        for plot in PLOTS:
+        for plot in plots:
             figure, svg = plot.draw(analysis), BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
-            images.append(svg.getvalue())
+            images[plot] = svg.getvalue()
             if not alone:
                 with replacing(out / f"workload-{plot.name}.pdf") as draft:
                     figure.savefig(draft, metadata={"Title": plot.title, "CreationDate": None})
@@ -44,7 +45,7 @@ def _each(tag: str, texts: Iterable[str]) -> str:
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 
-def _page(analysis: Analysis, title: str, images: list[bytes]) -> Iterator[str]:
+def _page(analysis: Analysis, title: str, images: dict[Plot, bytes]) -> Iterator[str]:
     style = files("hire.sim.report").joinpath("page.css").read_text("utf-8")
     yield '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -54,7 +55,7 @@ def _page(analysis: Analysis, title: str, images: list[bytes]) -> Iterator[str]:
     yield from (_each("dt", [name]) + _each("dd", [text]) for name, text in facts(analysis.report))
     yield "</dl>"
     yield from map(_table, tables(analysis.report))
-    for plot, svg in zip(PLOTS, images, strict=True):
+    for plot, svg in images.items():
         yield f"<figure><figcaption>{_each('h4', [plot.title])}{escape(plot.caption)}</figcaption>"
         source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
         yield f'<img alt="Chart: {escape(plot.title)}" width="900" src="{source}"></figure>'

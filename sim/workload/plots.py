@@ -117,9 +117,6 @@ def _common_cores(axes: Axes, analysis: Analysis) -> None:
 
 
 def _applications(axes: Axes, analysis: Analysis) -> None:
-    if not analysis.report["applications"]:
-        _nothing(axes, "The trace names no applications.")
-        return
     common = pl.DataFrame(analysis.report["applications"])
     axes.bar(common["application"].cast(pl.String), common["percent"], color=BLUE)
     axes.set(xlabel="The commonest applications", ylabel="Jobs [%]", xlim=(-0.6, max(3, len(common)) - 0.4))
@@ -128,7 +125,7 @@ def _applications(axes: Axes, analysis: Analysis) -> None:
 def _application_run_times(axes: Axes, analysis: Analysis) -> None:
     timed = [row["application"] for row in analysis.report["applications"] if row["median_run_time_s"]]
     if not timed:
-        _nothing(axes, "")
+        _nothing(axes, "No job ends.")
         return
     times = [analysis.jobs.filter(application=each)["run_time_s"].drop_nulls().to_numpy() for each in timed]
     axes.boxplot(times, tick_labels=timed, whis=(5, 95), showfliers=False, medianprops={"color": ORANGE})

@@ -105,6 +105,7 @@ def test_small_compressed_blocks_change_nothing(tmp_path, monkeypatch):
         (task(end=0).encode(), r"no row can be used: never ended \(1\)"),
         (BATCH_HEADER.replace(",plan_cpu", "").encode(), "the header lacks plan_cpu"),
         (f"{PLAIN}{task(mem='0,5')}".encode(), ":5: this row has more than the 9 columns"),
+        (b"M1;2;j;1;Terminated;86.400;86.500;50;0,5", "such as 1234,5, not '86.400'"),
         (f'{PLAIN}"{PLAIN}'.encode(), "stray"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
