@@ -94,6 +94,15 @@ def test_after_everything_is_killed_the_next_up_reclaims_only_its_own(setup):
         assert set(processes_with(f"TMPDIR={neighbour['cwd']}")) == untouched
 
 
+@pytest.mark.parametrize("setup", SETUPS)
+def test_a_killed_testbed_takes_its_switches_and_tasks_along(setup):
+    with home() as there:
+        card = up(there, setup)
+        hire("submit", SHOP, **there)
+        os.kill(int(package.connect(card["state"]).testbed.lock.read_text()), signal.SIGKILL)
+        eventually(lambda: processes_with(f"TMPDIR={there['cwd']}") == [card["pid"]])
+
+
 def test_in_the_foreground_ctrl_c_takes_everything_down():
     command = [*HIRE, "up", "--topology", "single", "--switch", "builtin", "--net", "local"]
     with home() as there, subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **there) as running:
@@ -154,6 +163,7 @@ def test_p4runtime_shell_reads_back_exactly_what_was_meant_and_unseats_nobody(sw
     with home() as there:
         cluster = package.connect(up(there, (switch, "local"))["state"])
         hire("submit", SHOP, EXAMPLES / "requests/training.yaml", **there)
+        tables = set()
         for name, access in cluster.call("GET", "/v1/network")["switches"].items():
             command = [
                 os.environ["HIRE_SHELL_PYTHON"],
@@ -169,7 +179,8 @@ def test_p4runtime_shell_reads_back_exactly_what_was_meant_and_unseats_nobody(sw
                 if e["table"] not in ("digest", "clone session")
             ]
             assert sorted(read) == sorted(meant)
-            assert {"admission", "multicast group", "routes"} < {row[0] for row in read}
+            tables |= {row[0] for row in read}
+        assert {"admission", "multicast group", "pages", "routes"} < tables
         typed = 'print("routes:", len(list(table_entry["routes"].read())))\nexit\n'
         assert "routes: 8" in hire("shell", "s1", input=typed, **there).stdout
         cluster.cancel("training")
