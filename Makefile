@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
+EDITABLE := PYTHONWARNINGS=ignore $(BIN)/python $(PIP) -c constraints.txt -C editable_mode=strict --editable
 FOLDERS := api topologies scheduler sim p4src controlplane testbed
 # The editable install is a tree of links to these files, so it is made again when one comes or goes.
 INSTALLED := .venv/installed-$(firstword $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum))
@@ -11,11 +12,11 @@ INSTALLED := .venv/installed-$(firstword $(shell find $(FOLDERS) -type f ! -name
 demo: $(INSTALLED)
 	@$(BIN)/hire demo $(ARGS)
 
-test: $(INSTALLED) .venv-shell/installed
+test: $(INSTALLED)-dev .venv-shell/installed
 	HIRE_SHELL_PYTHON=$(CURDIR)/.venv-shell/bin/python $(BIN)/pytest --numprocesses=$(JOBS) $(ARGS)
 test: JOBS ?= auto
 
-lint: $(INSTALLED)
+lint: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
@@ -35,8 +36,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@echo "Installing HIRE into .venv" >&2
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(BIN)/python $(PIP) --upgrade 'pip>=23.1'
-	@$(BIN)/python $(PIP) --constraint constraints.txt --config-settings editable_mode=strict --editable '.[dev]'
+	@$(EDITABLE) .
 	@rm -f .venv/installed-* && touch $@
+
+$(INSTALLED)-dev: $(INSTALLED)
+	@echo "Installing the tools for tests and lint" >&2
+	@$(EDITABLE) '.[dev]'
+	@touch $@
 
 # p4runtime-shell needs an older protobuf than OR-Tools does.
 .venv-shell/installed:

@@ -22,6 +22,7 @@ BINARY = "simple_switch_grpc"
 _START_TIMEOUT_S = 60
 _POLL_S = 0.01
 _LOG_TAIL_LINES = 15
+_ENDS_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL")
 
 
 class Bmv2Error(OSError):
@@ -100,7 +101,7 @@ class Bmv2Switch:
             command += ["--cpu-port", str(self._cpu_port)]
         if self._transmit:
             command += ["--dp-grpc-server-addr", self._dataplane_address]
-        return command
+        return [*_ENDS_WITH_PARENT, *command]
 
     async def __aenter__(self) -> Self:
         command = self._command()
