@@ -21,17 +21,20 @@ def student_t(degrees: int) -> float:
 
 
 def over_seeds(values: pl.DataFrame, by: Sequence[str], most: float | None = None) -> pl.DataFrame:
-    """From one `value` a seed to `mean`, `low`, `high` and `seeds`. One seed gives no interval.
+    """From one `value` a seed to `mean`, `low`, `high`, `margin` and `seeds`. One seed gives no interval.
 
-    An interval is cut to what the measure can be: from 0 to `most`.
+    An interval is cut to what the measure can be: from 0 to `most`. `margin` is half of it, uncut.
     """
     return _intervals(values, by).with_columns(col("low", "high").clip(0, most))
 
 
 def geometric_over_seeds(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """For times that differ between seeds by factors, and whose plain interval would reach below 0."""
+    """For times that differ between seeds by factors, and whose plain interval would reach below 0.
+
+    The margin is a factor.
+    """
     logarithms = values.with_columns(col("value").clip(_LEAST_MS).log())
-    return _intervals(logarithms, by).with_columns(col("mean", "low", "high").exp())
+    return _intervals(logarithms, by).with_columns(col("mean", "low", "high", "margin").exp())
 
 
 def _intervals(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
@@ -42,4 +45,6 @@ def _intervals(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     )
     factors = [student_t(n - 1) / math.sqrt(n) if n > 1 else None for n in cells["seeds"]]
     margin = col("spread") * pl.Series(factors, dtype=pl.Float64)
-    return cells.select(*by, "mean", low=col("mean") - margin, high=col("mean") + margin, seeds="seeds")
+    return cells.select(
+        *by, "mean", low=col("mean") - margin, high=col("mean") + margin, margin=margin, seeds="seeds"
+    )

@@ -35,15 +35,23 @@ def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Fig
         return _dots(experiment, table, measure)
     looks = _looks(experiment, table)
     figure = _figure(table, _PANEL_INCHES, looks)
+    x = 100 * mus["mu"].to_numpy()
+    nudges = (np.arange(len(looks)) - (len(looks) - 1) / 2) * np.diff(x).min() / 35
     for axes, panel in _panels(figure, table):
-        for policy, look in looks.items():
+        _fit(axes, "y", table, measure)
+        with_bars = _bands_would_blur(axes, table)
+        for nudge, (policy, look) in zip(nudges, looks.items(), strict=True):
             line = mus.join(panel.filter(policy=policy), "mu", "left", maintain_order="left")
-            _banded_line(axes, 100 * mus["mu"].to_numpy(), line, look, None)
+            if with_bars:
+                _barred_line(axes, x + nudge, line, look)
+            else:
+                _banded_line(axes, x, line, look, None)
         if len(mus) > _MOST_LARGE_MARKERS:
             for drawn in axes.lines:
                 drawn.set(markersize=2.8, markeredgewidth=0.6)
+        elif np.diff(x).min() > np.ptp(x) / 12:
+            axes.set_xticks(x, [f"{mu:g}" for mu in x])
         axes.set(xlabel="Jobs that ask for INC, µ [%]", ylabel=measure.label)
-        _fit(axes, "y", table, measure)
         axes.label_outer()
     return figure
 
@@ -120,11 +128,8 @@ def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
 
 
 def plus_minus(cell: Mapping[str, Any], digits: int) -> str:
-    """The wider side counts, since the other may have been cut."""
-    mean = f"{cell['mean']:,.{digits}f}"
-    if cell["low"] is None:
-        return mean
-    return f"{mean} ±{max(cell['high'] - cell['mean'], cell['mean'] - cell['low']):,.{digits}f}"
+    margin = "" if cell["margin"] is None else f" ±{cell['margin']:,.{digits}f}"
+    return f"{cell['mean']:,.{digits}f}{margin}"
 
 
 def _dots(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
@@ -174,6 +179,20 @@ def _banded_line(
     axes.plot(x, mean, markevery=marks, **look.line())
 
 
+def _barred_line(axes: Axes, x: Floats, line: pl.DataFrame, look: Look) -> None:
+    mean, low, high = line.select("mean", "low", "high").to_numpy().T
+    axes.vlines(x, low, high, color=look.colour, alpha=0.45, linewidth=0.6)
+    axes.plot(x, mean, **look.line())
+
+
+def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
+    """Whether, laid side by side, they would cover the chart one and a half times."""
+    scale = axes.yaxis.get_transform().transform
+    bottom, top = scale(np.array(axes.get_ylim()))
+    low, high = (scale(table[end].drop_nulls().to_numpy()).clip(bottom, top) for end in ("low", "high"))
+    return bool((high - low).sum() > 1.5 * (top - bottom) * table.n_unique(["switches", "mu"]))
+
+
 def _above_zero(tails: pl.DataFrame) -> pl.DataFrame:
     """On a logarithmic axis, a band that reaches zero would flood the chart."""
     return tails.with_columns(low=pl.when(col("low") > 0).then("low"))
@@ -201,7 +220,7 @@ def _fit(axes: Axes, axis: str, table: pl.DataFrame, measure: Measure) -> None:
 
 def _log_ticks(axis: Any, text: Any) -> None:
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1,) if high > 30 * low else (1, 2, 5), numticks=8))
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 30 * low else (1, 2, 5), numticks=6))
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
     axis.set_minor_formatter(NullFormatter())
 

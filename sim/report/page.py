@@ -105,11 +105,7 @@ def _headlines(experiment: Experiment) -> Iterator[str]:
 
 def _span(cell: Mapping[str, Any], digits: int) -> str:
     """The interval of a geometric mean is a factor."""
-    factor = (
-        ""
-        if cell["high"] is None
-        else f" \N{MULTIPLICATION SIGN}\N{DIVISION SIGN}{cell['high'] / cell['mean']:,.1f}"
-    )
+    factor = "" if cell["high"] is None else f" \N{MULTIPLICATION SIGN}\N{DIVISION SIGN}{cell['margin']:,.1f}"
     return f"{cell['mean']:,.{digits}f}{factor}"
 
 

@@ -35,9 +35,9 @@ def test_a_band_is_students_interval_cut_to_the_range_and_one_seed_has_none(tmp_
             write_result(tmp_path, {"satisfied_inc_jobs": share}, mu=mu, seed=seed)
     table = measures.against_mu(only(tmp_path), SATISFIED).drop("policy", "switches")
     assert table.rows() == [
-        pytest.approx((0.2, 98, 93.03, 100, 3), abs=0.01),
-        pytest.approx((0.5, 60, 35.16, 84.84, 3), abs=0.01),
-        (1, 40, None, None, 1),
+        pytest.approx((0.2, 98, 93.03, 100, 4.97, 3), abs=0.01),
+        pytest.approx((0.5, 60, 35.16, 84.84, 24.84, 3), abs=0.01),
+        (1, 40, None, None, None, 1),
     ]
 
 

@@ -3,11 +3,13 @@
 import csv
 import json
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 import typer
 from made_up import write_result
+from matplotlib.collections import LineCollection, PolyCollection
 from rows import write_batch_tasks
 from typer.testing import CliRunner
 
@@ -80,6 +82,15 @@ def test_a_missing_cell_breaks_its_line(tmp_path):
     (experiment,), _ = load_experiments([tmp_path])
     figure = charts.curves(experiment, measures.against_mu(experiment, SATISFIED), SATISFIED)
     np.testing.assert_equal(figure.axes[0].lines[0].get_xydata(), [[20, 2], [50, np.nan], [100, 10]])
+
+
+@pytest.mark.parametrize(("spread", "kind"), [(1, PolyCollection), (40, LineCollection)])
+def test_bands_that_would_cover_each_other_become_bars(tmp_path, spread, kind):
+    for policy, mu, seed in product(("hire", "k8"), (0.5, 1), (0, 1)):
+        write_result(tmp_path, {"satisfied_inc_jobs": 50 + seed * spread}, policy=policy, mu=mu, seed=seed)
+    (experiment,), _ = load_experiments([tmp_path])
+    figure = charts.curves(experiment, measures.against_mu(experiment, SATISFIED), SATISFIED)
+    assert [isinstance(shape, kind) for shape in figure.axes[0].collections] == [True, True]
 
 
 def test_policies_differ_without_colour():
