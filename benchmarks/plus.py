@@ -4,7 +4,7 @@
 
 HOUR is the hour of the Alibaba trace that docs/hire-plus.md describes. Each run is kept as a file in the
 directory RESULTS and is not repeated, so the measurement can be stopped and resumed. The parts are windows,
-estimates, ideas, curve, small, large and large-estimates; the default is all of them.
+estimates, ideas, curve, tight, small, opening and hour; the default is all of them.
 """
 
 import json
@@ -28,7 +28,9 @@ from hire.sim.results import load_result
 SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")
 WINDOWS = [f"window {number}" for number in range(1, 7)]
-CHECK_POINT, LARGE, SMALL = WINDOWS[0], "hour 27", "small"
+CHECK_POINT, SMALL, TIGHT = WINDOWS[0], "small", "too few servers"
+OPENING, HOUR = "hour 27, first 10 min", "hour 27"
+LARGE = {OPENING: "10m", HOUR: "1h"}
 SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
 """Each class of composite, with its least switch-seconds."""
 CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "objective 0.6": 0.6, "switch-seconds": 1}
@@ -63,9 +65,10 @@ def runs(part: str) -> Iterator[Run]:
         "estimates": (WINDOWS, list(ESTIMATES)),
         "ideas": ([CHECK_POINT], list(IDEAS)),
         "curve": ([CHECK_POINT], list(CURVE)),
+        "tight": ([TIGHT], ["hire", "balanced", "headroom on servers"]),
         "small": ([SMALL], [*main, "optimum"]),
-        "large": ([LARGE], main),
-        "large-estimates": ([LARGE], list(ESTIMATES)),
+        "opening": ([OPENING], [*main, *ESTIMATES]),
+        "hour": ([HOUR], [*main, *ESTIMATES]),
     }[part]
     for seed, name, variant, switches in product(SEEDS, data, variants, SETUPS):
         yield Run(name, variant, switches, seed)
@@ -80,8 +83,10 @@ def every_third_job(hour: Path, thinned: Path) -> None:
 
 
 def config_of(this: Run, trace: Path) -> SimConfig:
-    if this.data == LARGE:
-        data = {"topology": "fat-tree:26", "start": "27h", "duration": "1h"}
+    if this.data in LARGE:
+        data = {"topology": "fat-tree:26", "start": "27h", "duration": LARGE[this.data]}
+    elif this.data == TIGHT:
+        data = {"trace": trace, "topology": "fat-tree:6", "start": 0, "duration": 300}
     elif this.data == SMALL:
         data = {"trace": trace, "topology": "leaf-spine:4,2,8", "start": 0, "duration": 40, "mu": 0.12}
     else:
@@ -133,14 +138,14 @@ def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
 
 
 def file_of(this: Run, results: Path) -> Path:
-    return results / ("_".join(map(str, this)).replace(" ", "-") + ".json")
+    return results / ("_".join(map(str, this)).replace(",", "").replace(" ", "-") + ".json")
 
 
 def main(hour: Path, results: Path, parts: list[str]) -> None:
     results.mkdir(parents=True, exist_ok=True)
     trace = results / "thinned.csv"
     every_third_job(hour, trace)
-    for part in parts or ["windows", "estimates", "ideas", "curve", "small", "large", "large-estimates"]:
+    for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "opening", "hour"]:
         for this in runs(part):
             if not (file := file_of(this, results)).exists():
                 file.write_text(json.dumps(this._asdict() | measure(this, trace, results)))

@@ -14,7 +14,7 @@ from statistics import mean
 from typing import Any
 
 from matplotlib.figure import Figure
-from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, IDEAS, LARGE, SETUPS, SIZES, SMALL, WINDOWS
+from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, IDEAS, LARGE, SETUPS, SIZES, SMALL, TIGHT, WINDOWS
 
 COUNT, SECONDS = "served_composites", "served_switch_seconds"
 SETUP_NAMES = dict(zip(SETUPS, ("homogeneous", "two-random"), strict=True))
@@ -49,7 +49,7 @@ class Results:
 
     def each(self, *variants: str) -> Iterator[tuple[Row, str, list[Variant]]]:
         """For each set-up and data set that was measured: its labels, the set-up, and the variants."""
-        for switches, data in product(SETUPS, [*WINDOWS, LARGE]):
+        for switches, data in product(SETUPS, [*WINDOWS, *LARGE]):
             if all(found := self.of(data, switches, *variants)):
                 yield [SETUP_NAMES[switches], data, str(len(found[0]))], switches, found
 
@@ -129,13 +129,27 @@ def shares(results: Results, data: Sequence[str]) -> Iterator[Row]:
 
 
 def ideas(results: Results) -> Iterator[Row]:
-    for idea in ("balanced", *IDEAS):
-        if all(variants := [results.of(CHECK_POINT, switches, idea)[0] for switches in SETUPS]):
+    by_setup = [results.of(CHECK_POINT, switches, "balanced", *IDEAS) for switches in SETUPS]
+    for idea, *variants in zip(("balanced", *IDEAS), *by_setup, strict=True):
+        if all(variants):
             cells = (
                 f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; {v('p99') / 1000:.2f}"
                 for v in variants
             )
             yield ["nothing" if idea == "balanced" else idea, *cells]
+
+
+def tight(results: Results) -> Iterator[Row]:
+    names = {
+        "hire": "`hire`",
+        "balanced": "`hire-plus`",
+        "headroom on servers": "`hire-plus` without headroom",
+    }
+    variants = results.of(TIGHT, SETUPS[0], *names)
+    for name, v in zip(names.values(), variants, strict=True):
+        if v:
+            times = (v("p90") / 1000, v("p99") / 1000, v("mean_flow_time_s"))
+            yield [name, f"{v.refused:.1f}", f"{v('mean_hops'):.2f}", *(f"{time:.1f}" for time in times)]
 
 
 def draw(results: Results, path: Path) -> None:
@@ -173,8 +187,9 @@ def main(results: Results) -> None:
     table(f"Estimates: {figures}", [*labels, "`hire`", "Wrong by up to 2", "None"], estimates(results))
     policies = [f"{SETUP_NAMES[s]}: {v}" for s in SETUPS for v in ("`hire`", "`balanced`", "`requests`")]
     table("Shares, real hour", ["", *policies], shares(results, WINDOWS))
-    table("Shares, hour 27", ["", *policies], shares(results, [LARGE]))
+    table("Shares, hour 27", ["", *policies], shares(results, list(LARGE)))
     table(f"Ideas: {figures}", ["Left out", *SETUP_NAMES.values()], ideas(results))
+    table("Too few servers", ["", measures[0], "Hops", "p90, s", "p99, s", "Flow time, s"], tight(results))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,8 @@ class _Scheduler:
         sides: list[Side] = []
         if claims:
             booker = self._booker()
-            admission = Admission(cluster, booker, self._tuning.patience_ms, now)
+            patience_ms = self._tuning.patience_ms if objective else self._tuning.counting_patience_ms
+            admission = Admission(cluster, booker, patience_ms, now)
             for claim in claims:
                 admission.judge(claim, self._atlas[claim.job])
             decisions.choices, decisions.wake_at = admission.admitted.choices, admission.admitted.wake_at

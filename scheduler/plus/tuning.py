@@ -18,6 +18,8 @@ class Tuning:
     """The share of the forecast loss that a request must be worth. 0 admits whatever fits."""
     patience_ms: int = 1900
     """How long a composite waits for switches before it runs on servers."""
+    counting_patience_ms: int = 2900
+    """The same, for an operator who counts nothing but requests."""
     headroom: float = 0.08
     """The share of each server that wide groups leave to narrow ones while the cluster is busy."""
     guess_s: float = 15

@@ -130,7 +130,7 @@ def test_only_a_dear_request_for_scarce_room_is_refused(full, objective, asked, 
     policy = after_short_requests(cluster, objective)
     occupy(cluster, range(full), 22 * MB)
     job = request(1000, sram=12 * MB, **asked)
-    for now in (1000, 1000 + PATIENCE):
+    for now in (1000, 4000):
         hold(policy, cluster, [job], now)
     assert chosen(job) == flavor
 
