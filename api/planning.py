@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from hire.scheduler import report
 from hire.scheduler.compstore import CompStore, load_compstore
@@ -10,6 +10,7 @@ from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.live import LiveScheduler
 from hire.scheduler.policy import load_policy
 from hire.scheduler.requests import Request, parse_request, read_request
+from hire.topologies.documents import choice
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
 
@@ -59,12 +60,13 @@ def planned(
     topology: str | Path,
     compstore: str | Path | None,
     policy: str,
-    switches: SwitchSetup,
+    switches: str,
     seed: int,
-    preset: Preset | None,
+    preset: str | None,
 ) -> LiveScheduler:
     store = load_compstore(compstore)
-    cluster = store.topology(topology, preset).with_setup(switches, list(store.services), seed)
+    paper = choice("preset", preset, get_args(Preset)) if preset else None
+    cluster = store.topology(topology, paper).with_setup(switches, list(store.services), seed)
     scheduler = LiveScheduler(cluster, store, load_policy(policy))
     report.settle_in_turn(scheduler, [_resolved(source, store) for source in requests])
     return scheduler

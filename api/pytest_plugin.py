@@ -41,8 +41,7 @@ def hire_cluster(request: pytest.FixtureRequest) -> Iterator["LiveCluster"]:
 def p4_switch(request: pytest.FixtureRequest) -> Iterator[Callable[[str | Path, str | Path], "BareSwitch"]]:
     """Call it with p4c's JSON and P4Info files to get a switch that runs that program."""
     from hire.testbed.bare import bare_switch
-    from hire.testbed.setups import choose
 
-    kind = choose(request.config.getoption("hire_switch"), "local").switch
+    kind = request.config.getoption("hire_switch")
     with ExitStack() as stack:
         yield lambda json, p4info: stack.enter_context(bare_switch(json, p4info, kind))

@@ -1,9 +1,11 @@
 """Puts a controller together from its parts."""
 
+import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -46,12 +48,27 @@ class Options:
             raise InputError(f"{built.folder} holds no program; make one with `hire build --out`")
         if not built.is_current:
             raise InputError(f"{built.folder} was built from other P4 sources; run `hire build` again")
-        if record and not os.access(record if record.exists() else record.parent, os.W_OK):
-            raise InputError(f"{record} cannot be written")
+        if record and not _is_writable_file(record):
+            raise InputError(f"{record} is not a file that can be written")
         options = cls(load_compstore(compstore), policy or DEFAULT_POLICY, built, record=record)
         load_policy(options.policy)
         plugins()
         return options
+
+
+def _is_writable_file(path: Path) -> bool:
+    if path.exists():
+        return path.is_file() and os.access(path, os.W_OK)
+    return path.parent.is_dir() and os.access(path.parent, os.W_OK)
+
+
+def _append(recording: Path, line: str) -> None:
+    """A full disk spoils the recording, and must not end the controller."""
+    try:
+        with recording.open("a", encoding="utf-8") as file:
+            file.write(line)
+    except OSError as error:
+        logging.getLogger(__name__).warning("%s is incomplete: %s", recording, error.strerror)
 
 
 @asynccontextmanager
@@ -65,15 +82,13 @@ async def open_controller(
     assert bindings is not None
     catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)
     parts = network.topology, options.compstore, load_policy(options.policy), catalogue.veto
-    with ExitStack() as stack:
-        journal = stack.enter_context(Journal(options.journal))
+    with Journal(options.journal) as journal:
         if options.record:
-            recording = stack.enter_context(options.record.open("a", buffering=1, encoding="utf-8"))
+            record = partial(_append, options.record)
+            options.record.touch()
             make_private(options.record)
-            recording.write(opening_line(network.topology, options.compstore, options.policy))
-        scheduler = (
-            RecordingScheduler(*parts, write=recording.write) if options.record else LiveScheduler(*parts)
-        )
+            record(opening_line(network.topology, options.compstore, options.policy))
+        scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
         fleet = Fleet(network, Pipeline(options.program), options.timing, connect)
         controller = Controller(
             fleet,

@@ -68,6 +68,14 @@ class Directory:
         except FileNotFoundError:
             return None
 
+    def edition(self, name: str) -> object:
+        """Changes whenever the binding does, and is cheap to ask for."""
+        try:
+            found = self.path(name).stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns
+
     def publish(self, binding: Binding) -> None:
         write_private(self.path(binding.name), json.dumps(binding.as_json()))
 

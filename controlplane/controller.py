@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hire.controlplane.agent import Agent
 from hire.controlplane.binding import Directory
-from hire.controlplane.deployer import Deployer
+from hire.controlplane.deployer import Deployer, UnfitError
 from hire.controlplane.description import Network
 from hire.controlplane.drivers.catalogue import Catalogue
 from hire.controlplane.entries import Entries
@@ -210,7 +210,7 @@ class Controller:
                 ticket = self.scheduler.restore(requests[name], filed.assignments, now_ms())
                 self.tenancies[name] = Tenancy(ticket, self.works)
                 self.tenancies[name].resume(filed)
-            except (OverdrawnError, KeyError):
+            except (OverdrawnError, UnfitError, KeyError):
                 raise InputError(
                     f"request {name} was placed under another CompStore or other services"
                 ) from None

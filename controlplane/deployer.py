@@ -13,9 +13,13 @@ from hire.controlplane.fleet import Fleet, all_of
 from hire.controlplane.inspector import Inspector
 from hire.controlplane.instances import Allocator, Instance
 from hire.controlplane.session import SwitchError
-from hire.controlplane.snapshot import Snapshot, merge
+from hire.controlplane.snapshot import Snapshot, in_slots, merge
 from hire.controlplane.wiring import Gate, Wiring
-from hire.p4src.wire import MAX_PROBES, Record, spread
+from hire.topologies.errors import HireError, InputError
+
+
+class UnfitError(HireError):
+    """This implementation cannot serve the composite, on whichever machines."""
 
 
 @dataclass(eq=False)
@@ -47,33 +51,44 @@ class Deployer:
         self, instance: Instance, gate: Gate = Gate.NOTHING, wiped: Iterable[int] = ()
     ) -> Deployment:
         """Makes its entries wanted. They are written with the next sync."""
+        try:
+            wiring = Wiring(instance, self._catalogue.drivers[instance.driver], self._fleet.network)
+            self.rewire(deployment := Deployment(wiring, gate, set(wiped)))
+        except Exception as error:  # a driver may be a user's
+            self.allocator.free(instance)
+            raise UnfitError(
+                str(error) if isinstance(error, InputError) else f"its driver raised {error!r}"
+            ) from error
         self.allocator.adopt(instance)
-        wiring = Wiring(instance, self._catalogue.drivers[instance.driver], self._fleet.network)
-        deployment = self.deployments[instance.id] = Deployment(wiring, gate, set(wiped))
-        self.rewire(deployment)
+        self.deployments[instance.id] = deployment
         return deployment
 
     def rewire(self, deployment: Deployment) -> None:
-        for position, switch in enumerate(deployment.switches):
-            gate = Gate.NOTHING if switch in deployment.wiped else deployment.gate
-            entries = deployment.wiring.entries(position, gate, self._fleet.routing)
+        gates = [
+            Gate.NOTHING if switch in deployment.wiped else deployment.gate for switch in deployment.switches
+        ]
+        parts = [deployment.wiring.entries(i, gate, self._fleet.routing) for i, gate in enumerate(gates)]
+        for switch, entries in zip(deployment.switches, parts, strict=True):
             self._fleet.switches[switch].wanted[deployment.instance.id] = entries
 
-    async def install(self, deployment: Deployment, data: Snapshot) -> bool:
-        """Admits traffic last of all. Returns whether all `data` found room. If it raises, `remove` it."""
+    async def install(self, deployment: Deployment, data: Snapshot) -> None:
+        """Admits traffic last of all. If it raises, `remove` the deployment."""
         instance, binding = deployment.instance, deployment.wiring.binding
-        on_switches = bool(instance.nodes) and deployment.wiring.driver.keeps_data == "on switches"
+        on_switches = instance.nodes and deployment.wiring.driver.keeps_data == "on switches"
+        records = in_slots(data.records, instance.slots) if on_switches else {}
+        if records is None:
+            raise UnfitError(
+                f"its {instance.slots} slots cannot hold the composite's {len(data.records)} keys"
+            )
         starts = [
             self._tasks.start(task, self._host(server), binding, index, data)
             for index, (task, (server, _)) in enumerate(zip(instance.task_ids, instance.tasks, strict=True))
         ]
         await all_of([self._fleet.sync(deployment.switches, instance.id), *starts])
-        records = _in_slots(data.records, instance.slots) if on_switches else {}
         if records:
             await self.set_gate(deployment, Gate.CONTROLLER)
             await all_of(self.inspector.load(instance, switch, records) for switch in deployment.switches)
         await self.set_gate(deployment, Gate.TRAFFIC)
-        return not on_switches or len(records) == len(data.records)
 
     async def set_gate(self, deployment: Deployment, gate: Gate) -> None:
         deployment.gate = gate
@@ -159,17 +174,8 @@ class Deployer:
             except SwitchError as error:
                 trouble = error
             else:
-                return Snapshot(tuple(records.values()), tuple(r for r in records.values() if r.extra)), True
+                held = tuple(records.values())
+                return merge([Snapshot(held, tuple(record for record in held if record.extra))]), True
         if trouble and any(switch in self._fleet.usable for switch in intact):
             raise trouble
         return Snapshot(), False
-
-
-def _in_slots(records: Iterable[Record], slots: int) -> dict[int, Record]:
-    """Where a chain's clients will look for each."""
-    table: dict[int, Record] = {}
-    for record in records:
-        tries = ((spread(record.key).slot + probe) % slots for probe in range(MAX_PROBES))
-        if (slot := next((slot for slot in tries if slot not in table), None)) is not None:
-            table[slot] = record
-    return table

@@ -65,9 +65,7 @@ class Remote:
         return self._exchange("GET", "/metrics")[1].decode()
 
     def call(self, method: str, path: str, body: object = None) -> Json:
-        content = (
-            None if body is None else json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
-        )
+        content = None if body is None else json.dumps(body, separators=(",", ":"), default=str).encode()
         code, text = self._exchange(method, path, content)
         reply: Json = json.loads(text)
         if "place" in reply:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
-from hire.p4src.wire import RECORD, Record, newer
+from hire.p4src.wire import MAX_PROBES, RECORD, Record, newer, spread
 
 
 class Snapshot(NamedTuple):
@@ -35,3 +35,21 @@ def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
             if client not in outcomes or newer(outcome.extra, outcomes[client].extra):
                 outcomes[client] = outcome
     return Snapshot(tuple(records.values()), tuple(outcomes.values()))
+
+
+def in_slots(records: Iterable[Record], slots: int) -> dict[int, Record] | None:
+    """Where a chain's clients will find each, or None if one would be further from its slot than they look.
+
+    Of two keys, the one that is further from its own slot stays, so this succeeds whenever any order would.
+    """
+    table: dict[int, tuple[int, Record]] = {}
+    for record in records:
+        slot, probes = spread(record.key).slot % slots, 0
+        while slot in table:
+            if table[slot][0] < probes:
+                (probes, record), table[slot] = table[slot], (probes, record)
+            slot, probes = (slot + 1) % slots, probes + 1
+            if probes >= MAX_PROBES or len(table) == slots:
+                return None
+        table[slot] = probes, record
+    return {slot: record for slot, (_, record) in table.items()}

@@ -10,14 +10,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from hire.controlplane.binding import Directory
-from hire.controlplane.deployer import Deployer, Deployment
+from hire.controlplane.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.drivers.catalogue import Catalogue
 from hire.controlplane.journal import Filed, Journal
 from hire.controlplane.reconciler import RefusedError
 from hire.controlplane.snapshot import Snapshot
 from hire.controlplane.timing import now_ms
 from hire.controlplane.wiring import Gate
-from hire.scheduler.live import LiveScheduler, Ticket
+from hire.scheduler.live import Bans, LiveScheduler, Ticket
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +156,15 @@ class Tenancy:
             or deployment.gate is not Gate.TRAFFIC
             or tuple(deployment.switches) != self._surviving(composite)
             or not self._works.outages.tasks.isdisjoint(deployment.instance.task_ids)
+            or not self._workers_are_seated(composite, deployment)
         )
+
+    def _workers_are_seated(self, composite: str, deployment: Deployment) -> bool:
+        partners, assignments = self.ticket.request.partners(composite), self.ticket.assignments
+        if not partners or not assignments.keys() >= set(partners):
+            return True
+        hosts = {server for partner in partners for server in assignments[partner].servers}
+        return all(worker.server in hosts for worker in deployment.instance.workers)
 
     def _installable(self, composite: str) -> bool:
         return (
@@ -167,6 +175,18 @@ class Tenancy:
         )
 
     async def _install(self, composite: str) -> None:
+        try:
+            await self._go_live(composite)
+        except (RefusedError, UnfitError) as error:
+            log.warning("%s/%s: %s", self.name, composite, error)
+            implementation = f"{composite}/{self.ticket.assignments[composite].implementation}"
+            self._replace(
+                [composite], {error.switch if isinstance(error, RefusedError) else implementation: str(error)}
+            )
+        else:
+            self.publish()
+
+    async def _go_live(self, composite: str) -> None:
         deployer, name = self._works.deployer, self._driver(composite)
         assert name is not None
         placed = replace(self.ticket.assignments[composite], switches=self._surviving(composite))
@@ -176,20 +196,16 @@ class Tenancy:
         )
         data = self._carried.get(composite)
         try:
-            if not await deployer.install(deployment, data or Snapshot()):
-                self.lost.add(composite)
+            await deployer.install(deployment, data or Snapshot())
             self.deployments[composite] = deployment
             self._carried.pop(composite, None)
             self.file()
-        except Exception as error:
+        except Exception:
             self.deployments.pop(composite, None)
             if data:
                 self._carried[composite] = data
             await deployer.remove(deployment)
-            if not isinstance(error, RefusedError):
-                raise
-            log.warning("%s: %s", deployment.instance.name, error)
-            self._replace([composite], avoid={error.switch: str(error)})
+            raise
 
     async def _take_down(self, composite: str) -> None:
         """Its binding stays until the next instance replaces it, so that clients wait and then follow."""
@@ -214,6 +230,6 @@ class Tenancy:
         while self.deployments:
             await self._works.deployer.remove(self.deployments.popitem()[1])
 
-    def _replace(self, composites: Collection[str], avoid: dict[int, str] | None = None) -> None:
+    def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
         self.file(releasing=composites)
         self._works.scheduler.replace(self.name, composites, now_ms(), avoid or {})

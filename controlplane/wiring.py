@@ -53,9 +53,9 @@ class Wiring:
             parameters=instance.parameters,
         )
         self._parts = driver.parts(self.layout) if switches else []
+        self.binding = self._binding()
 
-    @property
-    def binding(self) -> Binding:
+    def _binding(self) -> Binding:
         instance, layout = self.instance, self.layout
         places = self.driver.seats(layout) if instance.nodes else [(0, [])] * len(instance.workers)
         seats = [

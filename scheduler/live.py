@@ -29,6 +29,8 @@ EXPLAINED_MACHINES = 4
 State = Literal["placed", "pending", "rejected"]
 Veto = Callable[[Implementation], str | None]
 """Why an implementation cannot be run, if it cannot."""
+Bans = Mapping[int | str, str]
+"""For a switch, or a `composite/implementation`: why a request is not to have it."""
 
 
 @runtime_checkable
@@ -53,6 +55,8 @@ class Ticket:
     """And why the others cannot be had."""
     avoid: dict[int, str] = field(default_factory=dict)
     """Switches that have refused this request's entries, and what they said."""
+    unfit: dict[str, str] = field(default_factory=dict)
+    """Each `composite/implementation` that could not be installed, and why."""
     costs: dict[tuple[str, str], dict[tuple[bool, int], dict[str, int]]] = field(default_factory=dict)
     """By composite and flavor, then by (is it a switch, machine): the policy's terms when it placed there."""
     held: dict[str, Flavor] = field(default_factory=dict)
@@ -101,14 +105,15 @@ class LiveScheduler:
         self._waiting.pop(ticket, None)
         self._give_back(ticket, list(ticket.held), now)
 
-    def replace(self, name: str, composites: Collection[str], now: int, avoid: Mapping[int, str]) -> None:
-        """Release these composites and place them anew, never again on the switches in `avoid`.
+    def replace(self, name: str, composites: Collection[str], now: int, bans: Bans) -> None:
+        """Release these composites and place them anew, never again with what is banned.
 
         If that can never succeed, the ticket is rejected but keeps its other composites until `cancel`
         or another `replace` names them, because they may still be running.
         """
         ticket = self.tickets[name]
-        ticket.avoid.update(avoid)
+        ticket.avoid |= {what: why for what, why in bans.items() if isinstance(what, int)}
+        ticket.unfit |= {what: why for what, why in bans.items() if isinstance(what, str)}
         self._give_back(ticket, composites, now)
         self._queue(ticket, now)
 
@@ -213,7 +218,8 @@ class LiveScheduler:
         for composite in expand(request, everything, self._empty, 0, ticket.avoid).composites:
             viable, causes = ticket.viable[composite.name], ticket.ruled_out[composite.name] = [], []
             for implementation, flavor in zip(everything[composite.name], composite.flavors, strict=True):
-                if cause := implementation.obstacle or self._veto(implementation):
+                unfit = ticket.unfit.get(f"{composite.name}/{implementation.name}")
+                if cause := implementation.obstacle or unfit or self._veto(implementation):
                     causes.append(f"{implementation.name} cannot run: {cause}")
                 elif cause := shortage(flavor, self._empty):
                     causes.append("; ".join([*ticket.avoid.values(), f"even on an empty cluster, {cause}"]))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hire.scheduler.compstore import CompStore, extend
 from hire.scheduler.expansion import Assignment
-from hire.scheduler.live import LiveScheduler, Round, Ticket, Veto
+from hire.scheduler.live import Bans, LiveScheduler, Round, Ticket, Veto
 from hire.scheduler.policy import Policy, load_policy
 from hire.scheduler.requests import Implementation, Request, parse_request
 from hire.topologies.errors import InputError
@@ -65,9 +65,11 @@ class RecordingScheduler(LiveScheduler):
         self._write(_line("cancel", now=now, name=name))
         super().cancel(name, now)
 
-    def replace(self, name: str, composites: Collection[str], now: int, avoid: Mapping[int, str]) -> None:
-        self._write(_line("replace", now=now, name=name, composites=list(composites), avoid=avoid))
-        super().replace(name, composites, now, avoid)
+    def replace(self, name: str, composites: Collection[str], now: int, bans: Bans) -> None:
+        self._write(
+            _line("replace", now=now, name=name, composites=list(composites), bans=list(bans.items()))
+        )
+        super().replace(name, composites, now, bans)
 
     def close(self, switches: Collection[int], servers: Collection[int], now: int) -> None:
         self._write(_line("close", now=now, switches=sorted(switches), servers=sorted(servers)))
@@ -123,8 +125,7 @@ class _Replayer:
             case "cancel":
                 scheduler.cancel(event["name"], now)
             case "replace":
-                avoid = {int(switch): cause for switch, cause in event["avoid"].items()}
-                scheduler.replace(event["name"], event["composites"], now, avoid)
+                scheduler.replace(event["name"], event["composites"], now, dict(event["bans"]))
             case "close":
                 scheduler.close(event["switches"], event["servers"], now)
             case other:

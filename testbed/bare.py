@@ -17,7 +17,7 @@ from finsy.proto import p4r
 from hire.controlplane.description import SwitchAccess
 from hire.p4src.program import SIZES
 from hire.testbed.devices import Device
-from hire.testbed.setups import SwitchKind
+from hire.testbed.setups import SwitchKind, choose
 
 T = TypeVar("T")
 Expected = bytes | SupportsBytes | Callable[[bytes], bool] | None
@@ -112,6 +112,7 @@ def _shown(frames: list[tuple[int, bytes]]) -> str:
 @contextmanager
 def bare_switch(json: str | Path, p4info: str | Path, kind: SwitchKind = "builtin") -> Iterator[BareSwitch]:
     """A switch that runs the program that p4c compiled to these two files."""
+    kind = choose(kind, "local").switch
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()

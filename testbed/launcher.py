@@ -23,7 +23,7 @@ from hire.testbed.blueprint import DESCRIPTION_FILE, describe
 from hire.testbed.endhost.client import Site, open_at
 from hire.testbed.endhost.transport import Transport, borrow_transport, call_testbed
 from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
-from hire.topologies.errors import HireError
+from hire.topologies.errors import HireError, InputError, unknown
 from hire.topologies.graph import Topology
 
 FOLDER_PREFIX = "hire-"
@@ -69,12 +69,24 @@ class Testbed:
         binding = directory.find(composite)
         if host is None and binding and 0 <= options.get("rank", -1) < len(binding.seats):
             host = binding.seats[options["rank"]].host
-        host = host or self.ask("about")["hosts"][0]
+        host = self._host(host)
         return open_at(Site(directory, host, partial(self.transport, host)), composite, **options)
+
+    def _host(self, name: str | None) -> str:
+        """None stands for the first."""
+        hosts: list[str] = self.ask("about")["hosts"]
+        if name and name not in hosts:
+            raise InputError(unknown("host", name, hosts))
+        return name or hosts[0]
 
     def run(self, host: str, command: Sequence[str], stdio: tuple[int, int, int] = (0, 1, 2)) -> int:
         """Runs a program on a host, as this user and in this folder. Returns its exit status."""
-        fields = {"cwd": str(Path.cwd()), "env": dict(os.environ), "user": [os.geteuid(), os.getegid()]}
+        host, path, ours = self._host(host), os.get_exec_path(), str(Path(sys.executable).parent)
+        # So that `python` is one that has HIRE, even if its environment was not activated.
+        environment = os.environ | {"PATH": os.pathsep.join(path if ours in path else [ours, *path])}
+        if not shutil.which(command[0], path=environment["PATH"]):
+            raise InputError(f"{command[0]}: no such program")
+        fields = {"cwd": str(Path.cwd()), "env": environment, "user": [os.geteuid(), os.getegid()]}
         connection, _, _ = self.call("exec", stdio, host=host, command=list(command), **fields)
         with connection:
             while True:

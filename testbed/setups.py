@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from hire.topologies.documents import choice
 from hire.topologies.errors import HireError
 
 SwitchKind = Literal["bmv2", "builtin"]
@@ -57,8 +58,15 @@ class Setup:
         return f"switch {self.switch}, net {self.net} ({self.why})"
 
 
-def choose(switch: SwitchKind | Literal["auto"] = "auto", net: NetKind | Literal["auto"] = "auto") -> Setup:
+def kinds_asked(switch: str, net: str) -> tuple[SwitchKind | Literal["auto"], NetKind | Literal["auto"]]:
+    return choice("switch", switch, ("auto", "bmv2", "builtin")), choice(
+        "net", net, ("auto", "mininet", "local")
+    )
+
+
+def choose(switch_asked: str = "auto", net_asked: str = "auto") -> Setup:
     """What was asked for, or an error. Only `auto` settles for less."""
+    switch, net = kinds_asked(switch_asked, net_asked)
     reasons = []
     if switch != "builtin":
         lack = lack_for_bmv2()

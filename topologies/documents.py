@@ -18,6 +18,7 @@ MAX_REQUEST_BYTES = 256_000
 MAX_DEPTH = 16
 MAX_VALUES = 200_000
 
+Word = TypeVar("Word", bound=str)
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
@@ -33,14 +34,21 @@ class PlacedError(InputError):
 
 
 def _checked_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.\-]{0,62}", name):
-        raise InputError(f"{name!r} is not a name: use up to 63 letters, digits, '_', '.' and '-'")
+    if not re.fullmatch(r"\w[\w.\-]*", name) or len(name.encode()) > 63:
+        raise InputError(f"{name!r} is not a name: use up to 63 bytes of letters, digits, '_', '.' and '-'")
     return name
 
 
 def fold(word: object) -> object:
     """One spelling for a keyword, however it was typed."""
     return word.strip().lower().replace("_", "-") if isinstance(word, str) else word
+
+
+def choice(what: str, value: object, choices: Sequence[Word]) -> Word:
+    for word in choices:
+        if word == fold(value):
+            return word
+    raise InputError(f"{what}: {unknown('value', value, choices)}")
 
 
 Name = Annotated[str, AfterValidator(_checked_name)]

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hire.topologies.documents import choice
 from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
 
 Ints = NDArray[np.int64]
@@ -84,9 +85,9 @@ class Topology:
         digit = spread if self.switches[switch].tier == "tor" else spread // len(nearer)
         return nearer[digit % len(nearer)]
 
-    def with_setup(self, setup: SwitchSetup, services: Sequence[str], seed: int) -> "Topology":
+    def with_setup(self, setup: str, services: Sequence[str], seed: int) -> "Topology":
         """Under `random2`, each switch keeps two of the services that its type supports."""
-        if setup == "homogeneous":
+        if choice("switches", setup, get_args(SwitchSetup)) == "homogeneous":
             return self
         random = np.random.default_rng(seed)
 

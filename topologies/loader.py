@@ -1,5 +1,6 @@
 """From what a user names (`fat-tree:4`, a ready file, their own file) to a checked topology."""
 
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -69,7 +70,7 @@ def load(
 ) -> Topology:
     """`services` and `switch_types` are the CompStore's. A preset changes only the defaults."""
     path = Path(spec)
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
         family, colon, numbers = str(spec).partition(":")
         if colon and fold(family) in ("fat-tree", "leaf-spine"):
             try:

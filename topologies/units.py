@@ -56,9 +56,9 @@ def parse_cores(value: object) -> int:
 
 def parse_percent(value: object) -> int:
     """Hundredths of a per cent."""
-    if isinstance(value, float) and 0 < value < 1:
-        raise InputError(f"{value} could be a fraction or a per cent; write {value:.0%} or {value}%")
     share = _quantity(value, {"": PERCENT, "%": PERCENT}, "a share, such as 10%")
+    if 0 < share < PERCENT and "%" not in str(value):
+        raise InputError(f"{value} could be a fraction or a per cent; write {float(share):g}% or {value}%")
     if share > 100 * PERCENT:
         raise InputError(f"{value!r} is more than 100%")
     return _rounded_up(share)

@@ -7,6 +7,7 @@ import typer
 
 from hire.cli import options, tables
 from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.topologies.documents import choice
 from hire.topologies.errors import InputError
 
 
@@ -46,8 +47,8 @@ def demo(
 
         play = trace_scenario(trace, jobs, seed)
     else:
-        play = SCENARIOS[options.choice("scenario", scenario or "sharing", list(SCENARIOS))]
-    setup = choose(*options.kinds(switch, net))
+        play = SCENARIOS[choice("scenario", scenario or "sharing", list(SCENARIOS))]
+    setup = choose(switch, net)
 
     def say(part: object) -> None:
         if not as_json:

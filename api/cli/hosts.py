@@ -1,7 +1,6 @@
 """Commands that reach into a running testbed: its hosts, its switches and its faults."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,10 +24,6 @@ def run_on_host(
     from hire.cluster import connect
 
     testbed = connect(state).testbed
-    if host not in (hosts := testbed.ask("about")["hosts"]):
-        raise InputError(unknown("host", host, hosts))
-    if not shutil.which(command[0]):
-        raise InputError(f"{command[0]}: no such program")
     raise typer.Exit(testbed.run(host, command))
 
 

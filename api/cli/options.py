@@ -1,18 +1,16 @@
 """Flags that several commands share, and how a command prints."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import Console
 
-from hire.topologies.documents import fold
-from hire.topologies.errors import InputError, unknown
+from hire.topologies.errors import InputError
 
 T = TypeVar("T")
-Word = TypeVar("Word", bound=str)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 CompStoreFile = Annotated[
@@ -47,8 +45,6 @@ PcapFolder = Annotated[
 ]
 
 DEFAULT_STATE = Path(".hire")
-PRESETS: tuple[Literal["paper"], ...] = ("paper",)
-Kinds = tuple[Literal["auto", "bmv2", "builtin"], Literal["auto", "mininet", "local"]]
 
 console = Console(markup=False, highlight=False, emoji=False)
 """Prints users' text as text."""
@@ -67,23 +63,6 @@ def show(as_json: bool, report: object, parts: Iterable[object]) -> None:
     else:
         for part in parts:
             console.print(part, soft_wrap=isinstance(part, str))
-
-
-def kinds(switch: str, net: str) -> Kinds:
-    return choice("--switch", switch, ("auto", "bmv2", "builtin")), choice(
-        "--net", net, ("auto", "mininet", "local")
-    )
-
-
-def switch_setup(switches: str) -> Literal["homogeneous", "random2"]:
-    return choice("--switches", switches, ("homogeneous", "random2"))
-
-
-def choice(flag: str, value: str, choices: Sequence[Word]) -> Word:
-    for word in choices:
-        if word == fold(value):
-            return word
-    raise InputError(f"{flag}: {unknown('value', value, choices)}")
 
 
 def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:

@@ -25,9 +25,7 @@ def plan(
     from hire.planning import planned
     from hire.scheduler import explanation, report
 
-    setup = options.switch_setup(switches)
-    paper = options.choice("--preset", preset, options.PRESETS) if preset else None
-    scheduler = planned(requests, topology, compstore, policy, setup, seed, paper)
+    scheduler = planned(requests, topology, compstore, policy, switches, seed, preset)
     document = report.report(scheduler)
     shown = [*tables.report(document)]
     if explain:

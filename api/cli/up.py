@@ -10,6 +10,7 @@ import typer
 from hire.cli import options
 from hire.controlplane.state import State
 from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.testbed.setups import choose, kinds_asked
 from hire.topologies.errors import HireError, InputError
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def up(
         read_network(attach, settings.compstore)
         find = _attached(attach)
     else:
-        kinds = options.kinds(switch, "mininet" if prompt and net == "auto" else net)
+        kinds = kinds_asked(switch, "mininet" if prompt and net == "auto" else net)
         if prompt and kinds[1] == "local":
             raise InputError("--prompt needs --net mininet")
         find = _own_testbed(state, settings.compstore, topology, switches, seed, kinds, pcap)
@@ -112,16 +113,15 @@ def _own_testbed(
     spec: str | None,
     switches: str,
     seed: int,
-    kinds: options.Kinds,
+    kinds: tuple[str, str],
     pcap: Path | None,
 ) -> Finder:
     """Checks the flags now, so that bad ones change nothing."""
     from hire import lasting
     from hire.controlplane.description import check_limits
-    from hire.testbed.setups import choose
 
     whole = compstore.topology(spec or "fat-tree:4")
-    topology = whole.with_setup(options.switch_setup(switches), list(compstore.services), seed)
+    topology = whole.with_setup(switches, list(compstore.services), seed)
     check_limits(topology)
 
     def find() -> tuple[Path, str, dict[str, str], bool]:

@@ -9,6 +9,7 @@ from hire.scheduler.compstore import CompStore
 from hire.scheduler.jobs import SERVER
 from hire.scheduler.ledger import SRAM
 from hire.scheduler.requests import CompositeRequest, Implementation
+from hire.topologies.documents import fold
 from hire.topologies.errors import InputError
 
 MAX_SWITCHES = 32
@@ -18,7 +19,7 @@ USERS_NUMBERS = range(128, 256)
 
 @cache
 def installed() -> dict[str, type[Driver]]:
-    return {point.name.lower(): point.load() for point in entry_points(group="hire.services")}
+    return {str(fold(point.name)): point.load() for point in entry_points(group="hire.services")}
 
 
 def plugins() -> list[Plugin]:

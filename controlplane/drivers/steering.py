@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from hire.controlplane.drivers.base import Driver, Layout, Part
 from hire.p4src.wire import Op
+from hire.topologies.errors import InputError
 
 MAX_BOUND = 1024
 
@@ -30,6 +31,7 @@ class R2p2(Driver):
     program = server_program = "worker"
 
     def parts(self, layout: Layout) -> list[Part]:
-        bound = min(max(layout.parameters.get("bound", 2), 1), MAX_BOUND)
+        if not 1 <= (bound := layout.parameters["bound"]) <= MAX_BOUND:
+            raise InputError(f"its bound must be from 1 to {MAX_BOUND:,}")
         shares = [layout.servers[i :: len(layout.switches)] for i in range(len(layout.switches))]
         return [Part(peers=dict(enumerate(servers)), arg0=len(servers), arg1=bound) for servers in shares]

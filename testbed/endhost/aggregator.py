@@ -1,10 +1,10 @@
 """The client of an aggregator: one worker. All workers must make the same calls in the same order."""
 
-import operator
 import struct
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from hire.controlplane.binding import Binding
@@ -15,6 +15,9 @@ from hire.topologies.errors import InputError
 
 PAIRS_IN_FLIGHT = 8
 POLL_S = 0.01
+NUMBERS_A_PACKET = LANE_COUNT - 1
+JOINING = 0
+MISMATCHES = 3
 PATIENCE = 4
 """Retry intervals of silence after which a DAIET tree is taken to have lost a pair."""
 _PAIR_AS_LANES = struct.Struct("!12h")
@@ -27,12 +30,13 @@ class Aggregator(Client):
         self.rank = rank
         self.workers = len(binding.seats)
         self._round: int | None = None
-        self._job: int | None = None
+        self._in_step = False
         super().__init__(binding, site, **options)
 
     def allreduce(self, vector: Iterable[int]) -> list[int]:
         """The sums, element by element, of all workers' vectors."""
         numbers = self._checked(vector)
+        self._follow()
         if self.implementation != "daiet":
             return self._sum_lanes(numbers)
         totals = self.reduce({str(i): number for i, number in enumerate(numbers)})
@@ -41,16 +45,17 @@ class Aggregator(Client):
     def reduce(self, pairs: Mapping[str, int]) -> dict[str, int]:
         """The sums, key by key, of all workers' pairs."""
         own = list(zip(map(_wire_key, pairs), self._checked(pairs.values()), strict=True))
+        self._follow()
         totals = self._gather_all(own) if self.implementation == "sharp" else self._at_reducer(own)
         return {key.rstrip(b"\0").decode(): total for key, total in totals}
 
     def _checked(self, numbers: Iterable[int]) -> list[int]:
         """A switch adds in 32 bits, and a sum that wrapped around would be a wrong answer."""
         limit = (2**31 - 1) // self.workers
-        checked = list(map(operator.index, numbers))
-        if any(abs(number) > limit for number in checked):
-            raise InputError(f"with {self.workers} workers, each number must be within ±{limit:,}")
-        return checked
+        given = list(numbers)
+        if not all(isinstance(number, Integral) and -limit <= number <= limit for number in given):
+            raise InputError(f"with {self.workers} workers, each must be an integer within ±{limit:,}")
+        return list(map(int, given))
 
     def _port(self) -> int:
         """Results are multicast to the seat. Elsewhere they come only in answer to a retransmission."""
@@ -62,38 +67,62 @@ class Aggregator(Client):
         return True
 
     def _moved(self) -> None:
-        self._round = self._job = None
+        self._round, self._in_step = None, False
         self._transport.close()
         self._transport = self._site.open_transport(self._port())
 
-    def _first_hop(self, slot: int) -> Address:
+    def _summer(self, slot: int) -> Address:
+        """Who takes our contributions for this slot."""
         binding = self.binding
-        path = binding.seats[self.rank].path
-        return binding.switches[path[0]] if path else binding.servers[slot % len(binding.servers)]
+        if self.implementation == "sharp":
+            return binding.switches[binding.seats[self.rank].path[0]]
+        return binding.servers[slot % len(binding.servers)]
 
     def _ask_all(self, packets: Iterable[tuple[Address, Packet]]) -> list[Packet]:
         return self.exchange_all(map(self.fixed, packets))
 
     def _sum_lanes(self, numbers: Sequence[int]) -> list[int]:
+        """A worker that is new, or has given up a call, first joins: it sends rounds that carry no numbers.
+
+        The last lane of every packet says which kind it is, so the others see it in their sums, join too, and
+        start their call again. What a dead worker left in a slot is used up that way, and never counted.
+        """
+        in_step, self._in_step = self._in_step, False
+        for _ in range(MISMATCHES):
+            while not in_step:
+                in_step = self._rounds([0], JOINING) is not None
+            if (sums := self._rounds(numbers, 1 + len(numbers) % 2**16)) is not None:
+                self._in_step = True
+                return sums
+            in_step = False
+        raise InputError(f"the workers of {self.binding.name} gave vectors of different lengths")
+
+    def _rounds(self, numbers: Sequence[int], tag: int) -> list[int] | None:
+        """None if some worker sent another tag."""
         own = Packet(Op.PEEK, member=self.binding.seats[self.rank].member, stamp=self.rank)
         if self._round is None:
-            # An earlier program may have used this rank, and must not be answered in our place.
-            peeks = self._ask_all((self._first_hop(slot), own._replace(slot=slot)) for slot in range(RING))
+            peeks = self._ask_all((self._summer(slot), own._replace(slot=slot)) for slot in range(RING))
             self._round = max(peek.version for peek in peeks)
-        padded = [*numbers, *[0] * (-len(numbers) % LANE_COUNT)]
-        contributions = []
-        for start in range(0, len(padded), LANE_COUNT):
-            self._round += 1
-            slot, value = self._round % RING, LANES.pack(*padded[start : start + LANE_COUNT])
-            # One multicast answers everyone, so all workers give a round the same request id.
-            packet = own._replace(
-                op=Op.CONTRIBUTE, request=self._round, version=self._round, slot=slot, value=value
-            )
-            contributions.append((self._first_hop(slot), packet))
+        padded = [*numbers, *[0] * (-len(numbers) % NUMBERS_A_PACKET)]
+        values = [
+            LANES.pack(*padded[i : i + NUMBERS_A_PACKET], tag)
+            for i in range(0, len(padded), NUMBERS_A_PACKET)
+        ]
         sums: list[int] = []
-        for start in range(0, len(contributions), RING // 2):
-            for result in self._ask_all(contributions[start : start + RING // 2]):
-                sums += LANES.unpack(result.value)
+        for start in range(0, len(values), RING // 2):
+            batch = []
+            for value in values[start : start + RING // 2]:
+                number = self._round = self._round + 1
+                # One multicast answers everyone, so all workers give a round the same request id.
+                packet = own._replace(
+                    op=Op.CONTRIBUTE, request=number, version=number, slot=number % RING, value=value
+                )
+                batch.append((self._summer(packet.slot), packet))
+            for result in self._ask_all(batch):
+                *lanes, tags = LANES.unpack(result.value)
+                if tags != tag * self.workers:
+                    return None
+                sums += lanes
         return sums[: len(numbers)]
 
     def _gather_all(self, own: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:
@@ -114,9 +143,9 @@ class Aggregator(Client):
 
     def _at_reducer(self, own: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:
         reducer = self.binding.servers[0]
-        if self._job is None:
-            self._job = self._ask_all([(reducer, Packet(Op.POLL))])[0].version
-        job = self._job = self._job + 1
+        # A round that all workers have just shared numbers the job, so nothing of an earlier one counts.
+        self._sum_lanes([0])
+        job = self._round or 0
         pairs = [Packet(Op.PAIR, version=job, key=key, value=PAIR_VALUE.pack(number)) for key, number in own]
         state = None
         if self.binding.switches:
@@ -135,7 +164,8 @@ class Aggregator(Client):
 
     def _send_up_the_tree(self, job: int, pairs: list[Packet]) -> None:
         """Pairs are never sent twice. If one is lost, the reducer has all workers submit theirs directly."""
-        leaf, member = self._first_hop(0), self.binding.seats[self.rank].member
+        seat = self.binding.seats[self.rank]
+        leaf, member = self.binding.switches[seat.path[0]], seat.member
         for sent, pair in enumerate(pairs, 1):
             self.send(leaf, pair._replace(member=member, slot=spread(pair.key).slot % self.binding.slots))
             if sent % PAIRS_IN_FLIGHT == 0:

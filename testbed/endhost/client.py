@@ -57,6 +57,7 @@ class Client:
         self.sent = 0
         self.retransmitted = 0
         self._site = site
+        self._edition: object = None
         self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
         self._transport = site.open_transport(self._port())
 
@@ -76,6 +77,7 @@ class Client:
 
     def server_traffic(self, op: int = 0) -> list[Traffic]:
         """Packets so far at each server task: all of them, or those of one operation."""
+        self._follow()
         before = self.sent, self.retransmitted
         asks = [(server, Packet(Op.STATS, member=op)) for server in self.binding.servers]
         replies = self.exchange_all(map(self.fixed, asks))
@@ -89,6 +91,7 @@ class Client:
 
     def exchange(self, build: Callable[[], Outgoing], extra_wait: float = 0.0) -> Packet:
         """Sends until a reply comes. `build` is called for each try, as the binding may change."""
+        self._follow()
         return self.exchange_all([build], extra_wait=extra_wait)[0]
 
     def fixed(self, outgoing: Outgoing) -> Callable[[], Outgoing]:
@@ -146,6 +149,14 @@ class Client:
     def _moved(self) -> None:
         """Forgets what held only for the last instance."""
 
+    def _follow(self) -> None:
+        """Before each call too: a switch that the controller has lost may still answer as it did."""
+        if (edition := self._site.directory.edition(self.binding.name)) != self._edition:
+            self._edition, current = edition, self._site.directory.find(self.binding.name)
+            if current and current.instance != self.binding.instance:
+                self.binding = current
+                self._moved()
+
     def _receive(self, timeout: float) -> Packet | None:
         datagram = self._transport.receive(timeout)
         packet = Packet.unpack(datagram[0]) if datagram else None
@@ -153,10 +164,7 @@ class Client:
         return packet if ours else None
 
     def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
-        current = self._site.directory.find(self.binding.name)
-        if current and current.instance != self.binding.instance:
-            self.binding = current
-            self._moved()
+        self._follow()
         for request, build in unanswered.items():
             address, packet = build()
             self.retransmitted += 1

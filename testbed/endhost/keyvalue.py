@@ -4,10 +4,21 @@ import hashlib
 import struct
 from collections import Counter
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from hire.controlplane.binding import Binding
-from hire.p4src.wire import FIRST_SWITCH_PEER, KEY_BYTES, MAX_PROBES, VALUE_BYTES, Op, Packet, Status, spread
+from hire.p4src.wire import (
+    FIRST_SWITCH_PEER,
+    KEY_BYTES,
+    MAX_PROBES,
+    NO_VERSION,
+    VALUE_BYTES,
+    Op,
+    Packet,
+    Status,
+    spread,
+)
 from hire.testbed.endhost.client import Client, NoAnswerError, Outgoing, Site
 from hire.topologies.errors import HireError, InputError
 
@@ -20,6 +31,8 @@ class FullError(HireError):
 
 
 def as_bytes(text: str | bytes) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise InputError(f"{text!r} is neither text nor bytes")
     return text.encode() if isinstance(text, str) else text
 
 
@@ -39,8 +52,8 @@ def wire_key(key: Key) -> bytes:
 
 
 def _pack_integer(number: int) -> bytes:
-    if not -(2**63) <= number < 2**63:
-        raise InputError(f"{number} does not fit in 64 bits")
+    if not isinstance(number, Integral) or not -(2**63) <= number < 2**63:
+        raise InputError(f"{number!r} is not a 64-bit integer")
     return INTEGER.pack(number)
 
 
@@ -109,18 +122,14 @@ class KeyValue(Client):
     def _update(self, held: Packet, key: Key, change: Callable[[Packet], bytes | None]) -> Packet | None:
         """Read, modify, write if nobody else has. None if `change` declines."""
         while (content := change(held)) is not None:
-            before, expected = self.retransmitted, held.version
+            before, expected, on_chain = self.retransmitted, held.version, self.implementation == "netchain"
             held = self._call(
                 Packet(Op.PUT_IF, key=wire_key(key), version=expected, size=len(content), value=content)
             )
             if held.status == Status.OK:
                 return held
             # A switch remembers only a key's last writer.
-            if (
-                self.implementation == "netchain"
-                and self.retransmitted > before
-                and held.version > expected + 1
-            ):
+            if on_chain and self.retransmitted > before and held.version > expected + 1:
                 raise NoAnswerError(
                     "the reply was lost and others have written since; the write may have held"
                 )
@@ -155,6 +164,9 @@ class KeyValue(Client):
     def _route(self, packet: Packet, probe: int) -> Outgoing:
         binding, hashes = self.binding, spread(packet.key)
         switches = binding.switches
+        if packet.op in (Op.ADD, Op.SWAP) and self.implementation != "incbricks":
+            # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
+            packet = packet._replace(op=Op.PUT_IF, version=NO_VERSION)
         store = hashes.store % len(binding.servers) if binding.program == "store" else 0
         if not switches or self.implementation == "hovercraft":
             return binding.servers[store], packet

@@ -50,8 +50,6 @@ class Reducer(Server):
             self.reply(packet._replace(version=held.number if packet.stamp in held.heard else 0), source)
         elif packet.op == Op.CONTRIBUTE and packet.stamp < self._workers:
             self._contribute(packet, source)
-        elif packet.op == Op.POLL and not packet.version:
-            self.reply(packet._replace(version=self._last_done), source)
         elif packet.version in self._jobs or packet.version > self._last_done:
             self._reduce(self._jobs.setdefault(packet.version, _Job()), packet, source)
 

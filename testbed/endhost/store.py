@@ -8,7 +8,7 @@ from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Record, Status, new
 from hire.testbed.endhost.server import Server
 from hire.testbed.endhost.transport import Transport
 
-WRITES = (Op.PUT, Op.PUT_IF, Op.ADD, Op.SWAP)
+WRITES = (Op.PUT, Op.PUT_IF)
 REMEMBERED_CLIENTS = 65_536
 
 

@@ -51,6 +51,8 @@ def test_plan_explains_itself_to_a_person():
         (["up", "--topology", "fat-tree:26"], "at most 2,048 machines"),
         (["up", "--attach", "apart.yaml"], "apart.yaml"),
         (["up", "--program", "."], "hire build"),
+        (["up", "--record", "."], "not a file"),
+        (["plan", SHOP, "--switches", "random"], "did you mean 'random2'"),
         (["replay", "bad.yaml"], "line 1 is not a line of a recording"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",

@@ -14,6 +14,7 @@ from rig import CODEC
 
 from hire.controlplane import status
 from hire.controlplane.assembly import open_controller
+from hire.controlplane.drivers.chain import NetChain
 from hire.controlplane.entries import BASE_TABLES, Action, Key, Update
 from hire.controlplane.journal import Journal, JournalError
 from hire.controlplane.session import NotPrimaryError
@@ -107,6 +108,18 @@ async def test_a_refused_write_undoes_the_instance_and_gives_its_resources_back(
         if outcome != "netchain":
             assert f"{refusing[0]} refused an entry in {table}" in (request["reason"] or composite["reason"])
             assert await tenant_entries(bench) == []
+
+
+@asynchronous
+async def test_a_driver_that_raises_costs_only_its_own_request(monkeypatch):
+    monkeypatch.setattr(NetChain, "parts", lambda self, layout: layout.parameters["absent"])
+    async with bench_on(timing=STEADY) as bench:
+        for request in (CHAIN, one("calls", "load-balancer", {"r2p2": {"bound": 0}})):
+            await bench.submit(request)
+        await bench.settle()
+        assert "its driver raised KeyError('absent')" in state_of(bench, "chain")["reason"]
+        assert "from 1 to 1,024" in state_of(bench, "calls")["reason"]
+        assert (bench.controller.deployer.allocator.held, await tenant_entries(bench)) == (0, [])
 
 
 @asynchronous

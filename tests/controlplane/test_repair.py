@@ -121,3 +121,43 @@ def test_a_crashed_store_is_started_again_and_its_loss_is_shown(cluster):
     cluster.testbed.crash_tasks(before["servers"][0])
     after, data = healed(cluster, client)
     assert (after["state_lost"], after["servers"], set(data.values())) == (True, before["servers"], {None})
+
+
+def test_a_full_chain_moves_whole_and_never_to_a_flavor_that_is_too_small(cluster):
+    flavors = {"netchain": SMALL | {"ft": 0, "locality": "core"}, "server": {"containers": 3, "cpu": 60}}
+    client, before = filled(cluster, "coordinator", flavors)
+    more = {f"more{i}": b"%d" % i for i in range(100)}
+    for key in list(more)[: 63 - len(DATA)]:
+        client.put(key, more[key])
+    cluster.drain(before["switches"][0])
+    after, data = healed(cluster, client)
+    assert (data, after["implementation"], client.get("more37")) == (DATA, "netchain", b"37")
+
+    spines = [name for name, switch in cluster.status()["switches"].items() if switch["tier"] == "core"]
+    for spine in spines:
+        cluster.drain(spine)
+    eventually(
+        lambda: cluster.status(wait=30)["requests"][0]["composites"]["x"]["implementation"] == "server"
+    )
+    for key, value in more.items():
+        client.put(key, value)
+    for spine in spines:
+        cluster.drain(spine, drained=False)
+    cluster.testbed.set_host(cluster.request("a")["composites"]["x"]["servers"][1], up=False)
+    after, data = healed(cluster, client)
+    assert (data | {key: client.get(key) for key in more}, after["state_lost"]) == (DATA | more, False)
+    assert "63 slots cannot hold the composite's 125 keys" in after["reason"]
+
+
+def test_workers_seats_follow_their_containers(cluster):
+    workers = hire.composite("server", {"server": {"containers": 2, "cpu": 60}})
+    sums = hire.composite("aggregator", {"sharp": {}})
+    placed = cluster.submit(hire.request("a", {"workers": workers, "x": sums}, [("workers", "x")]))
+    cluster.testbed.set_host(dead := placed["composites"]["workers"]["servers"][0], up=False)
+
+    def seats():
+        with cluster.open("a/x", "h1", rank=0) as client:
+            hosts = [seat.host for seat in client.binding.seats]
+        return dead not in hosts and hosts
+
+    assert eventually(seats) == cluster.request("a")["composites"]["workers"]["servers"]

@@ -90,6 +90,7 @@ def test_python_and_files_say_the_same_in_any_letter_case(tmp_path):
         ("containers: 4", "containers: 0", "containers"),
         ("containers: 4", "containers: 99999999", "10000"),
         ("name: shop", "name: '<b>; rm -rf $HOME'", "is not a name"),
+        ("name: shop", "name: " + "字" * 22, "63 bytes"),
         ("name: shop", "", "name: this key is required"),
         ("tenant: retail", "priority: urgent", "choose from high, low"),
         ("tenant: retail", "duration: soon", "not a time"),

@@ -187,10 +187,28 @@ def test_aggregation_is_exact(cluster, flavor, impaired):
             )
 
 
+@pytest.mark.parametrize("flavor", AGGREGATORS)
+def test_what_a_worker_left_when_it_gave_up_is_never_counted(cluster, flavor):
+    start(cluster, "a", "aggregator", AGGREGATORS[flavor], workers=2)
+    for joined_first in (False, True):
+        with cluster.open("a/x", rank=0) as first, cluster.open("a/x", rank=1) as second:
+            if joined_first:
+                together(2, lambda rank, both=(first, second): both[rank].allreduce([0]))
+            first.timeout = 0.3
+            with pytest.raises(hire.NoAnswerError):
+                first.allreduce([1000] * 20)
+        with workers(cluster, 2) as everyone:
+            assert (
+                everyone(lambda client, _: [client.allreduce([n]) for n in (1, 2, 3)])
+                == [[[2], [4], [6]]] * 2
+            )
+
+
 def test_each_uplink_of_a_tree_carries_one_packet_a_round(cluster):
     root, *leaves = start(cluster, "a", "aggregator", AGGREGATORS["sharp"], workers=4)["switches"]
     with workers(cluster, 4, **PATIENT) as everyone:
-        everyone(lambda client, rank: client.allreduce([rank] * 40))
+        everyone(lambda client, rank: client.allreduce([rank] * 27))
+    # Nine rounds of three numbers, and one to join.
     packets = {switch: each["packets"] for switch, each in usage(cluster, "a").items()}
     assert {packets[leaf]["forwarded"] for leaf in leaves} <= {10, 0}
     assert packets[root]["multicast"] == 10

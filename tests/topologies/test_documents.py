@@ -75,7 +75,7 @@ def test_quantities(parse, text, value):
         (units.parse_size, "-6MB", "negative"),
         (units.parse_size, "4", "with a unit"),
         (units.parse_size, "1e30GB", "too large"),
-        (units.parse_percent, 0.4, "fraction or a per cent"),
+        (units.parse_percent, "0.4", "write 40% or 0.4%"),
         (units.parse_percent, "140%", "more than 100%"),
         (units.parse_count, "1,5", "whole number"),
         (units.parse_count, True, "whole number"),
