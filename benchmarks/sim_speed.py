@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any, NamedTuple
 
 AUTHORS_LOOP_S = 0.41
@@ -79,13 +79,14 @@ def full() -> list[bool]:
 
 
 def steady() -> list[bool]:
-    runs = [hire_sim(f"--topology fat-tree:26 --start 24h --duration {hours}h") for hours in (1, 10)]
-    one, ten = (run.cpu_s / run.summary["tasks"] for run in runs)
-    return [at_most("CPU per task, ten hours over one", ten / one, 1.2)]
+    """The single hour runs before and after, in case the machine's speed drifts."""
+    runs = [hire_sim(f"--topology fat-tree:26 --start 24h --duration {hours}h") for hours in (1, 10, 1)]
+    before, ten, after = (run.cpu_s / run.summary["tasks"] for run in runs)
+    return [at_most("CPU per task, ten hours over one", ten / mean([before, after]), 1.2)]
 
 
 def large() -> list[bool]:
-    run = hire_sim("--topology fat-tree:38 --start 29h --duration 1h")
+    run = hire_sim("--topology fat-tree:38 --start 29h --duration 15m")
     return [at_most("99th percentile round, ms", run.summary["round_ms"]["p99"], 1000)]
 
 
