@@ -2,9 +2,7 @@
 
 from collections.abc import Collection
 
-from hire.scheduler.jobs import Flavor, Job
-from hire.scheduler.ledger import Cluster
-from hire.scheduler.policy import Decisions, Placement
+from hire.policies import Cluster, Decisions, Flavor, Job, Placement
 
 
 def has_room(flavor: Flavor, cluster: Cluster) -> bool:
