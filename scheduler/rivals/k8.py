@@ -1,8 +1,6 @@
 """K8++: Kubernetes' queues and back-off, with next-fit placement. docs/rivals.md describes it."""
 
-import heapq
 from dataclasses import dataclass
-from itertools import count
 from random import Random
 
 from hire.scheduler.jobs import Group
@@ -19,9 +17,41 @@ EXHAUSTED = 0.98
 
 @dataclass(eq=False, slots=True)
 class _Pod(Entry):
-    number: int = 0
-    """Its place in the queue, which it keeps through every back-off."""
     failures: int = 0
+
+
+class _Queue:
+    """Oldest first. As published, a binary heap that never swaps equals, which `heapq` does.
+
+    So the last group of an instant follows the first, and two groups of one instant take turns.
+    """
+
+    def __init__(self) -> None:
+        self._heap: list[_Pod] = []
+
+    def push(self, pod: _Pod) -> None:
+        heap, place = self._heap, len(self._heap)
+        heap.append(pod)
+        while place and heap[parent := (place - 1) // 2].since > pod.since:
+            heap[place], heap[parent], place = heap[parent], pod, parent
+
+    def pop(self) -> _Pod:
+        heap, place = self._heap, 0
+        heap[0], heap[-1] = heap[-1], heap[0]
+        oldest = heap.pop()
+        while (child := 2 * place + 1) < len(heap):
+            if child + 1 < len(heap) and heap[child + 1].since < heap[child].since:
+                child += 1
+            if heap[place].since <= heap[child].since:
+                break
+            heap[place], heap[child], place = heap[child], heap[place], child
+        return oldest
+
+    def ready(self) -> bool:
+        """Whether `pop` has an open pod to give. Drops the closed ones before it."""
+        while self._heap and not self._heap[0].open:
+            self.pop()
+        return bool(self._heap)
 
 
 class _K8Scheduler(Scheduler):
@@ -29,46 +59,44 @@ class _K8Scheduler(Scheduler):
         super().__init__(cluster, timeouts, random)
         self._pools = Pools(cluster)
         self._cursors = {self._pools.servers: 0, self._pools.switches: 0}
-        self._numbers = count()
-        self._active: list[tuple[bool, int, _Pod]] = []
+        self._high, self._low = _Queue(), _Queue()
         self._parked: list[_Pod] = []
 
     def enqueue(self, group: Group, case: Case) -> Entry:
-        pod = _Pod(group, case, self.desk.now, number=next(self._numbers))
+        pod = _Pod(group, case, self.desk.now)
         self._activate(pod)
         return pod
 
     def decide(self) -> bool:
-        if pod := self._head():
+        if queue := self._next_queue():
+            pod = queue.pop()
             pool = self._pools.of(pod.group)
             machine, examined = self._next_fit(pod.group, pool)
             self.desk.decisions.think_ms = pool.think_ms(examined)
             if machine is None:
-                heapq.heappop(self._active)
                 self._failed(pod)
             else:
                 self._cursors[pool], pod.failures = machine, 0
                 self.desk.place(pod, [machine] * pool.room_for(pod.group, machine))
-        return self._head() is not None
+                if pod.open:
+                    self._activate(pod)
+        return self._next_queue() is not None
 
     def _activate(self, pod: _Pod) -> None:
-        heapq.heappush(self._active, (not pod.group.job.high_priority, pod.number, pod))
+        (self._high if pod.group.job.high_priority else self._low).push(pod)
 
-    def _head(self) -> _Pod | None:
-        while self._active or self._parked:
-            if not self._active:
-                self._activate_parked()
-            elif (pod := self._active[0][2]).open:
-                return pod
-            else:
-                heapq.heappop(self._active)
-        return None
+    def _next_queue(self) -> _Queue | None:
+        if self._parked and not (self._high.ready() or self._low.ready()):
+            self._activate_parked()
+        if self._high.ready():
+            return self._high
+        return self._low if self._low.ready() else None
 
     def _activate_parked(self) -> None:
-        while self._parked:
-            pod = self._parked.pop()
+        for pod in self._parked:
             pod.failures = 0
             self._activate(pod)
+        self._parked.clear()
 
     def _next_fit(self, group: Group, pool: Pool) -> tuple[int | None, int]:
         """The first machine after the cursor on which a task fits, and how many were examined.

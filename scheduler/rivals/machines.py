@@ -1,10 +1,12 @@
 """Servers and switches as the retrofitted schedulers see them: two pools, with a feasibility test."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hire.scheduler.jobs import Group
-from hire.scheduler.ledger import Cluster
-from hire.topologies.graph import Ints
+from hire.scheduler.ledger import CPU, MEM, Cluster
+from hire.topologies.graph import Ints, Mask
 
 FULL_SCAN_MS = 16
 
@@ -37,9 +39,35 @@ class Pool:
                 tasks = min(tasks, self.free.item(resource, machine) // amount)
         return tasks
 
+    def any_room(self, group: Group, machines: Iterable[int]) -> bool:
+        """Whether a task fits on one of a few machines."""
+        if group.service is not None:
+            return any(m not in group.running and self._cluster.fits_switch(group, m) for m in machines)
+        (cpu, mem), free = group.demand, self.free.item
+        return any(free(CPU, server) >= cpu and free(MEM, server) >= mem for server in machines)
+
+    def may_fit(self, group: Group) -> Mask:
+        """[machine]: true wherever a task fits, and on a few more switches. Quicker than the full test."""
+        cluster, service = self._cluster, group.service
+        if service is None:
+            return cluster.fits(group)
+        hopeful: Mask = (cluster.service_tasks[service] > 0) | (
+            cluster.active_services < cluster.max_services
+        )
+        hopeful &= cluster.supports[service]
+        for resource, amount in enumerate(group.demand):
+            if cluster.shared_per_task:
+                amount += cluster.shared.item(service, resource)
+            hopeful &= self.free[resource] >= amount
+        return hopeful
+
     def loads(self, scale: int) -> Ints:
         """[machine]: the share in use of each resource, rounded down to parts of `scale`, and summed."""
-        return np.asarray((scale * (self.capacity - self.free) // self._divisor).sum(axis=0))
+        shares = self.capacity - self.free
+        shares *= scale
+        shares //= self._divisor
+        loads: Ints = np.add.reduce(shares)
+        return loads
 
     def think_ms(self, examined: int) -> int:
         """The simulated length of a decision that looked at so many machines."""

@@ -1,6 +1,7 @@
 """Yarn++: dominant resource fairness between jobs, and delay scheduling. docs/rivals.md describes it."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from random import Random
@@ -8,12 +9,12 @@ from random import Random
 import numpy as np
 
 from hire.scheduler.jobs import Group, Job
-from hire.scheduler.ledger import Cluster
+from hire.scheduler.ledger import CPU, MEM, RECIRCULATION, SRAM, STAGES, Cluster
 from hire.scheduler.rivals.desk import Case, Entry
 from hire.scheduler.rivals.machines import Pool, Pools
 from hire.scheduler.rivals.rival import Rival, Scheduler
 from hire.scheduler.rivals.sleepers import Sleepers
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Ints, Mask
 
 RECHECK_MS = 50
 SAME_MACHINE_MS = 100
@@ -34,8 +35,17 @@ class _Level(Enum):
 class _Ask(Entry):
     level: _Level = _Level.FIRST_TASK
     used: set[int] = field(default_factory=set)
+    neighbours: Ints | None = None
+    """The other servers in the racks of `used`, once it has needed them."""
     last_success: int = 0
     failures_anywhere: int = 0
+
+
+def _by_load(loads: Ints, hopeful: Callable[[], Mask]) -> Iterator[int]:
+    """Positions in `loads`, least first. The very first mostly fits, so only the rest are sifted."""
+    yield int(loads.argmin())
+    rest = hopeful().nonzero()[0]
+    yield from rest[loads[rest].argsort(kind="stable")].tolist()
 
 
 class _YarnScheduler(Scheduler):
@@ -46,6 +56,7 @@ class _YarnScheduler(Scheduler):
         self._sleepers: Sleepers[_Ask] = Sleepers(cluster, self._pools, RECHECK_MS)
         tiers = cluster.topology.tiers
         self._rack_switches = np.flatnonzero(tiers == tiers.max())
+        self._totals = self._pools.servers.total + self._pools.switches.total
         self._due: list[_Ask] = []
         self._asks: dict[Case, deque[_Ask]] = {}
         """Those that are due, of each job that takes turns."""
@@ -102,17 +113,19 @@ class _YarnScheduler(Scheduler):
 
     def _dominant_share(self, job: Job) -> int:
         """In whole per cent. As published, the tasks that a group has on one machine count as one."""
-        on_servers, on_switches = [0, 0], [0, 0, 0]
-        share = 0
+        cpu = mem = stages = sram = recirculation = 0
         for group in job.groups:
             if group.running:
-                held = on_servers if group.service is None else on_switches
-                total = self._pools.of(group).total
-                for resource, amount in enumerate(group.demand):
-                    held[resource] += len(group.running) * amount
-                    if 100 * held[resource] > share * total[resource]:
-                        share = 100 * held[resource] // total[resource]
-        return share
+                machines, demand = len(group.running), group.demand
+                if group.service is None:
+                    cpu += machines * demand[CPU]
+                    mem += machines * demand[MEM]
+                else:
+                    stages += machines * demand[STAGES]
+                    sram += machines * demand[SRAM]
+                    recirculation += machines * demand[RECIRCULATION]
+        held = zip((cpu, mem, stages, sram, recirculation), self._totals, strict=True)
+        return max([100 * amount // total for amount, total in held if amount], default=0)
 
     def _look(self, ask: _Ask) -> None:
         pool = self._pools.of(ask.group)
@@ -128,7 +141,7 @@ class _YarnScheduler(Scheduler):
 
     def _search(self, ask: _Ask, pool: Pool) -> tuple[int, int] | None:
         """The group's own machines are few and mostly full, which is quicker to find out one by one."""
-        if ask.level is _Level.SAME_MACHINE and not any(pool.room_for(ask.group, m) for m in ask.used):
+        if ask.level is _Level.SAME_MACHINE and not pool.any_room(ask.group, ask.used):
             return None
         return self._least_loaded(ask.group, pool, self._candidates(ask))
 
@@ -137,6 +150,7 @@ class _YarnScheduler(Scheduler):
         self.desk.place(ask, [machine] * min(most, pool.room_for(ask.group, machine)))
         self.desk.decisions.think_ms = pool.think_ms(examined)
         ask.used.add(machine)
+        ask.neighbours = None
         ask.level, ask.last_success, ask.failures_anywhere = _Level.SAME_MACHINE, self.desk.now, 0
 
     def _candidates(self, ask: _Ask) -> Ints | None:
@@ -145,9 +159,13 @@ class _YarnScheduler(Scheduler):
             return None
         if ask.level is _Level.FIRST_TASK:
             return None if ask.group.service is None else self._first_switches(ask.group)
-        used = np.array(sorted(ask.used))
         if ask.level is _Level.SAME_MACHINE:
-            return used
+            return np.array(sorted(ask.used))
+        if ask.neighbours is None:
+            ask.neighbours = self._neighbours(np.array(list(ask.used)))
+        return ask.neighbours
+
+    def _neighbours(self, used: Ints) -> Ints:
         racks = self.cluster.topology.racks
         in_use = np.zeros(self._pools.switches.size, dtype=np.bool_)
         in_use[racks[used]] = True
@@ -170,13 +188,10 @@ class _YarnScheduler(Scheduler):
         if not len(listed):
             return None
         loads = pool.loads(100) if machines is None else pool.loads(100)[machines]
-        best = loads.argmin()
-        if not pool.room_for(group, listed.item(best)):
-            fitting = self.cluster.fits(group)[listed].nonzero()[0]
-            if not len(fitting):
-                return None
-            best = fitting[loads[fitting].argmin()]
-        return listed.item(best), len(listed) if loads[best] else int(best) + 1
+        for place in _by_load(loads, lambda: pool.may_fit(group)[listed]):
+            if pool.room_for(group, machine := listed.item(place)):
+                return machine, len(listed) if loads.item(place) else place + 1
+        return None
 
     def _widen(self, ask: _Ask) -> None:
         if ask.level is _Level.ANYWHERE:

@@ -10,6 +10,7 @@ from hire.scheduler.jobs import Job
 from hire.scheduler.live import LiveScheduler
 from hire.scheduler.policy import apply, load_policy
 from hire.scheduler.requests import parse_request
+from hire.scheduler.rivals.machines import Pools
 from hire.sim.config import SimConfig
 from hire.sim.engine import Engine
 from hire.sim.recorder import Recorder
@@ -75,6 +76,20 @@ def test_withdrawn_jobs_are_never_placed_and_are_forgotten(name):
     del jobs, job, pending, decisions
     gc.collect()
     assert sum(type(each) is Job and each.name == "withdrawn" for each in gc.get_objects()) < 150
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_quick_tests_for_room_agree_with_the_ledger(seed):
+    random, cluster = np.random.default_rng(seed), random_cluster(seed)
+    cluster.shared_per_task = seed % 2 > 0
+    pools = Pools(cluster)
+    for group in (group for _ in range(40) for group in random_job(random, cluster, 0).groups):
+        for _ in range(min(3, group.count)):
+            pool, fits = pools.of(group), cluster.fits(group)
+            few = random.integers(pool.size, size=2).tolist()
+            assert pool.may_fit(group)[fits].all()
+            assert pool.any_room(group, few) == fits[few].any()
+            cluster.claim(group, fits.nonzero()[0][:1])
 
 
 def request(name, **implementations):

@@ -128,6 +128,15 @@ class TestK8:
             (11, small, [4]),
         ]
 
+    def test_groups_of_one_instant_come_off_a_heap_and_two_take_turns(self, play):
+        a, b, c = (servers(count=4, cores=200) for _ in range(3))
+        assert [group for _, group, _ in play("k8", a, b, c).starts] == [a, c, a, c, b, b]
+
+    def test_older_groups_go_first(self, play):
+        groups = [servers(arrival, count=3, cores=400) for arrival in range(5)]
+        order = [group for _, group, _ in play("k8", *groups).starts]
+        assert order == [group for group in groups for _ in range(3)]
+
     def test_high_priority_goes_first(self, play):
         low, high = servers(), servers(high=True)
         assert play("k8", low, high).starts == [(1, high, [1]), (2, low, [2])]
