@@ -43,6 +43,18 @@ async def all_of(steps: Iterable[Awaitable[object]]) -> None:
             raise result
 
 
+async def _until_one_fails(*loops: Awaitable[None]) -> None:
+    """Not a task group, which before Python 3.13 loses a cancellation that comes together with an error."""
+    tasks = list(map(asyncio.ensure_future, loops))
+    try:
+        failed, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        failed.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Listener(Protocol):
     def wiped(self, switch: int) -> None:
         """The switch has lost its memory. Called before it gets a pipeline, so that this is never missed."""
@@ -138,9 +150,7 @@ class Fleet:
             try:
                 await session.open()
                 await self._serve(switch, session, listener)
-            except* HireError as failure:
-                trouble = failure.exceptions[0]
-                assert isinstance(trouble, HireError)
+            except HireError as trouble:
                 if switch.switch not in self.troubles:
                     log.warning("%s", trouble)
                 self.troubles[switch.switch] = trouble
@@ -163,16 +173,16 @@ class Fleet:
                 await session.push(self._pipeline, replacing=cookie is not None)
             self.pushes += 1
         switch.session, switch.actual = session, None
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(session.stream(on_packet, partial(listener.digest, switch.switch)))
-            await switch.sync(BASE)
-            if self.troubles.pop(switch.switch, None):
-                log.warning("%s is back", switch.name)
-            self._tried[switch.switch].set()
-            await self._audit(switch)
+        await _until_one_fails(
+            session.stream(on_packet, partial(listener.digest, switch.switch)), self._audit(switch)
+        )
 
     async def _audit(self, switch: Reconciler) -> None:
         """Writes what nobody is waiting for, and now and then puts right what others have changed."""
+        await switch.sync(BASE)
+        if self.troubles.pop(switch.switch, None):
+            log.warning("%s is back", switch.name)
+        self._tried[switch.switch].set()
         due = time.monotonic() + self._timing.audit
         while True:
             with suppress(TimeoutError):

@@ -101,7 +101,8 @@ class Inspector:
             for _ in range(TRIES):
                 target.connected().packet_out(0, frame)
                 with suppress(TimeoutError):
-                    return await asyncio.wait_for(asyncio.shield(answer), ANSWER_S)
+                    async with asyncio.timeout(ANSWER_S):
+                        return await asyncio.shield(answer)
             raise SwitchError(f"{target.name} does not answer for {instance.name}")
         finally:
             del self._open[request]

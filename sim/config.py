@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.plus.objective import OBJECTIVES, parse_objective
 from hire.sim.estimates import Estimates, parse_estimates
 from hire.topologies.documents import Keyword, PlacedError, Section, fold
@@ -28,7 +29,7 @@ class SimConfig(Section):
     compstore: Path | None = None
     preset: Annotated[Preset, BeforeValidator(fold)] | None = None
     switches: Annotated[SwitchSetup, BeforeValidator(fold)] = "homogeneous"
-    policy: Keyword = "hire"
+    policy: Keyword = DEFAULT_POLICY
     equal_terms: bool = False
     """Charge a service's shared demand once a switch, even for a policy that was published without that."""
     objective: Annotated[float, BeforeValidator(parse_objective)] = OBJECTIVES["balanced"]

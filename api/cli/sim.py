@@ -8,6 +8,7 @@ import typer
 from rich.table import Table
 
 from hire.cli import options
+from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.topologies.documents import PlacedError, validate
 from hire.topologies.errors import InputError
 
@@ -27,7 +28,7 @@ def sim(
         str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
     ] = None,
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:26",
-    policy: options.PolicyName = "hire",
+    policy: options.PolicyName = DEFAULT_POLICY,
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
     load: Annotated[
         float, typer.Option(metavar="X", help="A factor on the jobs of the built-in workload, or of a model.")

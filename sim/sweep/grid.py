@@ -12,6 +12,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from hire.scheduler.compstore import load_compstore
+from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import policy_entry
 from hire.topologies.documents import (
@@ -68,7 +69,7 @@ def _seeds(values: object) -> object:
 
 class _Axes(Section):
     version: FormatVersion = 1
-    policies: Annotated[tuple[Keyword, ...], BeforeValidator(_listed)] = ("hire",)
+    policies: Annotated[tuple[Keyword, ...], BeforeValidator(_listed)] = (DEFAULT_POLICY,)
     mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_mus)] = (1,)
     seeds: Annotated[tuple[Count, ...], BeforeValidator(_seeds)] = (0,)
     switches: Annotated[

@@ -83,7 +83,8 @@ class Bench:
         """Stops it wherever it is. Nothing of it runs again, as after `kill -9`."""
         assert not self._running.done(), self._running.result()
         self._running.cancel()
-        await asyncio.wait([self._running])
+        await asyncio.wait([self._running], timeout=30)
+        assert self._running.done(), "the controller did not end"
 
     async def submit(self, document):
         return await self.controller.submit(parse_request(document, STORE))
@@ -120,5 +121,5 @@ async def bench_on(spec="triangle", policy="hire-plus", timing=QUICK):
             await bench.kill_controller()
         finally:
             bench._running.cancel()
-            await asyncio.wait([bench._running])
+            await asyncio.wait([bench._running], timeout=30)
             await asyncio.gather(*(device.stop() for device in bench.fabric.devices.values()))

@@ -6,7 +6,7 @@ from hire.sim.results import SCHEMAS, scratch_tables
 
 def write_result(folder, summary=(), rows=(), **config):
     """`rows` maps a table to its rows, each giving only some columns. The warm-up ends at 100 ms."""
-    config = SimConfig(**config)
+    config = SimConfig(**{"policy": "hire"} | config)
     out = folder / f"{config.policy.replace('/', '')}-{config.switches}-{config.mu}-{config.seed}"
     run = {"hire_version": "1", "config": config.model_dump(mode="json"), "measured_from_ms": 100}
     with scratch_tables(out) as tables:

@@ -16,7 +16,7 @@ def test_a_grid_is_the_product_of_its_axes_with_the_seed_slowest(tmp_path):
         tmp_path, "topology: fat-tree:2\nduration: 2m\nmu: [0.5, 1]\nseeds: [3, 1]\nswitches: Random2"
     )
     assert [(run.seed, run.mu) for run in runs] == [(3, 0.5), (3, 1), (1, 0.5), (1, 1)]
-    assert {(run.policy, run.switches, run.duration) for run in runs} == {("hire", "random2", 120)}
+    assert {(run.policy, run.switches, run.duration) for run in runs} == {("hire-plus", "random2", 120)}
 
 
 def test_a_range_includes_its_end_and_gathers_no_rounding_error(tmp_path):
