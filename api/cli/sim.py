@@ -1,8 +1,9 @@
 """`hire sim`: one run of the simulator."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.table import Table
@@ -11,6 +12,12 @@ from hire.cli import options
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.topologies.documents import PlacedError, validate
 from hire.topologies.errors import InputError
+from hire.topologies.units import CORE
+
+if TYPE_CHECKING:
+    from hire.sim.config import SimConfig
+
+BUILT_IN_CORES = 600_000
 
 
 def _time(about: str) -> Any:
@@ -90,6 +97,8 @@ def sim(
         config = validate(SimConfig, flags)
     except PlacedError as error:
         raise InputError(f"--{error}") from None
+    if not config.trace:
+        _warn_if_too_small(config)
     with Progress(console=options.progress, transient=True, disable=not options.progress.is_terminal) as bar:
         task = bar.add_task("Simulating", total=1)
         summary = simulate(config, out, lambda share: bar.update(task, completed=share))
@@ -110,6 +119,20 @@ def sim(
         options.console.print("", _services(summary["services"]))
     if out is not None:
         options.console.print(f"\nThe result is in {out}")
+
+
+def _warn_if_too_small(config: "SimConfig") -> None:
+    """Before the run, which on a swamped cluster is slow and serves almost nothing."""
+    from hire.scheduler.compstore import load_compstore
+
+    cluster = load_compstore(config.compstore).topology(config.topology, config.preset)
+    cores, asked = len(cluster.servers) * cluster.server_type.cpu // CORE, round(BUILT_IN_CORES * config.load)
+    if asked > cores:
+        print(
+            f"hire: the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"
+            f" --load {cores / BUILT_IN_CORES / 3:.2g} would fill a third of it",
+            file=sys.stderr,
+        )
 
 
 def _number(value: float | None, unit: str = "", digits: int = 1) -> str:

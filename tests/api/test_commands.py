@@ -77,6 +77,12 @@ def test_what_is_missing_is_named_with_its_fix_and_never_replaced(tmp_path):
     assert "hire up" in hire("status", status=1, cwd=tmp_path).stderr
 
 
+def test_sim_says_when_the_built_in_workload_swamps_the_cluster():
+    run = ["sim", "--topology", "fat-tree:4", "--duration", "1s", "--json", "--load"]
+    assert "this cluster has 1,536; --load 0.00085 " in hire(*run, "0.01").stderr
+    assert hire(*run, "0.00085").stderr == ""
+
+
 def test_plan_and_sim_load_neither_grpc_nor_mininet():
     script = (
         "import sys, hire, hire.cli.main; hire.plan; hire.simulate;"
