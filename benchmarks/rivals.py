@@ -5,15 +5,24 @@
 The check point is described in docs/rivals.md. Exits with 1 if a figure misses its target.
 """
 
+import math
 import os
 import subprocess
 import sys
 import time
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from random import Random
 from statistics import mean
+from typing import Any
+from unittest.mock import patch
 
+from hire.scheduler.jobs import Job
+from hire.sim import inc
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
+from hire.topologies.graph import Switch, Topology
 
 SEEDS = range(5)
 CELLS = ((0.25, "homogeneous"), (0.25, "random2"), (1, "homogeneous"), (1, "random2"))
@@ -43,16 +52,121 @@ AUTHORS_CPU = {
 }
 AUTHORS_YARDSTICK_S = 0.41
 CHECK_POINT = {"topology": "fat-tree:8", "preset": "paper", "start": 0, "duration": 600}
+# The services in the orders from which the authors' simulator draws them.
+REQUESTED = ("netchain", "sharp", "incbricks", "netcache", "distcache", "harmonia", "hovercraft", "r2p2")
+SUPPORTED = (
+    "daiet",
+    "sharp",
+    "incbricks",
+    "netcache",
+    "distcache",
+    "netchain",
+    "hovercraft",
+    "r2p2",
+    "harmonia",
+)
+
+
+class JavaRandom:
+    """The sequence that the specification of java.util.Random gives for seed 0."""
+
+    MULTIPLIER = 0x5DEECE66D
+
+    def __init__(self) -> None:
+        self._state = self.MULTIPLIER
+
+    def _bits(self, count: int) -> int:
+        self._state = (self._state * self.MULTIPLIER + 11) % 2**48
+        return self._state >> (48 - count)
+
+    def below(self, bound: int) -> int:
+        drawn = self._bits(31)
+        if bound.bit_count() == 1:
+            return bound * drawn >> 31
+        return drawn % bound if drawn - drawn % bound + bound <= 2**31 else self.below(bound)
+
+    def fraction(self) -> float:
+        return ((self._bits(26) << 27) + self._bits(27)) / 2**53
+
+
+class AuthorsRequests(inc._JobMaker):
+    """Our requests, with every lottery drawn from the authors' numbers and in their order."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._java = JavaRandom()
+        self._savings: list[float] = []
+
+    def job(self, rows: list[inc._Row]) -> Job:
+        job = super().job(rows)
+        groups = job.groups
+        groups.sort(key=lambda group: group.service is None)
+        for last in range(len(groups) - 1, 0, -1):
+            other = self._java.below(last + 1)
+            groups[last], groups[other] = groups[other], groups[last]
+        return job
+
+    def _gets_inc(self) -> bool:
+        """They count in whole thousandths, and from a share of 0, so the first job always does."""
+        drift = 1000 * self._jobs_with_inc // max(1, self._jobs) - int(1000 * self._mu)
+        gets = drift < 0 if abs(drift) > 1000 * inc.LARGEST_DRIFT else self._java.fraction() < self._mu
+        self._jobs += 1
+        self._jobs_with_inc += gets
+        return gets
+
+    def _next_service(self) -> str:
+        self._least_used = self._least_used or list(REQUESTED)
+        service = self._least_used.pop(self._java.below(len(self._least_used)))
+        self._savings = [self._java.fraction(), self._java.fraction()]
+        return service
+
+    def _reduced(self, amount: int) -> int:
+        return math.ceil(amount * (1 - inc.LARGEST_SAVING + inc.LARGEST_SAVING * self._savings.pop(0)))
+
+    def _demand(self, service: str, tasks: int) -> tuple[int, ...]:
+        """A fixed amount takes no draw. R2P2's stages take one, even if a small group leaves no choice."""
+        stages, sram, recirculation = self._demands[service]
+        drawn = []
+        for options in (recirculation, stages, sram):
+            choices = (
+                min(len(options), max(1, tasks - 1))
+                if service == "r2p2" and options is stages
+                else len(options)
+            )
+            drawn.append(options[self._java.below(choices) if len(options) > 1 else 0])
+        return *drawn[1:], drawn[0]
+
+
+def authors_switches(topology: Topology, setup: str, services: Sequence[str], seed: int) -> Topology:
+    java = JavaRandom()
+
+    def narrowed(switch: Switch) -> Switch:
+        left = list(SUPPORTED)
+        kept = frozenset(left.pop(java.below(len(left))) for _ in range(2))
+        return replace(switch, type=switch.type.model_copy(update={"services": kept}))
+
+    return (
+        topology
+        if setup == "homogeneous"
+        else replace(topology, switches=tuple(map(narrowed, topology.switches)))
+    )
+
+
+def run(trace: str, policy: str, mu: float, switches: str, **options: Any) -> dict[str, Any]:
+    summary = simulate(
+        SimConfig(trace=trace, policy=policy, mu=mu, switches=switches, **options, **CHECK_POINT)
+    )
+    return summary | {name: ms / 1000 for name, ms in summary["latency_ms"].items()}
 
 
 @cache
+def seeds(trace: str, policy: str, mu: float, switches: str, equal_terms: bool) -> list[dict[str, Any]]:
+    return [run(trace, policy, mu, switches, seed=seed, equal_terms=equal_terms) for seed in SEEDS]
+
+
 def means(trace: str, policy: str, mu: float, switches: str, equal_terms: bool = False) -> dict[str, float]:
-    runs = []
-    for seed in SEEDS:
-        options = {"policy": policy, "mu": mu, "switches": switches, "equal_terms": equal_terms}
-        summary = simulate(SimConfig(trace=trace, seed=seed, **options, **CHECK_POINT))
-        runs.append(summary | {name: ms / 1000 for name, ms in summary["latency_ms"].items()})
-    return {name: mean(run[name] for run in runs) for name in runs[0] if isinstance(runs[0][name], float)}
+    runs = seeds(trace, policy, mu, switches, equal_terms)
+    return {name: mean(each[name] for each in runs) for name in runs[0] if isinstance(runs[0][name], float)}
 
 
 def row(*cells: object) -> None:
@@ -65,18 +179,34 @@ def header(*titles: str) -> None:
     row(*["---"] * (1 + len(titles)))
 
 
-def satisfied(trace: str, policies: list[str]) -> bool:
+def satisfied(policies: list[str], shares: Callable[[str, float, str], list[float]]) -> bool:
+    """`shares` gives a policy's satisfied share in a cell, seed by seed. A miss shows their range."""
     faithful = True
     header(*(f"mu {mu}, {switches}" for mu, switches in CELLS))
     for policy in policies:
         cells = []
         for cell, theirs in zip(CELLS, AUTHORS[policy][0], strict=True):
-            ours = means(trace, policy, *cell)["satisfied_inc_jobs"]
-            close = theirs is None or abs(ours - theirs) <= TOLERANCE
-            cells.append(f"{ours:.1f} ({theirs or 'not run'}){'' if close else ' MISSED'}")
+            ours = shares(policy, *cell)
+            close = theirs is None or abs(mean(ours) - theirs) <= TOLERANCE
+            miss = "" if close else f" MISSED, {min(ours):.1f} to {max(ours):.1f}"
+            cells.append(f"{mean(ours):.1f} ({theirs or 'not run'}){miss}")
             faithful &= close
         row(f"`{policy}`", *cells)
     return faithful
+
+
+def on_our_draws(trace: str, policy: str, mu: float, switches: str) -> list[float]:
+    return [each["satisfied_inc_jobs"] for each in seeds(trace, policy, mu, switches, False)]
+
+
+def on_authors_draw(trace: str, policy: str, mu: float, switches: str) -> list[float]:
+    """With the requests and switches of the authors' seed 0, and its order of groups."""
+    with (
+        patch.object(inc, "_JobMaker", AuthorsRequests),
+        patch.object(Topology, "with_setup", authors_switches),
+        patch.object(Random, "shuffle"),
+    ):
+        return [run(trace, policy, mu, switches)["satisfied_inc_jobs"]]
 
 
 def other_figures(trace: str, policies: list[str]) -> None:
@@ -119,7 +249,7 @@ def speed(trace: str, policies: list[str]) -> bool:
     """Each time is the best of three, taken in turn with the yardstick."""
     quick = True
     header("Our CPU, s", "Authors', scaled, s", "Ratio", "Target")
-    for policy in (policy for policy in policies if policy in AUTHORS_CPU):
+    for policy in policies:
         ours, loop = map(
             min, zip(*((process_cpu(trace, policy), yardstick()) for _ in range(3)), strict=True)
         )
@@ -139,13 +269,16 @@ def speed(trace: str, policies: list[str]) -> bool:
 
 def main(trace: str, policies: list[str]) -> bool:
     print("Satisfied INC jobs, per cent; the authors' in brackets")
-    faithful = satisfied(trace, policies)
+    faithful = satisfied(policies, partial(on_our_draws, trace))
+    print("\nThe same on the authors' own draw")
+    retrofitted = [policy for policy in policies if policy in AUTHORS_CPU]
+    faithful &= satisfied(retrofitted, partial(on_authors_draw, trace))
     print("\nAt mu 1, homogeneous; the authors' in brackets")
     other_figures(trace, policies)
     print("\nThe same on equal terms; shares in per cent")
     fairer_figures(trace, policies)
     print("\nWhole-process CPU at mu 1, homogeneous")
-    return speed(trace, policies) and faithful
+    return speed(trace, retrofitted) and faithful
 
 
 if __name__ == "__main__":

@@ -108,11 +108,12 @@ class _K8Scheduler(Scheduler):
         start = (self._cursors[pool] + 1) % pool.size
         if pool.room_for(group, start):
             return start, 1
-        fitting = self.cluster.fits(group).nonzero()[0]
-        if not len(fitting):
-            return None, pool.size
-        machine = fitting.item(fitting.searchsorted(start) % len(fitting))
-        return machine, (machine - start) % pool.size + 1
+        hopeful = pool.may_fit(group).nonzero()[0]
+        first = int(hopeful.searchsorted(start))
+        for place in range(first, first + len(hopeful)):
+            if pool.room_for(group, machine := hopeful.item(place % len(hopeful))):
+                return machine, (machine - start) % pool.size + 1
+        return None, pool.size
 
     def _exhausted(self, group: Group, pool: Pool) -> bool:
         """Whether a resource that the group needs is all but used up, over the whole pool."""
