@@ -3,7 +3,9 @@
 import asyncio
 import functools
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import chaos
 import pytest
@@ -237,3 +239,26 @@ def test_a_journal_from_a_later_release_or_another_program_is_left_alone(tmp_pat
 @pytest.mark.parametrize("seed", range(12))
 def test_journal_ledger_and_switches_agree_after_any_sequence(seed):
     assert asyncio.run(chaos.run(seed)).total() >= chaos.STEPS
+
+
+@asynchronous
+async def test_a_journal_of_format_1_opens_whole():
+    async with bench_on(timing=STEADY) as bench:
+        await bench.kill_controller()
+        bench.options = replace(bench.options, journal=bench.options.journal.with_name("old.sqlite"))
+        with closing(sqlite3.connect(bench.options.journal)) as database:
+            database.executescript(Path(__file__).with_name("journal-v1.sql").read_text())
+        before = bench.journal()
+        await bench.start_controller()
+        await bench.settle()
+        requests = status.status(bench.controller)["requests"]
+        assert [(r["name"], r["live"]) for r in requests] == [
+            ("cache", True),
+            ("locks", True),
+            ("waits", False),
+        ]
+        assert {name: filed.assignments for name, filed in bench.journal().items()} == {
+            name: filed.assignments for name, filed in before.items()
+        }
+        assert bench.journal()["locks"].instances == before["locks"].instances
+        assert requests[0]["live_at"] == before["cache"].live_at
