@@ -9,12 +9,12 @@ from hire.scheduler.compstore import CompStore, load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.live import LiveScheduler
 from hire.scheduler.policy import load_policy
+from hire.scheduler.report import Json
 from hire.scheduler.requests import Request, parse_request, read_request
 from hire.topologies.documents import choice
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
 
-Json = dict[str, Any]
 RequestSource = Mapping[str, Any] | str | Path
 
 

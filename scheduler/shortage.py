@@ -5,7 +5,7 @@ import numpy as np
 from hire.scheduler.jobs import Flavor, Group
 from hire.scheduler.ledger import CPU, MEM, RECIRCULATION, SRAM, STAGES, Cluster
 from hire.topologies.graph import Ints, Mask
-from hire.topologies.units import CORE, PERCENT, format_size
+from hire.topologies.units import CORE, format_size
 
 
 def room(group: Group, cluster: Cluster) -> Ints:
@@ -36,10 +36,6 @@ def obstacles(group: Group, cluster: Cluster) -> dict[str, Mask]:
         "at the limit of services": absent & (cluster.active_services >= cluster.max_services),
         "at the limit of instances": cluster.instances >= cluster.max_instances,
     }
-
-
-def describe_demand(stages: int, sram: int, recirculation: int) -> str:
-    return f"{stages} stages, {format_size(sram)} of SRAM and {recirculation / PERCENT:g}% recirculation"
 
 
 def shortage(flavor: Flavor, cluster: Cluster) -> str | None:
