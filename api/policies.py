@@ -2,6 +2,6 @@
 
 from hire.scheduler.jobs import Composite, Flavor, Group, Job
 from hire.scheduler.ledger import Cluster
-from hire.scheduler.policy import Decisions, Placement
+from hire.scheduler.policy import Copy, Decisions, Ended, Placement
 
-__all__ = ["Cluster", "Composite", "Decisions", "Flavor", "Group", "Job", "Placement"]
+__all__ = ["Cluster", "Composite", "Copy", "Decisions", "Ended", "Flavor", "Group", "Job", "Placement"]

@@ -62,7 +62,7 @@ def expand(
     held: Mapping[str, Flavor] = {},
 ) -> Job:
     """A job for the composites in `options`. It is linked to the request's others, which are `held`."""
-    job = Job(request.name, now, request.priority == "high")
+    job = Job(request.name, now, request.priority == "high", tenant=request.tenant)
     flavors = {name: [flavor] for name, flavor in held.items()}
     for name, implementations in options.items():
         composite = Composite(name)

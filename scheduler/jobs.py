@@ -29,8 +29,9 @@ class Group:
     links: list["Group"] = field(default_factory=list, repr=False)
     """The groups that this one talks to."""
     started: int = 0
+    """It falls when a failed server loses tasks, which must be placed again."""
     running: dict[int, int] = field(default_factory=dict)
-    """Tasks that run now, by machine."""
+    """Tasks that run now, copies included, by machine."""
     revision: int = field(default=0, repr=False)
     """Rises whenever `running` changes, so that a policy can keep what it worked out from it."""
 
@@ -88,6 +89,7 @@ class Job:
     groups: list[Group] = field(default_factory=list)
     """All of them, those of every flavor included."""
     composites: list[Composite] = field(default_factory=list)
+    tenant: str = "default"
 
     @property
     def fully_placed(self) -> bool:

@@ -17,7 +17,7 @@ class OverdrawnError(RuntimeError):
 
 
 class Cluster:
-    """A topology with its resources. Policies read the arrays; only `claim` and `release` write them.
+    """A topology with its resources. Policies read the arrays; only its methods write them.
 
     A service's shared demand is charged with its first task on a switch and released with its last.
     SRAM is charged in whole pages. The arrays lie in memory resource by resource, so `.T` is the fast view.
@@ -34,9 +34,13 @@ class Cluster:
         # [server, (cpu, mem)]
         self.server_capacity: Ints = np.tile([[server.cpu], [server.mem]], len(topology.servers)).T
         self.server_free = self.server_capacity.copy(order="F")
-        # [(cpu, mem)], over all servers
+        # [(cpu, mem)], over all servers that work
         self._server_total = [server.cpu * len(topology.servers), server.mem * len(topology.servers)]
         self._server_used = [0, 0]
+        self.failed_servers: set[int] = set()
+        """They have nothing free, so to a policy they look full."""
+        self.losses = 0
+        """Rises whenever tasks that had been placed must be placed again."""
         # [switch]
         self.page_size: Ints = np.array([t.page_size for t in types])
         self.max_services: Ints = np.array([t.max_services for t in types])
@@ -61,8 +65,9 @@ class Cluster:
 
     @property
     def server_loads(self) -> list[float]:
-        """[(cpu, mem)]: the share in use, over all servers."""
-        return [used / total for used, total in zip(self._server_used, self._server_total, strict=True)]
+        """[(cpu, mem)]: the share in use, over all servers that work."""
+        (cpu, mem), (all_cpu, all_mem) = self._server_used, self._server_total
+        return [cpu / (all_cpu or 1), mem / (all_mem or 1)]
 
     def emptied(self) -> "Cluster":
         """A new ledger of the same cluster, with nothing running."""
@@ -157,6 +162,31 @@ class Cluster:
         """End every running task of the group. Safe to repeat."""
         if group.running:
             self.release(group, np.repeat(list(group.running), list(group.running.values())))
+
+    def claim_copy(self, group: Group, server: int) -> None:
+        """Start a second run of one of the group's tasks. It is released like any other."""
+        if group.service is not None:
+            raise OverdrawnError(f"{group.name} runs on switches, and only tasks on servers can be copied")
+        group.started -= 1
+        try:
+            self.claim(group, np.array([server]))
+        except OverdrawnError:
+            group.started += 1
+            raise
+
+    def requeue(self, group: Group, tasks: int) -> None:
+        """So many released tasks did not finish, and are unplaced again."""
+        group.started -= tasks
+        self.losses += 1
+
+    def set_failed(self, server: int, failed: bool) -> None:
+        """A server must be empty when it fails. Safe to repeat."""
+        if failed == (server in self.failed_servers):
+            return
+        self.failed_servers ^= {server}
+        change = self.server_capacity[server] * (-1 if failed else 1)
+        self.server_free[server] += change
+        self._server_total = (self._server_total + change).tolist()
 
     def _paged(self, demand: Ints | tuple[int, ...]) -> Ints:
         """[switch, resource]: the demand, with SRAM rounded up to each switch's pages."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from hire.scheduler.jobs import Composite, Flavor, Group, Job
 from hire.scheduler.ledger import Cluster
@@ -16,6 +16,26 @@ class Placement(NamedTuple):
 
     group: Group
     machines: Ints
+
+
+class Copy(NamedTuple):
+    """A second run, from nothing, of a running task. The first of the two to finish ends the other."""
+
+    group: Group
+    original: int
+    """The task's server. Of the group's tasks there that have no copy, it is the oldest."""
+    server: int
+
+
+class Ended(NamedTuple):
+    """Tasks of one group that started together and have ended together, one on each machine."""
+
+    group: Group
+    machines: Ints
+    start: int
+    end: int
+    finished: bool
+    """False if they were killed, were lost with their server, or were beaten by a copy or an original."""
 
 
 @dataclass
@@ -33,6 +53,8 @@ class Decisions:
     """Jobs that are withdrawn whole, last of all, and start again from nothing on servers."""
     wake_at: int | None = None
     """A timer: hold a round at this time, or as soon after it as may be, even if no job is pending."""
+    copies: list[Copy] = field(default_factory=list)
+    """Started after all the rest, and only by the simulator."""
 
 
 class Policy(Protocol):
@@ -41,6 +63,14 @@ class Policy(Protocol):
 
         A job is pending while a group of it has arrived, is not dead and has tasks to place.
         """
+
+
+@runtime_checkable
+class Learning(Protocol):
+    """A policy with this method is told by the simulator of every task that ends."""
+
+    def ended(self, tasks: Ended) -> bool:
+        """The ledger has released them. Returns whether to hold a round even if no job is pending."""
 
 
 def apply(decisions: Decisions, cluster: Cluster) -> dict[Group, int]:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
 from hire.scheduler.plus.objective import OBJECTIVES, parse_objective
 from hire.sim.estimates import Estimates, parse_estimates
 from hire.topologies.documents import Keyword, PlacedError, Section, fold
@@ -14,6 +15,9 @@ from hire.topologies.loader import Preset
 from hire.topologies.units import Count, parse_duration
 
 Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1000)]
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+SlowShare = Annotated[float, Field(ge=0, le=0.9, allow_inf_nan=False)]
+Failures = Annotated[float, Field(ge=0, le=1440, allow_inf_nan=False)]
 
 
 def _several(paths: object) -> object:
@@ -34,9 +38,20 @@ class SimConfig(Section):
     """Charge a service's shared demand once a switch, even for a policy that was published without that."""
     objective: Annotated[float, BeforeValidator(parse_objective)] = OBJECTIVES["balanced"]
     """For a policy that weighs requests against switch-seconds."""
+    fairness: Share = DEFAULT_FAIRNESS
+    """For a policy that weighs it against flow time."""
     estimates: Annotated[Estimates, BeforeValidator(parse_estimates)] = "exact"
     """How well tenants know their durations."""
-    mu: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 1
+    tenants: Annotated[Count, Field(ge=1, le=100_000)] = 8
+    """Who own the jobs for which the trace names no owner."""
+    slow: SlowShare = 0
+    """The share of its time for which a server is slow."""
+    slow_by: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False)] = 4
+    failures: Failures = 0
+    """Of each server, in a day of working."""
+    fault_time: Annotated[Seconds, Field(ge=1)] = 300
+    """The mean length of a slow spell, and of a repair."""
+    mu: Share = 1
     """The share of jobs that get an INC alternative."""
     load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
     """A factor on the jobs of the built-in workload, or of a model."""

@@ -1,4 +1,4 @@
-"""The event loop: jobs arrive, a policy holds rounds, tasks end."""
+"""The event loop: jobs arrive, a policy holds rounds, tasks end, servers slow down or fail."""
 
 import heapq
 import math
@@ -8,17 +8,21 @@ from itertools import count
 
 from hire.scheduler.jobs import Job
 from hire.scheduler.ledger import Cluster
-from hire.scheduler.policy import Decisions, Policy, apply
+from hire.scheduler.policy import Decisions, Ended, Learning, Policy, apply
 from hire.sim.estimates import Tenants
-from hire.sim.history import History, Stint, never_fits
-from hire.sim.recorder import Recorder
-from hire.topologies.graph import Ints
+from hire.sim.faults import Fault, Outage, Slowness
+from hire.sim.history import History, never_fits
+from hire.sim.progress import Batch, Fate, Progress, Slowdowns
+from hire.sim.recorder import JobState, Recorder
 
 PAUSE_ABOVE = 0.98
 """No round starts while the servers are fuller than this."""
 SAMPLE_MS = 60_000
 STALL_MS = 3_600_000
-"""A run with no end stops once nothing is due and its rounds have achieved nothing for this long."""
+"""A run with no end stops once nothing is due and its rounds have achieved nothing for this long.
+
+Its faults cease once every job has arrived and no task has finished for as long.
+"""
 
 
 class Engine:
@@ -35,11 +39,16 @@ class Engine:
         recorder: Recorder,
         start: int,
         tenants: Tenants | None = None,
+        faults: Iterator[Fault] | None = None,
+        slowdowns: Slowdowns | None = None,
     ) -> None:
         self._cluster = cluster
         self._empty = cluster.emptied()
         self._policy = policy
+        self._learner = policy if isinstance(policy, Learning) else None
         self._jobs = jobs
+        self._faults = faults
+        self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns)
         self._tenants = tenants or Tenants()
         self._recorder = recorder
         self._now = self._changed_at = self._sample_at = start
@@ -51,20 +60,28 @@ class Engine:
         self._in_order = True
         self._rest_until: float = start
         self._timer: float = math.inf
+        self._more_jobs = True
+        self._faults_until: float = start
 
     def run(self, end: int | None = None) -> int:
         """Run up to and including `end`, or until nothing more can happen. Returns the time reached."""
         last = math.inf if end is None else end
+        self._faults_until = self._now if end is None else math.inf
         self._expect_next_job()
+        self._expect_next_fault()
         time: float = self._now
-        while time <= last and time < math.inf:
+        while time <= last and time < math.inf and not self._only_faults_remain():
             self._advance(int(time))
             time = self._round() if self._next_round() <= time else self._next_change()
         end = self._changed_at if end is None else end
         self._advance(end)
         for history in self._histories.values():
-            self._recorder.job(history, "waiting" if history.job in self._pending else "running", end)
+            state: JobState = "waiting" if history.job in self._pending else "running"
+            self._recorder.job(history, state, end, running=self._progress.running)
         return end
+
+    def _only_faults_remain(self) -> bool:
+        return self._faults is not None and not self._more_jobs and not self._histories
 
     def _next_round(self) -> float:
         if max(self._cluster.server_loads) > PAUSE_ABOVE:
@@ -87,7 +104,7 @@ class Engine:
 
     def _sample_before(self, time: int) -> None:
         while self._sample_at < time:
-            self._recorder.sample(self._sample_at, len(self._pending))
+            self._recorder.sample(self._sample_at, self._histories, self._pending)
             self._sample_at += SAMPLE_MS
 
     def _round(self) -> float:
@@ -113,13 +130,19 @@ class Engine:
         touched = dict.fromkeys(flavor.groups[0].job for flavor in decisions.choices)
         for group, machines in decisions.placements:
             if len(machines):
-                stint = self._histories[group.job].started(group, machines, start)
-                if (duration := self._histories[group.job].duration(group)) is not None:
-                    self._at(start + duration, partial(self._tasks_end, stint, machines))
+                history = self._histories[group.job]
+                history.started(group, machines, start)
+                self._progress.start(group, machines, start, history.duration(group))
                 touched[group.job] = None
         for group, tasks in killed.items():
             self._histories[group.job].killed(group, tasks)
+            self._progress.kill(group, self._now)
             touched[group.job] = None
+        for copy in decisions.copies:
+            self._progress.copy(copy, start)
+            self._cluster.claim_copy(copy.group, copy.server)
+            self._histories[copy.group.job].copied(copy.group)
+            touched[copy.group.job] = None
         for job in touched:
             self._review(job)
         return bool(touched)
@@ -135,9 +158,15 @@ class Engine:
     def _something_changed(self) -> None:
         self._rest_until = self._changed_at = self._now
 
+    def _work_goes_on(self) -> None:
+        self._something_changed()
+        self._faults_until = max(self._faults_until, self._now + STALL_MS)
+
     def _expect_next_job(self) -> None:
         if (job := next(self._jobs, None)) is not None:
             self._at(job.arrival, partial(self._job_arrives, job))
+        else:
+            self._more_jobs = False
 
     def _job_arrives(self, job: Job) -> None:
         self._expect_next_job()
@@ -151,16 +180,50 @@ class Engine:
         self._groups_arrive(job)
 
     def _groups_arrive(self, job: Job) -> None:
-        self._something_changed()
+        self._work_goes_on()
         self._review(job)
 
-    def _tasks_end(self, stint: Stint, machines: Ints) -> None:
-        if stint.void:
-            return
-        self._something_changed()
-        job = stint.group.job
-        self._cluster.release(stint.group, machines)
+    def _tasks_end(self, batch: Batch, fate: Fate) -> None:
+        if fate is not Fate.KILLED:
+            self._release(batch, fate)
+        if self._learner and self._learner.ended(
+            Ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED)
+        ):
+            self._timer = self._now
+
+    def _release(self, batch: Batch, fate: Fate) -> None:
+        job = batch.group.job
+        self._cluster.release(batch.group, batch.machines)
         history = self._histories[job]
-        history.running -= len(machines)
-        if not history.running and job.fully_placed:
-            self._recorder.job(self._histories.pop(job), "finished", self._now)
+        history.ended(batch, fate, self._now)
+        if fate is Fate.FINISHED:
+            self._work_goes_on()
+            if not history.running and job.fully_placed:
+                self._recorder.job(self._histories.pop(job), "finished", self._now)
+        elif fate is Fate.LOST and not batch.twin:
+            self._something_changed()
+            self._cluster.requeue(batch.group, len(batch.machines))
+            self._review(job)
+
+    def _expect_next_fault(self) -> None:
+        if self._faults and (fault := next(self._faults, None)):
+            self._at(fault.time, partial(self._fault_comes, fault))
+
+    def _fault_comes(self, fault: Fault) -> None:
+        if self._more_jobs or self._now <= self._faults_until:
+            self._suffer(fault)
+            self._expect_next_fault()
+            return
+        for server in range(len(self._cluster.server_free)):
+            self._suffer(Slowness(self._now, server, 1))
+            self._suffer(Outage(self._now, server, failed=False))
+
+    def _suffer(self, fault: Fault) -> None:
+        if isinstance(fault, Slowness):
+            self._progress.set_slowness(fault.server, fault.factor, self._now)
+            return
+        if fault.failed:
+            self._progress.fail(fault.server, self._now)
+        elif self._pending:
+            self._something_changed()
+        self._cluster.set_failed(fault.server, fault.failed)

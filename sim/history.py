@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hire.scheduler.jobs import Group, Job
 from hire.scheduler.ledger import CPU, MEM, Cluster
+from hire.sim.progress import Batch, Fate
 from hire.topologies.graph import Ints
 
 
@@ -14,8 +15,18 @@ class Stint:
     group: Group
     machines: list[Ints] = field(default_factory=list)
     last_start: int = 0
-    void: bool = False
-    """Its tasks were killed."""
+    finished: int = 0
+    finished_ms: int = 0
+    """The real run times of the finished tasks, summed. A copied task counts from its first start."""
+
+
+@dataclass(slots=True)
+class Mishaps:
+    """Of one group's tasks."""
+
+    copies: int = 0
+    beaten: int = 0
+    lost: int = 0
 
 
 @dataclass(eq=False, slots=True)
@@ -28,23 +39,40 @@ class History:
     starts: dict[Group, int] = field(default_factory=dict)
     """Every task that was started, whatever became of it."""
     kills: dict[Group, int] = field(default_factory=dict)
+    mishaps: dict[Group, Mishaps] = field(default_factory=dict)
     true_durations: dict[Group, int] = field(default_factory=dict)
     """Of the groups whose own `duration` is only an estimate."""
 
     def duration(self, group: Group) -> int | None:
         return self.true_durations.get(group, group.duration)
 
-    def started(self, group: Group, machines: Ints, time: int) -> Stint:
+    def started(self, group: Group, machines: Ints, time: int) -> None:
         stint = self.stints.get(group) or self.stints.setdefault(group, Stint(group))
         stint.machines.append(machines)
         stint.last_start = time
         self.starts[group] = self.starts.get(group, 0) + len(machines)
         self.running += len(machines)
-        return stint
+
+    def copied(self, group: Group) -> None:
+        self.starts[group] += 1
+        self.running += 1
+        self.mishaps.setdefault(group, Mishaps()).copies += 1
+
+    def ended(self, batch: Batch, fate: Fate, now: int) -> None:
+        """Of tasks that were not killed."""
+        tasks = len(batch.machines)
+        self.running -= tasks
+        if fate is Fate.FINISHED:
+            stint = self.stints[batch.group]
+            stint.finished += tasks
+            stint.finished_ms += tasks * (now - batch.start + batch.head_start)
+        elif fate is Fate.LOST:
+            self.mishaps.setdefault(batch.group, Mishaps()).lost += tasks
+        else:
+            self.mishaps[batch.group].beaten += tasks
 
     def killed(self, group: Group, tasks: int) -> None:
-        if stint := self.stints.pop(group, None):
-            stint.void = True
+        self.stints.pop(group, None)
         self.kills[group] = self.kills.get(group, 0) + tasks
         self.running -= tasks
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from operator import attrgetter
 from random import Random
 from typing import NamedTuple
@@ -38,6 +38,7 @@ class _Row(NamedTuple):
     cpu: int
     mem: int
     parents: list[str]
+    tenant: str | None
 
 
 @dataclass(slots=True)
@@ -49,19 +50,34 @@ class _Ends:
 
 
 def trace_jobs(
-    trace: Trace, compstore: CompStore, mu: float = 1, seed: int = 0, services: Sequence[str] | None = None
+    trace: Trace,
+    compstore: CompStore,
+    mu: float = 1,
+    seed: int = 0,
+    services: Sequence[str] | None = None,
+    tenants: int = 1,
 ) -> Iterator[Job]:
     """The trace's jobs in order of arrival, made one at a time. A share `mu` of them has INC alternatives.
 
-    These are drawn from `services`, by default all of the CompStore's but DAIET.
+    These are drawn from `services`, by default all of the CompStore's but DAIET. A job that has no owner
+    goes to one of so many `tenants`.
     """
     if services is None:
         services = [name for name in compstore.services if name not in NEVER_REQUESTED]
     for name in services:
         if name not in compstore.services:
             raise InputError(unknown("service", name, compstore.services))
-    maker = _JobMaker(compstore, services, mu, Random(seed))
+    maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed))
     return (maker.job(list(rows)) for _, rows in groupby(_rows_by_job(trace), attrgetter("job")))
+
+
+def _draw_tenants(tenants: int, seed: int) -> Iterator[str]:
+    """By Zipf's law: tenant n gets 1 / n as many jobs as the first."""
+    random = Random(f"tenants {seed}")
+    names = [f"tenant{n + 1}" for n in range(tenants)]
+    weights = list(accumulate(1 / (n + 1) for n in range(tenants)))
+    while True:
+        yield from random.choices(names, cum_weights=weights, k=1000)
 
 
 def _rows_by_job(trace: Trace) -> Iterator[_Row]:
@@ -84,19 +100,22 @@ def switch_tasks(shape: Shape, tasks: int) -> int:
 
 
 class _JobMaker:
-    def __init__(self, compstore: CompStore, services: Sequence[str], mu: float, random: Random) -> None:
+    def __init__(
+        self, compstore: CompStore, services: Sequence[str], mu: float, random: Random, tenants: Iterator[str]
+    ) -> None:
         self._compstore = compstore
         self._services = services
         self._position = {name: position for position, name in enumerate(compstore.services)}
         self._demands = {name: _possible_demands(compstore.services[name].bounds) for name in services}
         self._mu = mu
         self._random = random
+        self._tenants = tenants
         self._least_used: list[str] = []
         self._jobs = self._jobs_with_inc = 0
 
     def job(self, rows: list[_Row]) -> Job:
         first = rows[0]
-        job = Job(first.job, first.arrival, first.high_priority)
+        job = Job(first.job, first.arrival, first.high_priority, tenant=first.tenant or next(self._tenants))
         composites = (
             -(-len(rows) * COMPOSITE_PERCENT // 100) if not first.resident and self._gets_inc() else 0
         )

@@ -10,6 +10,8 @@ from hire.scheduler.jobs import SERVER
 from hire.sim.results import TableName
 
 JOB_STATES = ("finished", "running", "waiting", "rejected")
+SIZE_CLASSES = {"small": (0, 0.5), "medium": (0.5, 0.9), "large": (0.9, 0.99), "largest": (0.99, 1)}
+"""Of the finished jobs, ranked by their work."""
 Figures = dict[str, Any]
 
 
@@ -28,6 +30,9 @@ def metrics(scan: Callable[[TableName], pl.LazyFrame], measured_from_ms: int) ->
         **_figures(groups, killed_tasks=_share(col("killed").sum(), (col("started") + col("killed")).sum())),
         **_figures(groups.filter(~col("dead")), **_placed()),
         **_figures(jobs, mean_flow_time_s=(col("end_ms") - col("arrival_ms")).mean() / 1000),
+        **_figures(jobs.drop_nulls("end_ms"), **_slowdowns()),
+        **_figures(samples, jain_tenants=col("jain_tenants").mean()),
+        **_figures(groups, copies=col("copies").sum(), lost_tasks=col("lost").sum()),
         "services": {row.pop("service"): _rounded(row) for row in by_service.collect().to_dicts()},
         "switch_utilisation": _figures(
             samples, **{name: col(f"active_{name}").mean() for name in ("stages", "sram", "recirculation")}
@@ -65,6 +70,20 @@ def _placed() -> dict[str, pl.Expr]:
         "mean_detour": col("detour").mean(),
         "mean_hops": ((col("hops") * col("links")).sum() / col("links").sum()).fill_nan(None),
         "latency_ms": _percentiles("latency_ms"),
+    }
+
+
+def _slowdowns() -> dict[str, pl.Expr]:
+    """A job's is its flow time over the least that it could take alone."""
+    slowdown = (col("end_ms") - col("arrival_ms")) / col("alone_ms")
+    rank = pl.struct("server_ms", "job").rank("ordinal") / pl.len()
+    by_size = [
+        slowdown.filter(rank.is_between(low, high, closed="right")).mean().alias(name)
+        for name, (low, high) in SIZE_CLASSES.items()
+    ]
+    return {
+        "job_slowdown": pl.struct(slowdown.mean().alias("mean"), slowdown.max().alias("max"), *by_size),
+        "jain_jobs": slowdown.mean() ** 2 / (slowdown**2).mean(),
     }
 
 

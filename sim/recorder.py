@@ -1,17 +1,19 @@
 """Turns what happens in a run into the rows of its result."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from hire.scheduler.flow.network import Network, Solver
 from hire.scheduler.jobs import Composite, Group, Job
-from hire.scheduler.ledger import Cluster
+from hire.scheduler.ledger import CPU, MEM, Cluster
 from hire.scheduler.policy import Decisions, Policy
-from hire.sim.history import History
+from hire.sim.fairness import tenant_fairness
+from hire.sim.history import History, Mishaps, Stint
 from hire.sim.paths import Footprint, Paths
+from hire.sim.progress import Batch
 from hire.sim.results import Tables
 from hire.topologies.graph import Ints
 
@@ -19,6 +21,7 @@ JobState = Literal["finished", "running", "waiting", "rejected"]
 LEAST_UNPLACED_LATENCY_MS = 1000
 UNCOUNTED_SERVICE = "r2p2"
 """The published switch utilisation leaves it out."""
+_NO_MISHAPS = Mishaps()
 
 
 @runtime_checkable
@@ -36,6 +39,7 @@ class Recorder:
         self._tables = tables
         self._on_sample = on_sample
         self._paths = Paths(cluster.topology)
+        self._server: list[int] = cluster.server_capacity[0].tolist()
         self._solver_ms: float | None = None
 
     def time_solver(self, policy: object) -> None:
@@ -61,12 +65,13 @@ class Recorder:
         self._tables.add("rounds", (now, len(pending), placed, decisions.think_ms, wall_ms, self._solver_ms))
         return decisions
 
-    def sample(self, now: int, pending: int) -> None:
+    def sample(self, now: int, jobs: Iterable[Job], pending: Collection[Job]) -> None:
         cluster = self._cluster
         used = cluster.switch_capacity - cluster.switch_free
         overall = _percent(used.sum(axis=0), cluster.switch_capacity.sum(axis=0))
         servers = [100 * load for load in cluster.server_loads]
-        self._tables.add("samples", (now, pending, *servers, *overall, *self._utilisation(used)))
+        jain = tenant_fairness(jobs, pending, self._server, now)
+        self._tables.add("samples", (now, len(pending), *servers, *overall, *self._utilisation(used), jain))
         if self._on_sample:
             self._on_sample(now)
 
@@ -79,7 +84,14 @@ class Recorder:
         needless = (tasks - 1).clip(0).sum(axis=1) @ cluster.shared[counted] * cluster.shared_per_task
         return _percent(services @ used - needless, services @ cluster.switch_capacity)
 
-    def job(self, history: History, state: JobState, now: int, reason: str | None = None) -> None:
+    def job(
+        self,
+        history: History,
+        state: JobState,
+        now: int,
+        reason: str | None = None,
+        running: Callable[[Group], Iterable[Batch]] = lambda _: (),
+    ) -> None:
         """Write all rows of a job: when it finishes, when it is rejected, or when the run ends."""
         job = history.job
         choices = [c for c in job.composites if any(flavor.inc for flavor in c.flavors)]
@@ -98,13 +110,28 @@ class Recorder:
             tasks,
             len(choices),
             served,
+            job.tenant,
+            *self._size(history),
         )
         self._tables.add("jobs", row)
         if state != "rejected":
             footprints = _Footprints(history, self._paths)
             for group in job.groups:
                 if group.arrival <= now and (not group.dead or group in history.starts):
-                    self._group(history, group, footprints, now)
+                    self._group(history, group, footprints, now, running(group))
+
+    def _size(self, history: History) -> tuple[float, float]:
+        """Its work in whole servers times ms, and the least that it could take alone on the cluster."""
+        job, (cpu, mem) = history.job, self._server
+        cpu_ms = mem_ms = last_end = 0
+        for group in job.groups:
+            if group.materialised and (duration := history.duration(group)):
+                last_end = max(last_end, group.arrival + duration)
+                if group.service is None:
+                    cpu_ms += group.count * duration * group.demand[CPU]
+                    mem_ms += group.count * duration * group.demand[MEM]
+        work = max(cpu_ms / cpu, mem_ms / mem)
+        return work, max(last_end - job.arrival, work / len(self._cluster.server_free))
 
     def _composite(self, history: History, composite: Composite, now: int) -> bool:
         """Returns whether it was served."""
@@ -133,7 +160,9 @@ class Recorder:
         self._tables.add("composites", row)
         return served
 
-    def _group(self, history: History, group: Group, footprints: "_Footprints", now: int) -> None:
+    def _group(
+        self, history: History, group: Group, footprints: "_Footprints", now: int, running: Iterable[Batch]
+    ) -> None:
         dead = group.dead
         latency = detour = None
         hops = []
@@ -147,7 +176,7 @@ class Recorder:
             latency = stint.last_start - group.arrival
         elif not dead:
             latency = max(now - group.arrival, LEAST_UNPLACED_LATENCY_MS)
-        killed = history.kills.get(group, 0)
+        killed, mishaps = history.kills.get(group, 0), history.mishaps.get(group, _NO_MISHAPS)
         row = (
             history.job.name,
             group.name,
@@ -157,12 +186,16 @@ class Recorder:
             group.arrival,
             history.duration(group),
             group.count,
-            history.starts.get(group, 0) - killed,
+            history.starts.get(group, 0) - killed - mishaps.lost - mishaps.beaten,
             killed,
             latency,
             detour,
             len(hops),
             sum(hops) / len(hops) if hops else None,
+            mishaps.copies,
+            mishaps.lost,
+            stint.finished_ms / stint.finished if stint and stint.finished else None,
+            stint and _slowdown(stint, history.duration(group), running, now),
         )
         self._tables.add("groups", row)
 
@@ -185,6 +218,15 @@ class _Footprints(dict[Group, Footprint]):
         if (a, b) not in self._hops:
             self._hops[a, b] = self._hops[b, a] = self._paths.hops(self[a], self[b])
         return self._hops[a, b]
+
+
+def _slowdown(stint: Stint, duration: int | None, running: Iterable[Batch], now: int) -> float | None:
+    """Real time over work done, of the finished tasks and of those that still run."""
+    real, work = stint.finished_ms, float(stint.finished * (duration or 0))
+    for batch in running:
+        real += len(batch.machines) * max(now - batch.start, 0)
+        work += len(batch.machines) * batch.done_at(now)
+    return real / work if work else None
 
 
 def _percent(parts: Ints, wholes: Ints) -> list[float | None]:

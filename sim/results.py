@@ -33,6 +33,9 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
             "tasks": pl.Int64,
             "composites": pl.Int64,
             "served": pl.Int64,
+            "tenant": pl.String,
+            "server_ms": pl.Float64,
+            "alone_ms": pl.Float64,
         }
     ),
     "composites": pl.Schema(
@@ -63,11 +66,16 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
             "detour": pl.Int64,
             "links": pl.Int64,
             "hops": pl.Float64,
+            "copies": pl.Int64,
+            "lost": pl.Int64,
+            "run_ms": pl.Float64,
+            "slowdown": pl.Float64,
         }
     ),
     "samples": pl.Schema(
         {"time_ms": pl.Int64, "pending_jobs": pl.Int64, "server_cpu": pl.Float64, "server_mem": pl.Float64}
         | {f"{kind}_{resource}": pl.Float64 for kind in ("switch", "active") for resource in _RESOURCES}
+        | {"jain_tenants": pl.Float64}
     ),
     "rounds": pl.Schema(
         {

@@ -8,11 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from hire.scheduler.compstore import load_compstore
+from hire.scheduler.flowtime.fairness import Balancing
 from hire.scheduler.plus.objective import Aiming
 from hire.scheduler.policy import load_policy
 from hire.sim.config import SimConfig
 from hire.sim.engine import Engine
 from hire.sim.estimates import Tenants
+from hire.sim.faults import draw_faults
 from hire.sim.inc import trace_jobs
 from hire.sim.metrics import Figures, metrics
 from hire.sim.recorder import Recorder
@@ -34,6 +36,8 @@ def simulate(
     policy = load_policy(config.policy)
     if isinstance(policy, Aiming):
         policy.objective = config.objective
+    if isinstance(policy, Balancing):
+        policy.fairness = config.fairness
     cluster.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
     trace = load_trace(config)
     size = trace.groups.select(
@@ -50,10 +54,11 @@ def simulate(
         engine = Engine(
             cluster,
             policy,
-            trace_jobs(trace, compstore, config.mu, config.seed),
+            trace_jobs(trace, compstore, config.mu, config.seed, tenants=config.tenants),
             recorder,
             trace.start,
             Tenants(config.estimates, config.seed),
+            draw_faults(config, len(topology.servers), trace.start),
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {

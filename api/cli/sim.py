@@ -10,6 +10,7 @@ from rich.table import Table
 
 from hire.cli import options
 from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
 from hire.topologies.documents import PlacedError, validate
 from hire.topologies.errors import InputError
 from hire.topologies.units import CORE
@@ -53,10 +54,22 @@ def sim(
             metavar="NAME|0..1", help="What hire-plus serves: requests, balanced or switch-seconds."
         ),
     ] = "balanced",
+    fairness: Annotated[
+        float, typer.Option(metavar="0..1", help="How much flow time flow-time gives up to be fair.")
+    ] = DEFAULT_FAIRNESS,
     estimates: Annotated[
         str,
         typer.Option(metavar="exact|none|FACTOR", help="How far the durations that a policy sees are wrong."),
     ] = "exact",
+    tenants: Annotated[
+        int, typer.Option(metavar="N", help="Among how many to deal the jobs, if the trace names no owners.")
+    ] = 8,
+    slow: Annotated[
+        float, typer.Option(metavar="0..0.9", help="The share of its time for which each server is slow.")
+    ] = 0,
+    slow_by: Annotated[float, typer.Option(metavar="X", help="How many times slower it is then.")] = 4,
+    failures: Annotated[float, typer.Option(metavar="N", help="How often each server fails in a day.")] = 0,
+    fault_time: Annotated[str, _time("The mean length of a slow spell, and of a repair.")] = "5m",
     start: Annotated[
         str | None, _time("A trace time. Default: the first arrival, or hour 24 of the built-in workload.")
     ] = None,
@@ -85,7 +98,13 @@ def sim(
         "policy": policy,
         "equal-terms": equal_terms,
         "objective": objective,
+        "fairness": fairness,
         "estimates": estimates,
+        "tenants": tenants,
+        "slow": slow,
+        "slow-by": slow_by,
+        "failures": failures,
+        "fault-time": fault_time,
         "mu": mu,
         "load": load,
         "seed": seed,
@@ -163,6 +182,10 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Mean hops", _number(summary["mean_hops"], digits=2)
     yield "Placement latency", _each(summary["latency_ms"], " ms")
     yield "Mean flow time", _number(summary["mean_flow_time_s"], " s")
+    yield "Job slowdown", _each(summary["job_slowdown"], digits=2)
+    yield "Jain's index", _each({of: summary[f"jain_{of}"] for of in ("jobs", "tenants")}, digits=3)
+    if summary["copies"] or summary["lost_tasks"]:
+        yield "Tasks", "{lost_tasks:,} lost, {copies:,} copied".format_map(summary)
     yield "Switch utilisation", _each(summary["switch_utilisation"], " %")
     yield (
         "Run",

@@ -181,6 +181,8 @@ def _stopping_cleanly() -> Iterator[None]:
 
 
 def _facts(status: "Status", wall_s: float) -> dict[str, object]:
+    from hire.sim.sweep.grid import AXES
+
     return {
         "total": len(status.runs),
         **{state: status.count(state) for state in _STATES},
@@ -188,7 +190,7 @@ def _facts(status: "Status", wall_s: float) -> dict[str, object]:
         "estimate_s": status.estimate_s and round(status.estimate_s, 1),
         "wall_s": round(wall_s, 1),
         "runs": [
-            run.config.model_dump(include={"policy", "switches", "mu", "seed"})
+            run.config.model_dump(include=set(AXES))
             | {"state": run.state, "directory": str(run.directory), "error": run.error}
             for run in status.runs
         ],

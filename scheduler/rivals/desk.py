@@ -85,9 +85,14 @@ class Desk:
         self._cases: dict[Job, Case] = {}
         self._queued: dict[Job, Case] = {}
         """Those with an open entry."""
+        self._losses = 0
 
-    def begin_round(self, pending: Collection[Job], now: int) -> None:
+    def begin_round(self, pending: Collection[Job], now: int, losses: int) -> None:
+        """`losses` is the ledger's count."""
         self.now, self.decisions = now, Decisions()
+        if losses != self._losses:
+            self._losses = losses
+            self._queue_lost_tasks()
         self._arrivals.fire(now)
         if not self._admit_last(pending):
             self._compare_with(pending)
@@ -122,6 +127,14 @@ class Desk:
         if not self.timeouts and entry.group.service is not None:
             self.timers.set(self.now + patience, entry, look)
 
+    def _queue_lost_tasks(self) -> None:
+        """A job whose case has closed is admitted anew instead."""
+        for case in self._cases.values():
+            for group in case.job.groups:
+                known = group in case.entries or group in case.expected
+                if group.unplaced and case.wants(group) and not known:
+                    self._queue(case, group)
+
     def _admit_last(self, pending: Collection[Job]) -> bool:
         """The simulator's table grows at its end and loses no job. Returns whether that explains it."""
         if not isinstance(pending, _ORDERED_KEYS):
@@ -142,7 +155,7 @@ class Desk:
 
     def _admit(self, job: Job) -> None:
         case = Case(job, {composite: composite.chosen for composite in job.composites if composite.chosen})
-        if self.timeouts:
+        if self.timeouts and not any(group.started for group in job.groups):
             self._choose(case, whole_job(job, inc=True))
             if given_up(case.chosen):
                 self.timers.set(timeout_at(case.chosen.values()), case, self.fall_back)

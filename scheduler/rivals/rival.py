@@ -47,7 +47,7 @@ class Rival(ABC):
         if self._scheduler is None or self._scheduler.cluster is not cluster:
             self._scheduler = self.scheduler(cluster, Random(self._seed))
         desk = self._scheduler.desk
-        desk.begin_round(pending, now)
+        desk.begin_round(pending, now, cluster.losses)
         decisions = desk.decisions
         # A restart gets a round to itself, so that the ledger shows it before anything is placed.
         if not decisions.restarts and not self._scheduler.decide():

@@ -146,7 +146,11 @@ def _settings(run: Run) -> dict[str, str]:
     words = {"topology": Path(config.topology).name, "workload": files}
     for name, value in config.model_dump(exclude={"topology", "trace", *_VARIED}).items():
         if value != SimConfig.model_fields[name].default:
-            text = _time(value) if name in ("start", "duration", "warm_up") else Path(str(value)).name
+            text = (
+                _time(value)
+                if name in ("start", "duration", "warm_up", "fault_time")
+                else Path(str(value)).name
+            )
             words[name.replace("_", "-")] = text
     return words
 

@@ -20,6 +20,9 @@ COMPOSITES = Measure("served_composites", "Served composites [%]", 100, needs_in
 SWITCH_SECONDS = Measure("served_switch_seconds", "Served switch-seconds [%]", 100, needs_inc=True)
 HOPS = Measure("mean_hops", "Real hops", from_zero=False)
 FLOW_TIME = Measure("mean_flow_time_s", "Job flow time [s]", from_zero=False)
+LARGEST_SLOWDOWN = Measure("job_slowdown.largest", "Slowdown of the largest jobs")
+JAIN_JOBS = Measure("jain_jobs", "Fairness between jobs [Jain]", 1)
+JAIN_TENANTS = Measure("jain_tenants", "Fairness between tenants [Jain]", 1)
 TAIL_LATENCY = Measure("latency_ms.p99", "Latency, p99 [ms]", logarithmic=True)
 ROUND_TIME = Measure("round_ms.p99", "Round time, p99 [ms]", logarithmic=True)
 HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2, TAIL_LATENCY: 0, KILLED: 1}
@@ -123,6 +126,23 @@ CHAPTERS = {
             FLOW_TIME,
             "The mean time from a job's arrival to the end of its last task. Only finished jobs count, so a "
             "policy that leaves long jobs waiting looks better than it is.",
+        ),
+        _curves(
+            "largest-slowdown",
+            LARGEST_SLOWDOWN,
+            "For the 1 % of finished jobs with the most work: flow time over the least that the job could "
+            "take alone on the cluster. Lower is better.",
+        ),
+        _curves(
+            "job-fairness",
+            JAIN_JOBS,
+            "Jain's index of the finished jobs' slowdowns. It is 1 if all are slowed alike, however much.",
+        ),
+        _curves(
+            "tenant-fairness",
+            JAIN_TENANTS,
+            "Jain's index of each tenant's share of the servers over its max-min fair share, while tasks "
+            "wait. Higher is better.",
         ),
         _curves(
             "tail-latency",

@@ -1,4 +1,4 @@
-"""A grid file: the flags of `hire sim`, four of them with several values."""
+"""A grid file: the flags of `hire sim`, some of them with several values."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,8 @@ from pydantic import BeforeValidator, Field
 
 from hire.scheduler.compstore import load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.sim.config import SimConfig
+from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
+from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.sweep.identity import policy_entry
 from hire.topologies.documents import (
     FormatVersion,
@@ -31,7 +32,15 @@ from hire.topologies.units import Count
 
 MAX_RUNS = 20_000
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
-AXES = {"seed": "seeds", "mu": "mu", "switches": "switches", "policy": "policies"}
+AXES = {
+    "seed": "seeds",
+    "failures": "failures",
+    "slow": "slow",
+    "fairness": "fairness",
+    "mu": "mu",
+    "switches": "switches",
+    "policy": "policies",
+}
 """A run's field and the grid's key for it, slowest first: a sweep that is cut short has whole curves."""
 
 
@@ -57,7 +66,7 @@ def _numbers(values: object, usual_step: Decimal) -> object:
     return [str(span.first + i * step) for i in range(int((span.to - span.first) / step) + 1)]
 
 
-def _mus(values: object) -> object:
+def _levels(values: object) -> object:
     return [values] if isinstance(values, str) else _numbers(values, Decimal("0.05"))
 
 
@@ -70,7 +79,10 @@ def _seeds(values: object) -> object:
 class _Axes(Section):
     version: FormatVersion = 1
     policies: Annotated[tuple[Keyword, ...], BeforeValidator(_listed)] = (DEFAULT_POLICY,)
-    mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_mus)] = (1,)
+    mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_levels)] = (1,)
+    fairness: Annotated[tuple[Share, ...], BeforeValidator(_levels)] = (DEFAULT_FAIRNESS,)
+    slow: Annotated[tuple[SlowShare, ...], BeforeValidator(_levels)] = (0,)
+    failures: Annotated[tuple[Failures, ...], BeforeValidator(_levels)] = (0,)
     seeds: Annotated[tuple[Count, ...], BeforeValidator(_seeds)] = (0,)
     switches: Annotated[
         tuple[Annotated[SwitchSetup, BeforeValidator(fold)], ...], BeforeValidator(_listed)

@@ -13,7 +13,17 @@ from hire.topologies.units import CORE
 
 VERSION = "1"
 SYNTHETIC = f"# hire-trace {VERSION} synthetic"
-_OPTIONAL = ("group", "tasks", "mem_gb", "parents", "priority", "resident", "parallel", "application")
+_OPTIONAL = (
+    "group",
+    "tasks",
+    "mem_gb",
+    "parents",
+    "priority",
+    "resident",
+    "parallel",
+    "application",
+    "tenant",
+)
 TABLE = Columns(
     ("job", "arrival_s", "duration_s", "cores", *_OPTIONAL),
     numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application"),
@@ -55,6 +65,7 @@ def read_native(text: Text) -> Iterator[pl.DataFrame]:
             cpu=(pl.col("cores") * CORE).round().clip(1),
             mem=mem.clip(1),
             parents=_names("parents").str.extract_all(r"\S+").fill_null([]),
+            tenant=_names("tenant"),
             paper_keeps_link=pl.col("parents").is_not_null(),
             application=pl.col("application").clip(-1, MOST_TASKS).fill_null(-1),
             fault=fault,

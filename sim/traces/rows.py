@@ -31,6 +31,7 @@ _USUAL: dict[str, object] = {
     "high_priority": False,
     "resident": False,
     "parents": [],
+    "tenant": None,
     "parallel": False,
     "application": -1,
     "paper_keeps_link": False,

@@ -118,6 +118,9 @@ def read_swf(text: Text) -> Iterator[pl.DataFrame]:
         tasks=processors.ceil(),
         cpu=pl.lit(CORE),
         mem=(memory.clip(1, _MOST_KB) * _KB).fill_null(UNKNOWN_MEMORY),
+        tenant=pl.when(pl.col("user") >= 0).then(
+            pl.format("user{}", pl.col("user").cast(pl.Int64, strict=False))
+        ),
         parallel=pl.lit(True),
         application=pl.col("application").clip(-1, MOST_TASKS),
         fault="fault",

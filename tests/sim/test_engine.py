@@ -2,45 +2,17 @@
 
 import numpy as np
 import pytest
+from timelines import Run, lasting, plain
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
 from hire.scheduler.flow.policy import Hire
 from hire.scheduler.jobs import Job
 from hire.scheduler.policy import Decisions, Placement
-from hire.sim.engine import Engine
-from hire.sim.metrics import metrics
-from hire.sim.recorder import Recorder
-from hire.sim.results import Tables
-
-
-class Run:
-    def __init__(self, scratch, jobs, cluster=None, policy=None, end=None):
-        cluster = cluster or cluster_of("single")
-        self.tables = Tables(scratch)
-        self.end = Engine(cluster, policy or Hire(), iter(jobs), Recorder(cluster, self.tables), 0).run(end)
-
-    def rows(self, table, *columns):
-        return self.tables.scan(table).select(columns).collect().rows()
-
-    def figures(self, measured_from=0):
-        return metrics(self.tables.scan, measured_from)
 
 
 @pytest.fixture
 def run(tmp_path):
     return lambda *jobs, **options: Run(tmp_path, jobs, **options)
-
-
-def lasting(ms, job):
-    for group in job.groups:
-        group.duration = ms
-    return job
-
-
-def plain(name, arrival=0, ms=1000, **group):
-    job = Job(name, arrival)
-    on_servers(job, **group)
-    return lasting(ms, job)
 
 
 def with_inc(name, arrival=0, ms=10_000, sram=MB):

@@ -108,6 +108,14 @@ def test_json_has_every_promised_key(config):
     assert list(summary["latency_ms"]) == ["p50", "p90", "p99"]
 
 
+def test_faults_lengthen_the_flow_time(config):
+    calm, faulty = (
+        json.loads(hire_sim(config, "--json", *f.split())) for f in ("", "--slow .5 --failures 999")
+    )
+    assert calm["lost_tasks"] == 0 < faulty["lost_tasks"]
+    assert calm["mean_flow_time_s"] < faulty["mean_flow_time_s"]
+
+
 def test_without_json_it_prints_a_table(config):
     text = hire_sim(config, "--switches", "Random2", "--preset", "PAPER")
     assert "40 jobs, 80 task groups" in text
@@ -124,6 +132,9 @@ def test_without_json_it_prints_a_table(config):
         ("--start=-1", "--start: '-1' is negative"),
         ("--duration 1m --warm-up 2m", "--warm-up: should be shorter"),
         ("--switches random", "--switches: unknown value 'random'; did you mean 'random2'"),
+        ("--slow 5", "--slow: should be less than or equal to 0.9"),
+        ("--fault-time 0", "--fault-time: should be greater than or equal to 1"),
+        ("--tenants 0", "--tenants: should be greater than or equal to 1"),
         ("--preset papr", "did you mean 'paper'"),
         ("--policy hier", "did you mean 'hire'"),
         ("--topology fat-tree:3", "even k"),

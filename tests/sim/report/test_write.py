@@ -29,7 +29,10 @@ def read_csv(path):
 
 
 def test_a_single_real_run_gives_every_figure(tmp_path):
-    config = SimConfig(trace=write_batch_tasks(tmp_path / "t.csv", 70), topology="fat-tree:4", duration=130)
+    rivals = tmp_path / "rivals.csv"
+    rivals.write_text("job,arrival_s,duration_s,cores,tasks,tenant\na,0,70,50,12,a\nb,0,70,50,12,b\n")
+    traces = write_batch_tasks(tmp_path / "t.csv", 70), rivals
+    config = SimConfig(trace=traces, topology="fat-tree:4", duration=130)
     summary = simulate(config.model_copy(update={"start": 0}), tmp_path / "run")
     app = typer.Typer()
     app.command()(report)

@@ -24,6 +24,13 @@ def test_a_range_includes_its_end_and_gathers_no_rounding_error(tmp_path):
     assert [(run.seed, run.mu) for run in runs] == [(s, mu) for s in (4, 5) for mu in (0.1, 0.2, 0.3)]
 
 
+def test_faults_and_fairness_are_axes(tmp_path):
+    runs = load(
+        tmp_path, "topology: single\nslow: [0, 0.1]\nfailures: 2\nfairness: {from: 0, to: 1, step: 1}"
+    )
+    assert [(r.slow, r.failures, r.fairness) for r in runs] == [(s, 2, f) for s in (0, 0.1) for f in (0, 1)]
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     clean = load(tmp_path, "topology: fat-tree:2\nwarm-up: 1m\npolicies: [hire]\n")
     assert load(tmp_path, "\ufeffTopology: Fat-Tree:2\r\n\r\nWARM_UP: 60\r\nPolicies: HIRE\r\n") == clean
