@@ -1,14 +1,15 @@
 """Profiles: what was measured of a program, and how much its neighbours on a server slow it.
 
 A *pressure* is a vector over `SHARED`: the share of each of the machine's resources that the other programs
-use. The pressures of neighbours add. `hire.profiler` measures and fits what is only stored and evaluated here.
+use. The pressures of neighbours add. `hire.profiler` measures and fits what is stored here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -84,7 +85,7 @@ def learned_excess(neurons: Floats, pressures: Floats) -> Floats:
 
 @dataclass(eq=False)
 class Predictor:
-    """A fitted model as arrays. Past the highest pressure measured it goes on at that resource's mean slope."""
+    """A fitted model as arrays. Past a resource's highest measured pressure it goes on at the mean slope."""
 
     learned: bool
     parameters: Floats
@@ -113,6 +114,8 @@ class Errors(Section):
 
 class Interference(Section):
     source: str = ""
+    cores: Annotated[int, Field(ge=1)] = 1
+    """How many one copy of the program occupies."""
     exerts: Pressure
     curve: Curve | None = None
     learned: Annotated[tuple[Neuron, ...], Field(min_length=1, max_length=64)] | None = None
@@ -140,12 +143,65 @@ class Interference(Section):
         return Predictor(self.curve is None, np.array(rows, np.float64), reach)
 
 
+Limited = Literal["cpu", "memory", "disk", "network"]
+"""What a limit can be put on: cores, bytes, and twice bytes a second."""
+Outcome = Literal["done", "killed", "timed-out", "failed"]
+
+
+class Trial(Section):
+    """One run under limits."""
+
+    limits: Mapping[Limited, Positive] = {}
+    outcome: Outcome = "done"
+    performance: Amount
+    """1 is that of a run with no limit."""
+    uses: Mapping[Limited, Amount] = {}
+
+
+class Bottleneck(Section):
+    """How a limit on a rate stretches the run: towards `(scale * work / limit) ** power`."""
+
+    scale: Amount
+    power: Annotated[Number, Field(gt=0, le=4)]
+    sharpness: Annotated[Number, Field(ge=1, le=50)]
+    """1 if waiting for the resource adds to the rest of the run; large if the two overlap."""
+
+
+class MemoryLevel(Section):
+    limit: Amount
+    performance: Share
+    work: Mapping[Limited, Amount] = {}
+    """The rate of each other resource that would do this run's work in the unlimited run's time."""
+
+
+class Surface(Section):
+    """Performance as a function of limits. `hire.profiler.surface` evaluates it."""
+
+    source: str = ""
+    uses: Mapping[Limited, Amount]
+    """With no limit. It has only the resources that were studied."""
+    bottlenecks: Mapping[Limited, Bottleneck] = {}
+    overlap: Annotated[Number, Field(ge=1, le=50)] = 1
+    """1 if the delays of several bottlenecks add; large if only the worst counts."""
+    memory: tuple[MemoryLevel, ...] = ()
+    error: Amount | None = None
+    """Mean absolute error of performance, in cross-validation."""
+    trials: tuple[Trial, ...] = ()
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        if any(low.limit >= high.limit for low, high in pairwise(self.memory)):
+            raise PlacedError(("memory",), "give the levels by rising limit")
+        return self
+
+
 class Profile(Section):
     version: FormatVersion = 1
     name: Name
     about: str = ""
     latency_critical: bool = False
     interference: Interference | None = None
+    surface: Surface | None = None
 
     @property
     def interferes(self) -> bool:

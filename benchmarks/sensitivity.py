@@ -1,0 +1,168 @@
+"""How well `hire profile` predicts real runs. It needs root, and a machine that is otherwise idle.
+
+    python benchmarks/sensitivity.py limits DIR [PROGRAM...]    the grid, and then limits drawn off it
+    python benchmarks/sensitivity.py pressure DIR [PROGRAM...]  slowdown under stress-ng
+    python benchmarks/sensitivity.py pairs DIR [PROGRAM...]     each program beside each other one
+    python benchmarks/sensitivity.py report DIR                 fits what DIR holds, and prints the errors
+
+The first three only measure. `report` also writes DIR/profiles.yaml, which are the built-in profiles.
+"""
+
+import argparse
+import contextlib
+import json
+import random
+import statistics
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from profile_programs import SUBJECTS, make_inputs
+
+from hire.profiler import files, grid, network, stressors
+from hire.profiler.exertion import yardstick
+from hire.profiler.injection import inject
+from hire.profiler.learning import Samples, learn
+from hire.profiler.limits import LEAST, LIMITED, Limits
+from hire.profiler.running import run_well, usual_speed
+from hire.profiler.surface import fit_surface, predict, ranking
+from hire.scheduler.profiles import Pressure, Profile, Trial
+
+UNTRIED = 20
+CO_RUNS = 3
+
+
+def save(kind: str, name: str, measured: dict[str, Any]) -> None:
+    Path(f"{kind}-{name}.json").write_text(json.dumps(measured | {"machine": files.machine()}))
+
+
+def saved(kind: str) -> dict[str, Any]:
+    paths = {name: Path(f"{kind}-{name}.json") for name in SUBJECTS}
+    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+
+
+def draw_limits(trials: Sequence[Trial], draw: random.Random) -> Limits:
+    """Each resource of the grid is limited half the time, anywhere between its lowest and highest level."""
+    while True:
+        limits = {}
+        for name in LIMITED:
+            levels = [trial.limits[name] for trial in trials if name in trial.limits]
+            if levels and draw.random() < 0.5:
+                limits[name] = draw.uniform(max(min(levels), LEAST[name]), max(levels))
+        if limits:
+            return limits
+
+
+def measure_limits(names: Sequence[str]) -> None:
+    for name in names:
+        draw = random.Random(name)
+        with grid.bench(SUBJECTS[name].program) as bench:
+            grid.explore(bench)
+            trials = bench.trials
+            for _ in range(UNTRIED):
+                bench.try_limits(draw_limits(trials, draw))
+            untried = [trial for trial in bench.trials[len(trials) :] if trial.limits]
+        runs = {"trials": trials, "untried": untried}
+        save("limits", name, {key: [trial.model_dump() for trial in each] for key, each in runs.items()})
+
+
+def measure_pressure(names: Sequence[str]) -> None:
+    with yardstick() as workers:
+        for name in names:
+            samples = inject(SUBJECTS[name].program, workers, around=network.namespace())
+            plain = samples._replace(exerts=samples.exerts.vector)._asdict()
+            save("pressure", name, {key: np.asarray(value).tolist() for key, value in plain.items()})
+
+
+def speed(name: str) -> float:
+    return run_well(SUBJECTS[name].program, network.namespace())[0]
+
+
+def measure_pairs(names: Sequence[str]) -> None:
+    """Beside one copy of each program, which runs again and again."""
+    for name in names:
+        alone, beside = {}, {}
+        for turn, (other, subject) in enumerate(SUBJECTS.items()):
+            alone[turn] = speed(name)
+            with stressors.neighbour(subject.program, network.namespace()):
+                time.sleep(0.1)
+                beside[other] = statistics.median(speed(name) for _ in range(CO_RUNS))
+        slowdowns = {other: usual_speed(alone, turn) / beside[other] for turn, other in enumerate(beside)}
+        save("pairs", name, {"slowdowns": slowdowns, "cores": len(stressors.cores())})
+
+
+def report_limits() -> None:
+    print("| Program | Ranking | Error | Cross-validated | Mean of the grid | Runs that died |")
+    print("|---|---|---|---|---|---|")
+    for name, measured in saved("limits").items():
+        trials, untried = ([Trial(**trial) for trial in measured[key]] for key in ("trials", "untried"))
+        surface = fit_surface(trials, LIMITED)
+        truth = np.array([trial.performance for trial in untried])
+        error = np.mean(abs(predict(surface, [trial.limits for trial in untried]) - truth))
+        trivial = np.mean(abs(np.mean([trial.performance for trial in trials if trial.limits]) - truth))
+        order = ", ".join(rank.resource for rank in ranking(surface) if rank.needs)
+        died = f"{np.sum(truth == 0)} of {len(truth)}"
+        print(f"| {name} | {order} | {error:.3f} | {surface.error:.3f} | {trivial:.3f} | {died} |")
+
+
+def fitted_profiles() -> dict[str, Profile]:
+    profiles = {}
+    for name, measured in saved("pressure").items():
+        arrays = (np.array(measured[key]) for key in ("pressures", "slowdowns", "groups"))
+        samples = Samples(*arrays, Pressure.of(measured["exerts"]), measured["cores"])
+        profiles[name] = Profile(
+            name=name,
+            about=SUBJECTS[name].about,
+            latency_critical=SUBJECTS[name].latency_critical,
+            interference=learn(samples, f"stress-ng on {measured['machine']}"),
+        )
+    return profiles
+
+
+def report_pairs(profiles: dict[str, Profile]) -> None:
+    print("| Program | Model | Curve | Learned | Real slowdowns | Error | No slowdown |")
+    print("|---|---|---|---|---|---|---|")
+    errors = []
+    for name, measured in saved("pairs").items():
+        others = [profiles[other] for other in measured["slowdowns"]]
+        pressures = [other.exerts * other.interference.cores / measured["cores"] for other in others]
+        real = np.array(list(measured["slowdowns"].values()))
+        errors.append(
+            [np.mean(abs(guess - real) / real) for guess in (profiles[name].slowdown(pressures), 1)]
+        )
+        model = profiles[name].interference
+        print(
+            f"| {name} | {'curve' if model.curve else 'learned'} | {model.errors.curve:.1%} "
+            f"| {model.errors.learned:.1%} | {real.min():.2f} to {real.max():.2f} "
+            f"| {errors[-1][0]:.1%} | {errors[-1][1]:.1%} |"
+        )
+    if errors:
+        print("| All | | | | | {:.1%} | {:.1%} |".format(*np.mean(errors, axis=0)))
+
+
+def report(_: Sequence[str]) -> None:
+    profiles = fitted_profiles()
+    catalogue = files.as_text({"profiles": [files.as_data(profile) for profile in profiles.values()]})
+    Path("profiles.yaml").write_text(f"# Measured and written by benchmarks/sensitivity.py.\n{catalogue}")
+    report_limits()
+    print()
+    report_pairs(profiles)
+
+
+def main() -> None:
+    steps = {"limits": measure_limits, "pressure": measure_pressure, "pairs": measure_pairs, "report": report}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("step", choices=steps)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(SUBJECTS))
+    asked = parser.parse_args()
+    asked.folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.chdir(asked.folder):
+        make_inputs()
+        steps[asked.step](asked.programs or list(SUBJECTS))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Measuring real programs: under limits, and beside other work."""

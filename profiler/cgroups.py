@@ -1,0 +1,204 @@
+"""Control groups, v2 and v1, that limit CPU, memory and disk. Only children of our own group are made."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hire.profiler.limits import LEAST, Lack, Limits, show
+from hire.scheduler.profiles import Limited
+from hire.topologies.errors import HireError
+
+PERIOD_US = 20_000
+"""Shorter than the usual 100 ms, so that a short run is not rounded to whole periods."""
+V1: Mapping[Limited, str] = {"cpu": "cpu", "memory": "memory", "disk": "blkio"}
+V2: Mapping[Limited, str] = {"cpu": "cpu", "memory": "memory", "disk": "io"}
+REMOVAL_TRIES = 200
+
+
+class Home(NamedTuple):
+    """Our own group, in the hierarchy that has a controller."""
+
+    folder: Path
+    v2: bool
+
+
+def _own_groups(root: Path) -> dict[str, Path]:
+    """By v1 controller. The v2 hierarchy has the empty name."""
+    paths: dict[str, Path] = {}
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        paths |= dict.fromkeys(controllers.split(","), Path(path))
+    folders = {}
+    for line in (root / "proc/self/mountinfo").read_text().splitlines():
+        fields = [re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), field) for field in line.split(" ")]
+        top, mount, kind = fields[3], fields[4], fields[-3]
+        for name in {"cgroup2": [""], "cgroup": fields[-1].split(",")}.get(kind, []):
+            if name in paths and paths[name].is_relative_to(top) and ".." not in paths[name].parts:
+                folders[name] = root / mount.lstrip("/") / paths[name].relative_to(top)
+    return folders
+
+
+def _words(file: Path) -> list[str]:
+    return file.read_text().split() if file.exists() else []
+
+
+def _delegation_fix() -> str:
+    user = " --user" if os.geteuid() else ""
+    return f"systemd-run{user} --scope -p Delegate=yes hire profile ..."
+
+
+def _remove(folder: Path) -> None:
+    """With any groups that the command made inside it. A killed process may take a moment to leave."""
+    for _ in range(REMOVAL_TRIES):
+        with suppress(OSError):
+            for inner, _, _ in os.walk(folder, topdown=False):
+                Path(inner).rmdir()
+        if not folder.exists():
+            return
+        time.sleep(0.01)
+    raise HireError(f"the control group {folder} could not be removed")
+
+
+@contextmanager
+def _child(parent: Path) -> Iterator[Path]:
+    folder = parent / f"hire-profile-{os.getpid()}-{secrets.token_hex(4)}"
+    try:
+        folder.mkdir()
+        yield folder
+    finally:
+        _remove(folder)
+
+
+def _v1_quota(group: Path, cores: float) -> int:
+    """v1 refuses a child more than an ancestor has."""
+    for above in group.parents:
+        if (quota := _words(above / "cpu.cfs_quota_us")) and quota != ["-1"]:
+            cores = min(cores, int(quota[0]) / int(_words(above / "cpu.cfs_period_us")[0]))
+    return int(cores * PERIOD_US)
+
+
+class Group(NamedTuple):
+    """One run's folders, one in each hierarchy."""
+
+    folders: Mapping[Limited, Path]
+
+    def _memory_words(self, *files: str) -> list[str]:
+        folder = self.folders.get("memory")
+        return [word for file in files for word in _words(folder / file)] if folder else []
+
+    def peak_memory(self) -> int | None:
+        """With the page cache that the run filled. v2 tells it from Linux 5.19 on."""
+        words = self._memory_words("memory.peak", "memory.max_usage_in_bytes")
+        return int(words[0]) if words else None
+
+    def ran_out_of_memory(self) -> bool:
+        words = self._memory_words("memory.events", "memory.oom_control")
+        return "oom_kill" in words and words[words.index("oom_kill") + 1] != "0"
+
+
+class Controls:
+    """The limits that can be applied here, and why the others cannot."""
+
+    def __init__(self, root: Path, undo: ExitStack) -> None:
+        self.homes: dict[Limited, Home] = {}
+        self.lacks: dict[Limited, Lack] = {}
+        self._undo = undo
+        self._stepped_aside = False
+        self._disks = sorted(
+            (disk / "dev").read_text().strip()
+            for disk in root.glob("sys/block/*")
+            if (disk / "device").exists() and (disk / "dev").exists() and _words(disk / "hidden") != ["1"]
+        )
+        own = _own_groups(root) if (root / "proc/self/cgroup").exists() else {}
+        for resource in V1:
+            if lack := self._adopt(resource, own):
+                self.lacks[resource] = lack
+                self.homes.pop(resource, None)
+
+    def _adopt(self, resource: Limited, own: Mapping[str, Path]) -> Lack | None:
+        """Finds the resource's controller, and tries a limit with it."""
+        if V1[resource] in own:
+            home = Home(own[V1[resource]], v2=False)
+        elif "" not in own:
+            return Lack(f"no {V2[resource]} controller is mounted", "use Linux with control groups")
+        elif V2[resource] in _words(own[""] / "cgroup.controllers"):
+            home = Home(own[""], v2=True)
+        else:
+            fix = f"{'sudo ' if os.geteuid() else ''}systemd-run --scope -p Delegate=yes hire profile ..."
+            return Lack(f"the {V2[resource]} controller is not delegated to {own['']}", fix)
+        if resource == "disk" and not self._disks:
+            return Lack("this machine shows no block device", "use a machine or VM with a disk of its own")
+        if not (os.access(home.folder, os.W_OK) and os.access(home.folder / "cgroup.procs", os.W_OK)):
+            as_user = _delegation_fix() if home.v2 else "run the command with sudo"
+            fix = as_user if os.geteuid() else "in a container, add --privileged"
+            return Lack(f"{home.folder} cannot be written", fix)
+        self.homes[resource] = home
+        try:
+            if home.v2 and not self._hand_down(home.folder, V2[resource]):
+                what = "other processes share our control group, so v2 lets it have no limited child"
+                return Lack(what, _delegation_fix())
+            with self.group({resource: LEAST[resource]}):
+                return None
+        except (OSError, HireError) as error:
+            return Lack(str(error), f"use a kernel that can limit {resource} with control groups")
+
+    def _hand_down(self, home: Path, controller: str) -> bool:
+        """Only the root, or a group with no process, may do so. We wait in a child of our own meanwhile."""
+        subtree = home / "cgroup.subtree_control"
+        if controller in _words(subtree):
+            return True
+        is_root = not (home / "cgroup.type").exists()
+        if not is_root and not self._stepped_aside:
+            us = str(os.getpid())
+            if set(_words(home / "cgroup.procs")) != {us}:
+                return False
+            aside = self._undo.enter_context(_child(home))
+            self._undo.callback((home / "cgroup.procs").write_text, us)
+            (aside / "cgroup.procs").write_text(us)
+            self._stepped_aside = True
+        subtree.write_text(f"+{controller}")
+        if not is_root:  # in the root, others may have come to rely on it
+            self._undo.callback(subtree.write_text, f"-{controller}")
+        return True
+
+    def _settings(self, resource: Limited, amount: float, group: Path) -> list[tuple[str, object]]:
+        whole = int(amount)
+        match resource, self.homes[resource].v2:
+            case "cpu", True:
+                return [("cpu.max", f"{int(amount * PERIOD_US)} {PERIOD_US}")]
+            case "cpu", False:
+                return [("cpu.cfs_period_us", PERIOD_US), ("cpu.cfs_quota_us", _v1_quota(group, amount))]
+            case "memory", v2:
+                return [("memory.max" if v2 else "memory.limit_in_bytes", whole)]
+            case _, True:
+                return [("io.max", f"{disk} rbps={whole} wbps={whole}") for disk in self._disks]
+        files = ("blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device")
+        return [(file, f"{disk} {whole}") for file in files for disk in self._disks]
+
+    @contextmanager
+    def group(self, limits: Limits) -> Iterator[Group]:
+        """A new group with those of the limits that are ours to apply."""
+        with ExitStack() as made:
+            doing = "make a control group"
+            try:
+                parents = {home.folder for home in self.homes.values()}
+                children = {parent: made.enter_context(_child(parent)) for parent in parents}
+                folders = {resource: children[home.folder] for resource, home in self.homes.items()}
+                for resource in folders.keys() & limits.keys():
+                    doing = f"limit {resource} to {show(resource, limits[resource])}"
+                    for file, value in self._settings(resource, limits[resource], folders[resource]):
+                        (folders[resource] / file).write_text(str(value))
+            except OSError as error:
+                raise HireError(f"the kernel refused to {doing}: {error.strerror}") from None
+            yield Group(folders)
+
+
+@contextmanager
+def controls(root: Path = Path("/")) -> Iterator[Controls]:
+    with ExitStack() as undo:
+        yield Controls(root, undo)

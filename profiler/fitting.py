@@ -1,0 +1,53 @@
+"""What both fits need of scikit-learn and SciPy, which only they load."""
+
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hire.profiler.limits import Lack
+from hire.scheduler.profiles import Floats
+from hire.topologies.errors import HireError
+
+NOISE = 0.05
+"""Residuals beyond this count linearly, so that one disturbed run does not bend the fit."""
+
+
+def lack_for_fitting() -> Lack | None:
+    return None if find_spec("sklearn") else Lack("scikit-learn is not installed", "pip install '.[profile]'")
+
+
+def check_fitting() -> None:
+    if lack := lack_for_fitting():
+        raise HireError(f"fitting a profile: {lack.what}; {lack.fix}")
+
+
+def robust_fit(residuals: Callable[[Floats], Floats], start: Floats, least: Floats, most: Floats) -> Floats:
+    """The parameters, in the shape of `start`, that make the residuals small."""
+    from scipy.optimize import least_squares
+
+    found = least_squares(
+        lambda flat: residuals(flat.reshape(start.shape)),
+        start.ravel(),
+        bounds=tuple(np.broadcast_to(bound, start.shape).ravel() for bound in (least, most)),
+        loss="soft_l1",
+        f_scale=NOISE,
+        ftol=1e-4,
+        max_nfev=60,
+    )
+    return np.asarray(found.x, np.float64).reshape(start.shape)
+
+
+def rising(x: ArrayLike, y: ArrayLike, at: ArrayLike) -> Floats:
+    """The nearest curve within 0 and 1 that never falls."""
+    from sklearn.isotonic import IsotonicRegression
+
+    return np.asarray(IsotonicRegression(y_min=0, y_max=1, out_of_bounds="clip").fit(x, y).predict(at))
+
+
+def folds(groups: ArrayLike, most: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Rows to fit and rows to test. The rows of one group are never on both sides."""
+    from sklearn.model_selection import GroupKFold
+
+    yield from GroupKFold(min(most, len(np.unique(groups)))).split(groups, groups=groups)

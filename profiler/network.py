@@ -1,0 +1,43 @@
+"""A network namespace for one run, with a token bucket on its loopback. It ends with its last process."""
+
+import os
+import shutil
+
+from hire.profiler.limits import Lack
+from hire.profiler.running import Program, StartError, Surroundings, run
+
+LEAST_BURST = 80_000
+"""Loopback's largest packet must fit."""
+BURST_S = 0.004
+QUEUE = 32_000_000
+"""Long enough to delay packets and drop none."""
+
+
+def _tool(name: str) -> str | None:
+    # The system's tools are often off an ordinary user's PATH.
+    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
+
+
+def namespace(rate: float | None = None) -> Surroundings:
+    """`rate` is in bytes a second, of both directions together."""
+    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    setup = [[_tool("ip") or "ip", "link", "set", "lo", "up"]]
+    if rate is not None:
+        burst = max(LEAST_BURST, min(rate * BURST_S, QUEUE))
+        bucket = f"rate {8 * rate:.0f}bit burst {burst:.0f} limit {QUEUE}"
+        setup.append([_tool("tc") or "tc", "qdisc", "add", "dev", "lo", "root", "tbf", *bucket.split()])
+    return Surroundings(["unshare", "--net", *as_user], setup)
+
+
+def lack_for_namespace(rate: float | None = None) -> Lack | None:
+    needed = ["unshare", "ip", *(["tc"] if rate else [])]
+    if missing := [name for name in needed if not (shutil.which(name) if name == "unshare" else _tool(name))]:
+        return Lack(f"{' and '.join(missing)} cannot be found", "sudo apt install iproute2 util-linux")
+    try:
+        run(Program(("/bin/true",)), namespace(rate))
+    except StartError as error:
+        if str(error).startswith("tc:") and "qdisc kind" in str(error):
+            return Lack("the kernel has no token bucket filter", "sudo modprobe sch_tbf")
+        fix = "run the command with sudo" if os.geteuid() else "in a container, add --privileged"
+        return Lack(f"a network namespace cannot be set up ({error})", fix)
+    return None

@@ -1,0 +1,221 @@
+"""Running a user's command under a warden, and reading its performance."""
+
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from hire.scheduler.profiles import Limited
+from hire.topologies.errors import HireError, InputError
+
+TIMEOUT_S = 300.0
+NEAREST_RUNS = 5
+OUTPUT_KEPT = 2**20
+NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?|\.\d+"
+
+Progress = Callable[[str], None]
+
+
+class StartError(HireError):
+    """The command, or what surrounds it, could not be started."""
+
+
+class Figure(NamedTuple):
+    """A number that the program prints: the pattern's first group, or else the first number after it."""
+
+    pattern: str
+    higher_is_better: bool
+
+    def read(self, output: str) -> float | None:
+        """The last match counts, since a summary follows the progress lines."""
+        matches = list(re.finditer(self.pattern, output, re.MULTILINE))
+        if not matches:
+            return None
+        last = matches[-1]
+        number = re.search(NUMBER, (last[1] or "") if last.re.groups else output[last.end() :].split("\n")[0])
+        return float(number[0].replace(",", "")) if number else None
+
+
+@dataclass(frozen=True)
+class Program:
+    command: tuple[str, ...]
+    figure: Figure | None = None
+    """Without one, performance is 1 / run time."""
+    timeout_s: float | None = None
+
+    def __str__(self) -> str:
+        return shlex.join(self.command)
+
+    def check(self) -> None:
+        if not sys.platform.startswith("linux"):
+            raise HireError("measuring a program needs Linux")
+        name = self.command[0]
+        if not shutil.which(name):
+            if Path(name).is_file():
+                raise InputError(f"{name}: not on PATH, or not executable; give its path, or its interpreter")
+            hint = "; for a shell line, use sh -c '...'" if " " in name else ""
+            raise InputError(f"{name}: no such command{hint}")
+        try:
+            re.compile(self.figure.pattern if self.figure else "")
+        except re.error as error:
+            raise InputError(f"{error.pattern!r} is not a regular expression: {error.msg}") from None
+
+
+class Surroundings(NamedTuple):
+    wrapper: Sequence[str] = ()
+    """A command that runs the rest of its arguments."""
+    setup: Sequence[Sequence[str]] = ()
+    """Commands to run inside the wrapper first."""
+    groups: Sequence[Path] = ()
+    cores: Sequence[int] = ()
+
+
+ANYWHERE = Surroundings()
+
+
+class Run(NamedTuple):
+    status: int | None
+    """None if it was still running when its time was up."""
+    seconds: float
+    uses: dict[Limited, float]
+    output: str
+
+    def speed(self, program: Program) -> float | None:
+        """Performance before it is normalised. None if the run has none."""
+        if self.status != 0:
+            return None
+        if program.figure is None:
+            return 1 / self.seconds
+        value = program.figure.read(self.output)
+        if not value or not math.isfinite(value):
+            return None
+        return value if program.figure.higher_is_better else 1 / value
+
+    def failure(self, program: Program) -> HireError:
+        if self.status is None:
+            cause = (
+                f"was still running after {self.seconds:.3g} s; raise --timeout, or for a server give a "
+                "command that also runs its client and then ends"
+            )
+        elif self.status < 0:
+            cause = f"was ended by a signal: {signal.strsignal(-self.status)}"
+        elif self.status == 0 and program.figure:
+            cause = f"printed no number above 0 for {program.figure.pattern!r}"
+        else:
+            cause = f"failed with status {self.status}"
+        lines = [line for line in self.output.splitlines() if line.strip()][-3:]
+        said = "".join(f"\n  {''.join(filter(str.isprintable, line))[:200]}" for line in lines)
+        return HireError(f"{program.command[0]} {cause}" + (f". Its last output:{said}" if said else ""))
+
+
+def _tail(stream: IO[bytes]) -> str:
+    kept = b""
+    while chunk := stream.read(OUTPUT_KEPT):
+        kept = (kept + chunk)[-OUTPUT_KEPT:]
+    return kept.decode(errors="replace")
+
+
+class Running:
+    def __init__(self, line: socket.socket, output: Callable[[], str]) -> None:
+        self._line = line
+        self._output = output
+        self._result: Run | None = None
+
+    def pace(self, duty: float) -> None:
+        """Lets it run this share of the time."""
+        try:
+            self._line.sendall(bytes([round(100 * duty)]))
+        except ConnectionError:
+            return  # it has ended, and `result` says why
+
+    def stop(self) -> Run:
+        self._line.shutdown(socket.SHUT_WR)
+        self._result = self._result or self.result()
+        return self._result
+
+    def result(self) -> Run:
+        output = self._output()
+        try:
+            report = json.loads(self._line.recv(2**16))
+        except (ConnectionError, ValueError):
+            raise StartError(
+                output.strip().rpartition("\n")[2] or "the command's warden was killed"
+            ) from None
+        if "error" in report:
+            raise StartError(report["error"])
+        seconds = report["seconds"]
+        uses: dict[Limited, float] = {
+            "cpu": report["cpu"] / seconds,
+            "memory": report["memory"],
+            "disk": max(report["read"], report["written"]) / seconds,
+            "network": report["network"] / seconds,
+        }
+        return Run(report["status"], seconds, uses, output)
+
+
+@contextmanager
+def started(
+    program: Program, around: Surroundings = ANYWHERE, repeat: bool = False, duty: float = 1
+) -> Iterator[Running]:
+    """The program in the background, again and again if `repeat`. No process of it outlives the block."""
+    orders = {
+        "command": program.command,
+        "keep_output": program.figure is not None,
+        "timeout": math.inf if repeat else program.timeout_s or TIMEOUT_S,
+        "setup": around.setup,
+        "groups": [os.fspath(group) for group in around.groups],
+        "cores": around.cores,
+        "repeat": repeat,
+        "duty": duty,
+    }
+    script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), json.dumps(orders)]
+    ours, theirs = socket.socketpair()
+    with ours, ThreadPoolExecutor(1) as reader:
+        with theirs:
+            warden = subprocess.Popen(
+                [*around.wrapper, *script],
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                process_group=0,
+            )
+        assert warden.stdout is not None
+        try:
+            yield Running(ours, reader.submit(_tail, warden.stdout).result)
+        finally:
+            ours.shutdown(socket.SHUT_WR)
+            warden.wait()
+            reader.shutdown()
+            warden.stdout.close()
+
+
+def run(program: Program, around: Surroundings = ANYWHERE) -> Run:
+    with started(program, around) as running:
+        return running.result()
+
+
+def run_well(program: Program, around: Surroundings = ANYWHERE) -> tuple[float, Run]:
+    """The speed of a run that has to succeed."""
+    done = run(program, around)
+    if (speed := done.speed(program)) is None:
+        raise done.failure(program)
+    return speed, done
+
+
+def usual_speed(undisturbed: Mapping[int, float], turn: int) -> float:
+    """What a run in this turn is compared with: the nearest undisturbed runs, which are given by turn."""
+    nearest = sorted(undisturbed, key=lambda at: abs(at - turn))[:NEAREST_RUNS]
+    return statistics.median(undisturbed[at] for at in nearest)

@@ -1,0 +1,81 @@
+"""stress-ng as a source of pressure on each shared resource."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hire.profiler import network
+from hire.profiler.limits import Lack
+from hire.profiler.running import ANYWHERE, Program, Running, Surroundings, started
+from hire.topologies.errors import HireError
+
+STRESS_NG = "stress-ng"
+SETTLE_S = 0.25
+"""For stress-ng to start its workers and touch their memory."""
+USUAL_CACHE = 32 * 2**20
+
+
+def lack_for_stress() -> Lack | None:
+    return (
+        None if shutil.which(STRESS_NG) else Lack(f"{STRESS_NG} is not on PATH", "sudo apt install stress-ng")
+    )
+
+
+def cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0))
+
+
+def cache_bytes() -> int:
+    """The size of the last level."""
+    sizes = Path(f"/sys/devices/system/cpu/cpu{cores()[0]}/cache").glob("index*/size")
+    return max(
+        (int(size.read_text().strip().removesuffix("K")) * 1024 for size in sizes), default=USUAL_CACHE
+    )
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """In the current folder if that can be written: its disk is the program's, and /tmp may be memory."""
+    where = Path.cwd() if os.access(".", os.W_OK) else "/var/tmp"
+    with tempfile.TemporaryDirectory(prefix=".hire-profile-", dir=where) as folder:
+        yield Path(folder)
+
+
+def _arguments(resource: str, workers: int) -> str:
+    """stress-ng divides a number of bytes among the workers."""
+    sweep = f"--vm {workers} --vm-keep --vm-method write64 --vm-madvise hugepage --vm-bytes"
+    return {
+        "cpu": f"--cpu {workers} --cpu-method int64",
+        "cache": f"{sweep} {workers * max(cache_bytes() // len(cores()), 2**21)}",
+        "memory-bandwidth": f"{sweep} {workers * max(8 * cache_bytes() // len(cores()), 2**26)}",
+        "disk": f"--hdd {workers} --hdd-opts direct,wr-seq --hdd-write-size 1M --hdd-bytes {32 * workers}M",
+        "network": f"--sock {workers}",
+    }[resource]
+
+
+def stressor(resource: str, workers: int, scratch: Path) -> tuple[Program, Surroundings]:
+    """Its sockets listen on every address, so they get a namespace."""
+    command = (STRESS_NG, *_arguments(resource, workers).split(), "--temp-path", str(scratch))
+    return Program(command), network.namespace() if resource == "network" else ANYWHERE
+
+
+@contextmanager
+def neighbour(program: Program, around: Surroundings, duty: float = 1) -> Iterator[Running]:
+    """A program that must keep running for as long as the block does."""
+    with started(program, around, repeat=True, duty=duty) as running:
+        yield running
+        if (done := running.stop()).status is not None:
+            raise HireError(f"while it ran in the background, {done.failure(program)}")
+
+
+@contextmanager
+def pressing(resource: str, level: float, scratch: Path) -> Iterator[None]:
+    """Level 1 is a worker on each core. Part of a worker is one that runs part of the time."""
+    wanted = level * len(cores())
+    workers = math.ceil(wanted)
+    with neighbour(*stressor(resource, workers, scratch), duty=wanted / workers):
+        yield
