@@ -8,6 +8,7 @@ from hire.scheduler import report
 from hire.scheduler.compstore import CompStore, load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.live import LiveScheduler
+from hire.scheduler.named_profiles import with_profiles_read
 from hire.scheduler.policy import load_policy
 from hire.scheduler.report import Json
 from hire.scheduler.requests import Request, parse_request, read_request
@@ -27,9 +28,10 @@ def composite(
     implementations: Mapping[str, Mapping[str, Any] | None] | None = None,
     *,
     workers: int | None = None,
+    profile: str | Path | Mapping[str, Any] | None = None,
 ) -> Json:
     """One part of a request, in the words of a request file."""
-    return _given(template=template, implementations=implementations, workers=workers)
+    return _given(template=template, implementations=implementations, workers=workers, profile=profile)
 
 
 def request(
@@ -45,14 +47,15 @@ def request(
     """The content of a request file, checked against the CompStore."""
     document = _given(name=name, tenant=tenant, priority=priority, duration=duration)
     document |= {"composites": dict(composites), "connections": list(connections)}
-    parse_request(document, load_compstore(compstore))
-    return document
+    whole: Json = with_profiles_read(document, Path())
+    parse_request(whole, load_compstore(compstore))
+    return whole
 
 
 def _resolved(source: RequestSource, compstore: CompStore) -> Request:
-    return (
-        parse_request(source, compstore) if isinstance(source, Mapping) else read_request(source, compstore)
-    )
+    if isinstance(source, Mapping):
+        return parse_request(with_profiles_read(source, Path()), compstore)
+    return read_request(source, compstore)
 
 
 def planned(

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from hire.controlplane.state import State
+from hire.scheduler.named_profiles import with_profiles_read
 from hire.topologies.documents import MAX_REQUEST_BYTES, PlacedError, document
 from hire.topologies.errors import HireError, InputError
 
@@ -92,9 +93,11 @@ class Remote:
 
     def _post_request(self, request: RequestSource, query: str) -> Json:
         if isinstance(request, Mapping):
-            return self.call("POST", f"/v1/requests?{query}", request)
+            return self.call("POST", f"/v1/requests?{query}", with_profiles_read(request, Path()))
         with document(Path(request), MAX_REQUEST_BYTES) as data:
-            return self.call("POST", f"/v1/requests?{query}", data or {})
+            return self.call(
+                "POST", f"/v1/requests?{query}", with_profiles_read(data or {}, Path(request).parent)
+            )
 
 
 def _path(*steps: str) -> str:

@@ -44,7 +44,16 @@ def expand_flavor(
         )
     if servers := implementation.servers:
         flavor.groups.append(
-            Group(name, job, servers.count, servers.demand, job.arrival, None, flavor=flavor)
+            Group(
+                name,
+                job,
+                servers.count,
+                servers.demand,
+                job.arrival,
+                None,
+                flavor=flavor,
+                profile=servers.profile,
+            )
         )
     if len(flavor.groups) == 2:
         on_switches, on_servers = flavor.groups

@@ -5,6 +5,7 @@ Times are whole milliseconds. These objects compare by identity.
 
 from dataclasses import dataclass, field
 
+from hire.scheduler.profiles import Profile
 from hire.topologies.graph import Mask
 
 
@@ -34,6 +35,8 @@ class Group:
     """Tasks that run now, copies included, by machine."""
     revision: int = field(default=0, repr=False)
     """Rises whenever `running` changes, so that a policy can keep what it worked out from it."""
+    profile: Profile | None = field(default=None, repr=False)
+    """Of a server group's program: how it slows its neighbours, and they it."""
 
     @property
     def unplaced(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hire.scheduler.jobs import Group
+from hire.scheduler.neighbours import Neighbours
 from hire.topologies.graph import Ints, Mask, Topology
 
 STAGES, SRAM, RECIRCULATION = range(3)
@@ -37,6 +38,7 @@ class Cluster:
         # [(cpu, mem)], over all servers that work
         self._server_total = [server.cpu * len(topology.servers), server.mem * len(topology.servers)]
         self._server_used = [0, 0]
+        self.neighbours = Neighbours(len(topology.servers))
         self.failed_servers: set[int] = set()
         """They have nothing free, so to a policy they look full."""
         self.losses = 0
@@ -221,6 +223,8 @@ class Cluster:
         for resource, amount in enumerate(group.demand):
             np.subtract.at(self.server_free[:, resource], servers, change * amount)
             self._server_used[resource] += change * amount * len(servers)
+        if group.profile is not None:
+            self.neighbours.book(group, servers, change)
 
     def _book_switch(self, group: Group, switch: int, change: int) -> None:
         assert group.service is not None

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from hire.scheduler.compstore import RESOURCES, CompStore, ServerParameters, Service, Shape, Template
 from hire.scheduler.jobs import SERVER
+from hire.scheduler.named_profiles import parse_profile, with_profiles_read
+from hire.scheduler.profiles import Profile
 from hire.topologies.documents import (
     MAX_REQUEST_BYTES,
     FormatVersion,
@@ -37,6 +39,7 @@ MAX_WORKERS = 512
 class ServerNeed:
     count: int
     demand: tuple[int, int]
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,7 @@ class _CompositeEntry(Section):
         Mapping[str, Mapping[str, Any] | None] | None, BeforeValidator(_names_as_mapping)
     ] = None
     workers: Annotated[Count, Field(ge=1, le=MAX_WORKERS)] | None = None
+    profile: Annotated[Profile | None, PlainValidator(parse_profile)] = None
 
 
 class _RequestFile(Section):
@@ -122,7 +126,7 @@ class _RequestFile(Section):
 
 def read_request(path: str | Path, compstore: CompStore) -> Request:
     with document(Path(path), MAX_REQUEST_BYTES) as data:
-        return parse_request(data, compstore)
+        return parse_request(with_profiles_read(data, Path(path).parent), compstore)
 
 
 def parse_request(data: Any, compstore: CompStore) -> Request:
@@ -141,7 +145,8 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
     templates = {name: entry.template for name, entry in file.composites.items()}
     offered = {name: _offered(name, entry, compstore) for name, entry in file.composites.items()}
     servers = {
-        name: _server_need(name, offered[name], compstore.templates[templates[name]]) for name in offered
+        name: _server_need(name, offered[name], compstore.templates[entry.template], entry.profile)
+        for name, entry in file.composites.items()
     }
 
     def resolved(name: str) -> CompositeRequest:
@@ -196,10 +201,12 @@ def _offered(name: str, entry: _CompositeEntry, compstore: CompStore) -> dict[st
     return offered
 
 
-def _server_need(name: str, offered: Mapping[str, Mapping[str, Any]], template: Template) -> ServerNeed:
+def _server_need(
+    name: str, offered: Mapping[str, Mapping[str, Any]], template: Template, profile: Profile | None
+) -> ServerNeed:
     given = validate(ServerParameters, offered.get(SERVER), _place(name, SERVER))
     parameters = template.server.model_copy(update=given.model_dump(exclude_unset=True))
-    return ServerNeed(parameters.containers, (parameters.cpu, parameters.mem))
+    return ServerNeed(parameters.containers, (parameters.cpu, parameters.mem), profile)
 
 
 def _own_parameters(place: Place, service: Service, given: Mapping[str, Any]) -> dict[str, int]:

@@ -51,6 +51,10 @@ class SimConfig(Section):
     """Of each server, in a day of working."""
     fault_time: Annotated[Seconds, Field(ge=1)] = 300
     """The mean length of a slow spell, and of a repair."""
+    profile: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_several)] = ()
+    """Names or files of the programs that jobs run. With none, tasks do not slow one another."""
+    critical: Share = 0.1
+    """With profiles: the share of jobs that are made latency-critical, beside those of high priority."""
     mu: Share = 1
     """The share of jobs that get an INC alternative."""
     load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1

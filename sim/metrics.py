@@ -31,6 +31,7 @@ def metrics(scan: Callable[[TableName], pl.LazyFrame], measured_from_ms: int) ->
         **_figures(groups.filter(~col("dead")), **_placed()),
         **_figures(jobs, mean_flow_time_s=(col("end_ms") - col("arrival_ms")).mean() / 1000),
         **_figures(jobs.drop_nulls("end_ms"), **_slowdowns()),
+        "performance": _performance(jobs, groups),
         **_figures(samples, jain_tenants=col("jain_tenants").mean()),
         **_figures(groups, copies=col("copies").sum(), lost_tasks=col("lost").sum()),
         "services": {row.pop("service"): _rounded(row) for row in by_service.collect().to_dicts()},
@@ -85,6 +86,18 @@ def _slowdowns() -> dict[str, pl.Expr]:
         "job_slowdown": pl.struct(slowdown.mean().alias("mean"), slowdown.max().alias("max"), *by_size),
         "jain_jobs": slowdown.mean() ** 2 / (slowdown**2).mean(),
     }
+
+
+def _performance(jobs: pl.LazyFrame, groups: pl.LazyFrame) -> Figures:
+    """The mean over jobs of their server tasks' speed, which is 1 where nothing slows them."""
+    speed = ((col("started") / col("slowdown")).sum() / col("started").sum()).fill_nan(None)
+    speeds = groups.filter(~col("on_switches")).drop_nulls("slowdown").group_by("job").agg(speed=speed)
+    return _figures(
+        jobs.select("job", "high_priority").join(speeds, on="job"),
+        all=col("speed").mean(),
+        high=col("speed").filter("high_priority").mean(),
+        low=col("speed").filter(~col("high_priority")).mean(),
+    )
 
 
 def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:

@@ -11,6 +11,7 @@ from hire.scheduler.compstore import load_compstore
 from hire.scheduler.flowtime.fairness import Balancing
 from hire.scheduler.plus.objective import Aiming
 from hire.scheduler.policy import load_policy
+from hire.sim.colocation import TrueSlowdowns, load_profiles, with_profiles
 from hire.sim.config import SimConfig
 from hire.sim.engine import Engine
 from hire.sim.estimates import Tenants
@@ -39,7 +40,9 @@ def simulate(
     if isinstance(policy, Balancing):
         policy.fairness = config.fairness
     cluster.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
+    profiles = load_profiles(config.profile)
     trace = load_trace(config)
+    jobs = trace_jobs(trace, compstore, config.mu, config.seed, tenants=config.tenants)
     size = trace.groups.select(
         jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
     )
@@ -54,11 +57,12 @@ def simulate(
         engine = Engine(
             cluster,
             policy,
-            trace_jobs(trace, compstore, config.mu, config.seed, tenants=config.tenants),
+            with_profiles(jobs, profiles, config.critical, config.seed) if profiles else jobs,
             recorder,
             trace.start,
             Tenants(config.estimates, config.seed),
             draw_faults(config, len(topology.servers), trace.start),
+            TrueSlowdowns(profiles, topology.server_type.cpu, config.seed) if profiles else None,
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {

@@ -70,6 +70,16 @@ def sim(
     slow_by: Annotated[float, typer.Option(metavar="X", help="How many times slower it is then.")] = 4,
     failures: Annotated[float, typer.Option(metavar="N", help="How often each server fails in a day.")] = 0,
     fault_time: Annotated[str, _time("The mean length of a slow spell, and of a repair.")] = "5m",
+    profile: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="A program that jobs run, so that neighbours slow them; repeatable. Or built-in.",
+        ),
+    ] = None,
+    critical: Annotated[
+        float, typer.Option(metavar="0..1", help="With --profile: the share of jobs made latency-critical.")
+    ] = 0.1,
     start: Annotated[
         str | None, _time("A trace time. Default: the first arrival, or hour 24 of the built-in workload.")
     ] = None,
@@ -105,6 +115,8 @@ def sim(
         "slow-by": slow_by,
         "failures": failures,
         "fault-time": fault_time,
+        "profile": profile,
+        "critical": critical,
         "mu": mu,
         "load": load,
         "seed": seed,
@@ -184,6 +196,8 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Mean flow time", _number(summary["mean_flow_time_s"], " s")
     yield "Job slowdown", _each(summary["job_slowdown"], digits=2)
     yield "Jain's index", _each({of: summary[f"jain_{of}"] for of in ("jobs", "tenants")}, digits=3)
+    if summary["performance"]["all"] not in (None, 1):
+        yield "Simulated performance", _each(summary["performance"], digits=3)
     if summary["copies"] or summary["lost_tasks"]:
         yield "Tasks", "{lost_tasks:,} lost, {copies:,} copied".format_map(summary)
     yield "Switch utilisation", _each(summary["switch_utilisation"], " %")

@@ -8,6 +8,7 @@ import numpy as np
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, MEM, Cluster
 from hire.scheduler.plus.forecast import Floats
+from hire.scheduler.plus.interference import Interference
 from hire.scheduler.plus.sites import Layout, Partners, Sites
 from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints
@@ -22,6 +23,7 @@ class Bid(NamedTuple):
     group: Group
     tasks: int
     servers: list[int]
+    """One may come several times, at a rising cost."""
     room: list[int]
     """[server]: for tasks of this group, were it alone."""
     costs: list[float]
@@ -38,6 +40,7 @@ class Bidder:
     """One round's bids. Each takes account of where the earlier ones should end up."""
 
     def __init__(self, cluster: Cluster, layout: Layout, tuning: Tuning, busy: bool) -> None:
+        self._cluster = cluster
         self._layout = layout
         self._tuning = tuning
         self._cpu, self._mem = capacity = cluster.server_capacity[0].tolist()
@@ -49,6 +52,7 @@ class Bidder:
         self._emptiness: Floats = np.minimum(self._left[CPU] / self._cpu, self._left[MEM] / self._mem)
         self._hopeless: list[tuple[int, int, bool]] = []
         """Demands, with whether they were a wide group's, for which no server is left."""
+        self._interference: Interference | None = None
 
     @cached_property
     def _rack_crowding(self) -> Floats:
@@ -62,13 +66,16 @@ class Bidder:
         if any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
             return None
         partners = sites.partners(group) if self._tuning.hop else []
-        if not wide and self._holds(home := self._home(group, partners), group):
+        interference = self._interference_for(group)
+        if not wide and not interference and self._holds(home := self._home(group, partners), group):
             sites.settle(group, [home])
             return self._bid_at_home(group, home)
         room = room_in(np.maximum(self._left - self._headroom, 0) if wide else self._left, group)
         if not room.any():
             self._hopeless.append((cpu, mem, wide))
             return None
+        if interference:
+            return self._bid_by_interference(group, room, sites, interference)
         site = sites.of(group) or [self._roomy_home(group, partners, room)]
         sites.settle(group, site)
         return self._bid_around(group, site[0], room, wide, sites.links(group))
@@ -77,10 +84,23 @@ class Bidder:
         partners = sites.partners(group)
         together = sum(partner.service is None and site == [server] for partner, site in partners)
         hops = self._layout.hops_to(partners)[self._layout.rack_of[server]] - SPILL_HOPS * together
-        return {
+        terms = {
             "hops": self._tuning.hop * hops / group.count,
             "crowding": self._tuning.crowding * (1 - self._emptiness[server]),
         }
+        if interference := self._interference_for(group):
+            terms |= interference.terms(group, server)
+        return terms
+
+    def _interference_for(self, group: Group) -> Interference | None:
+        """None until a profile is in play."""
+        if (
+            self._interference is None
+            and self._tuning.interference
+            and (group.profile or self._cluster.neighbours)
+        ):
+            self._interference = Interference(self._cluster, self._tuning)
+        return self._interference
 
     def _is_wide(self, group: Group) -> bool:
         """Whether it needs more than a server, in tasks small enough to leave the headroom."""
@@ -129,13 +149,32 @@ class Bidder:
         nearest = hops.argsort(kind="stable")
         reached = np.minimum(room.take(nearest).cumsum(), group.unplaced)
         needed = nearest[: reached.argmax() + 1]
-        self._left[:, needed] -= np.outer(group.demand, np.diff(reached[: len(needed)], prepend=0))
-        self._emptiness[needed] = np.minimum(
-            self._left[CPU, needed] / self._cpu, self._left[MEM, needed] / self._mem
-        )
+        self._expect(group, needed, np.diff(reached[: len(needed)], prepend=0))
 
         servers = nearest[: len(needed) + SPARE_SERVERS]
         alone = room_in(self._free.take(servers, axis=1) - wide * self._headroom, group)
         servers, alone = servers[alone > 0], alone[alone > 0]
         costs = self._tuning.hop * links / group.count * hops[servers]
         return Bid(group, int(reached[-1]), servers.tolist(), alone.tolist(), costs.tolist())
+
+    def _bid_by_interference(self, group: Group, room: Ints, sites: Sites, interference: Interference) -> Bid:
+        """It bids for the cheapest arcs that hold it, wherever they lead, and for a few more."""
+        layout, tuning = self._layout, self._tuning
+        hops = layout.hops_to(sites.partners(group)).take(layout.rack_of)
+        own_costs = tuning.hop / group.count * hops + tuning.crowding * (1 - self._emptiness)
+        servers, sizes, costs = interference.arcs(group, room, own_costs)
+        reached = np.minimum(sizes.cumsum(), group.unplaced)
+        kept = slice(reached.argmax() + 1 + SPARE_SERVERS)
+        expected = np.bincount(servers[kept], np.diff(reached[kept], prepend=0)).astype(np.int64)
+        used = expected.nonzero()[0]
+        self._expect(group, used, expected[used])
+        interference.add(group, used, expected[used])
+        sites.settle(group, sites.of(group) or [int(expected.argmax())])
+        return Bid(
+            group, int(reached[-1]), servers[kept].tolist(), sizes[kept].tolist(), costs[kept].tolist()
+        )
+
+    def _expect(self, group: Group, servers: Ints, tasks: Ints) -> None:
+        left = self._left
+        left[:, servers] -= np.outer(group.demand, tasks)
+        self._emptiness[servers] = np.minimum(left[CPU, servers] / self._cpu, left[MEM, servers] / self._mem)

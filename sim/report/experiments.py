@@ -145,7 +145,9 @@ def _settings(run: Run) -> dict[str, str]:
         files = f"the synthetic workload {files}" if files else "the built-in synthetic workload"
     words = {"topology": Path(config.topology).name, "workload": files}
     for name, value in config.model_dump(exclude={"topology", "trace", *_VARIED}).items():
-        if value != SimConfig.model_fields[name].default:
+        if name == "profile" and value:
+            words[name] = ", ".join(Path(profile).name for profile in value)
+        elif value != SimConfig.model_fields[name].default:
             text = (
                 _time(value)
                 if name in ("start", "duration", "warm_up", "fault_time")

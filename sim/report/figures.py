@@ -23,6 +23,8 @@ FLOW_TIME = Measure("mean_flow_time_s", "Job flow time [s]", from_zero=False)
 LARGEST_SLOWDOWN = Measure("job_slowdown.largest", "Slowdown of the largest jobs")
 JAIN_JOBS = Measure("jain_jobs", "Fairness between jobs [Jain]", 1)
 JAIN_TENANTS = Measure("jain_tenants", "Fairness between tenants [Jain]", 1)
+PERFORMANCE = Measure("performance.all", "Simulated performance", 1, needs_profiles=True)
+PROTECTED = Measure("performance.high", "Simulated performance, high priority", 1, needs_profiles=True)
 TAIL_LATENCY = Measure("latency_ms.p99", "Latency, p99 [ms]", logarithmic=True)
 ROUND_TIME = Measure("round_ms.p99", "Round time, p99 [ms]", logarithmic=True)
 HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2, TAIL_LATENCY: 0, KILLED: 1}
@@ -144,6 +146,13 @@ CHAPTERS = {
             "Jain's index of each tenant's share of the servers over its max-min fair share, while tasks "
             "wait. Higher is better.",
         ),
+        _curves(
+            "performance",
+            PERFORMANCE,
+            "The mean speed of a job's tasks beside their neighbours, where 1 is their speed alone. The "
+            "slowdowns are simulated from the programs' profiles. Higher is better.",
+        ),
+        _curves("protected-performance", PROTECTED, "The same, for the jobs of high priority."),
         _curves(
             "tail-latency",
             TAIL_LATENCY,

@@ -34,6 +34,7 @@ class Measure:
     most: float | None = None
     needs_inc: bool = False
     """It means nothing at mu = 0."""
+    needs_profiles: bool = False
     logarithmic: bool = False
     """Its means are geometric."""
     from_zero: bool = True
@@ -53,7 +54,8 @@ def against_mu(experiment: Experiment, measure: Measure) -> pl.DataFrame:
     rows = [
         (*cell, _figure(run.result, measure.key))
         for cell, run in experiment.runs.items()
-        if cell.mu > 0 or not measure.needs_inc
+        if (cell.mu > 0 or not measure.needs_inc)
+        and (run.result.config.profile or not measure.needs_profiles)
     ]
     values = pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row")
     if measure.logarithmic:

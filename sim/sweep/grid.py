@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field
 from hire.scheduler.compstore import load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
+from hire.sim.colocation import load_profiles
 from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.sweep.identity import policy_entry
 from hire.topologies.documents import (
@@ -160,7 +161,12 @@ def _located(config: SimConfig, folder: Path) -> SimConfig:
     topology = str(find(config.topology)) if is_file else str(fold(config.topology))
     with _at(("topology",)):
         compstore.topology(topology, config.preset)
-    return config.model_copy(update={"trace": traces, "compstore": store, "topology": topology})
+    profiles = tuple(str(find(name) if find(name).is_file() else name) for name in config.profile)
+    with _at(("profile",)):
+        load_profiles(profiles)
+    return config.model_copy(
+        update={"trace": traces, "compstore": store, "topology": topology, "profile": profiles}
+    )
 
 
 @contextmanager

@@ -36,6 +36,7 @@ class Identity:
     def key(self, config: SimConfig) -> str:
         """Equal for two runs only if they give the same result. Where the files lie plays no part."""
         settings = config.model_dump(mode="json", exclude={"trace", "compstore"})
+        settings["profile"] = [None if name in self.files else name for name in config.profile]
         if config.topology in self.files:
             del settings["topology"]
         return _digest([settings, self.inputs(config), self.software, self.policies[config.policy]])
@@ -94,6 +95,7 @@ def policy_entry(name: str) -> EntryPoint:
 
 def _input_files(config: SimConfig) -> dict[str, Path]:
     files = {f"trace {index}": path for index, path in enumerate(config.trace)}
+    files |= {f"profile {n}": Path(name) for n, name in enumerate(config.profile) if Path(name).is_absolute()}
     if config.compstore:
         files["compstore"] = config.compstore
     if Path(config.topology).is_absolute():

@@ -10,6 +10,7 @@ import pytest
 import typer
 from made_up import write_result
 from matplotlib.collections import LineCollection, PolyCollection
+from programs import VICTIM, saved
 from rows import write_batch_tasks
 from typer.testing import CliRunner
 
@@ -32,7 +33,8 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     rivals = tmp_path / "rivals.csv"
     rivals.write_text("job,arrival_s,duration_s,cores,tasks,tenant\na,0,70,50,12,a\nb,0,70,50,12,b\n")
     traces = write_batch_tasks(tmp_path / "t.csv", 70), rivals
-    config = SimConfig(trace=traces, topology="fat-tree:4", duration=130)
+    profile = saved(VICTIM, tmp_path)
+    config = SimConfig(trace=traces, topology="fat-tree:4", duration=130, profile=profile, critical=0.5)
     summary = simulate(config.model_copy(update={"start": 0}), tmp_path / "run")
     app = typer.Typer()
     app.command()(report)
