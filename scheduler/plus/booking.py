@@ -15,8 +15,11 @@ from hire.scheduler.plus.tuning import Tuning
 from hire.topologies.graph import Ints, Mask
 
 CANDIDATE_SWITCHES = 32
+"""The most that are priced for a group."""
 CANDIDATE_RACKS = 32
-"""The most that are compared in full for a group."""
+"""With no more racks than this, a flavor picks its rack again once it knows the switches' prices."""
+PLENTY = 96
+"""A cheap request with room on so many switches is not priced. The cheapest of a round come first."""
 RETRY_GROWTH = 1.1
 """A request that was too dear is priced again when so many times as many switches have room for it."""
 OWN_LINKS = 2
@@ -38,7 +41,7 @@ class Quote(NamedTuple):
     switches: Ints
     room_after: Ints
     filled: Mask | None
-    """[sampled request, switch]: the holes that it would fill. None without a forecast."""
+    """[sampled request, switch]: the holes that it would fill. None before pricing starts."""
     context: Ints
     scarcity: Floats
 
@@ -54,11 +57,13 @@ class Booker:
         self._forecast = forecast
         self._tuning = tuning
         self._draft = SwitchDraft(cluster, contexts)
+        self._holes: Holes | None = None
         self.bookings: list[Booking] = []
 
-    @cached_property
-    def _holes(self) -> Holes:
-        return Holes(self._forecast, self._draft.room)
+    def start_pricing(self) -> None:
+        """From now on, quotes tell of scarcity. Keeping count of the holes is half the cost of booking."""
+        if self._holes is None and self._forecast.ready:
+            self._holes = Holes(self._forecast, self._draft.room, self._cluster.supports)
 
     @cached_property
     def _rack_free(self) -> Floats:
@@ -70,23 +75,26 @@ class Booker:
 
         It needs room and, if it is `priced`, to be worth that room.
         """
-        switches = self._draft.open_to(ask.groups[0])
-        if len(switches) < ask.groups[0].unplaced or (
-            priced and len(switches) <= RETRY_GROWTH * ask.refused_with
-        ):
+        fitting = self._draft.open_to(ask.groups[0])
+        holes = int(np.count_nonzero(fitting))
+        if holes < ask.groups[0].unplaced or (priced and holes <= RETRY_GROWTH * ask.refused_with):
             return False
+        if holes < PLENTY or ask.dearness > self._forecast.cheap:
+            self.start_pricing()
         cpu, mem = (sum(g.unplaced * g.demand[resource] for g in servers) for resource in (CPU, MEM))
         rack_costs = self._rack_costs(cpu, mem)
         if partners := sites.partners(*ask.groups, *servers):
             rack_costs += self._tuning.hop * self._layout.hops_to(partners)
-        bookings = self._try(ask, switches, rack_costs)
+        bookings = self._try(ask, fitting, rack_costs)
         if not bookings or (priced and self._too_dear(ask)):
             self._draft.undo()
-            self._holes.undo()
-            ask.refused_with = len(switches)
+            if self._holes:
+                self._holes.undo()
+            ask.refused_with = holes
             return False
         self._draft.keep()
-        self._holes.keep()
+        if self._holes:
+            self._holes.keep()
         rack = bookings[0].rack
         for resource, amount in enumerate((cpu, mem)):
             self._rack_free[resource, rack] = max(self._rack_free.item(resource, rack) - amount, 0)
@@ -98,36 +106,32 @@ class Booker:
     def quote(self, group: Group, switches: Ints) -> Quote:
         after = self._draft.room_after(group, switches)
         context = self._tuning.context * self._draft.lacks_context(group, switches)
-        if not self._forecast.ready:
+        if self._holes is None:
             return Quote(switches, after, None, context, np.zeros(len(switches)))
         filled = self._holes.filled(switches, after)
         return Quote(switches, after, filled, context, self._tuning.scarcity * (self._holes.values @ filled))
 
-    def _try(self, ask: Ask, switches: Ints, rack_costs: Floats) -> list[Booking]:
+    def _try(self, ask: Ask, fitting: Mask, rack_costs: Floats) -> list[Booking]:
         """Pencil in each group. The first picks the rack. Empty if one of them finds no room."""
+        layout = self._layout
         hop_cost = self._tuning.hop * OWN_LINKS / ask.tasks
         bookings: list[Booking] = []
-        rack = None
+        rack = self._promising_rack(ask.groups[0], fitting, rack_costs)
         for group in ask.groups:
             tasks = group.unplaced
-            if bookings and len(switches := self._draft.open_to(group)) < tasks:
+            switches = layout.nearest(rack, self._draft.open_to(group) if bookings else fitting)
+            if len(switches) < tasks:
                 return []
-            if len(switches) > max(CANDIDATE_SWITCHES, tasks):
-                centre = self._promising_rack(group, switches, rack_costs) if rack is None else rack
-                switches = self._nearest(switches, centre)[: max(CANDIDATE_SWITCHES, tasks)]
+            switches = switches[: max(CANDIDATE_SWITCHES, tasks)]
             quote = self.quote(group, switches)
             own_costs = quote.context + quote.scarcity
-            if rack is None:
-                costs = self._layout.hops.take(switches, axis=0)
-                costs *= hop_cost
-                costs += own_costs[:, None]
+            if not bookings and len(rack_costs) <= CANDIDATE_RACKS:
+                costs = hop_cost * layout.hops.take(switches, axis=0) + own_costs[:, None]
                 rack = _cheapest_rack(costs, tasks, rack_costs)
-            best = (hop_cost * self._layout.hops[:, rack][switches] + own_costs).argsort(kind="stable")[
-                :tasks
-            ]
+            best = (hop_cost * layout.hops[:, rack][switches] + own_costs).argsort(kind="stable")[:tasks]
             taken = switches[best]
             self._draft.book(group, taken, quote.room_after.take(best, axis=2))
-            if quote.filled is not None:
+            if self._holes and quote.filled is not None:
                 self._holes.fill(taken, quote.filled.take(best, axis=1))
             bookings.append(Booking(group, taken, rack, hop_cost))
         return bookings
@@ -141,32 +145,20 @@ class Booker:
             costs -= tuning.hop * OWN_LINKS * SPILL_HOPS * held
         return np.asarray(costs)
 
-    def _promising_rack(self, group: Group, switches: Ints, rack_costs: Floats) -> int:
-        """A cheap one whose own switch is among `switches`, if there is one."""
-        own = np.full(len(self._layout.hops), self._tuning.hop * OWN_LINKS)
-        own[switches] = self._tuning.context * self._draft.lacks_context(group, switches)
-        return int((rack_costs + own.take(self._layout.racks)).argmin())
-
-    def _nearest(self, switches: Ints, rack: int) -> Ints:
-        """Among equals the later come first, which are of the lower tiers."""
-        switches = switches[::-1]
-        hops = self._layout.distances[self._layout.racks[rack]].take(switches)
-        return switches.take(np.argsort(hops, kind="stable"))
+    def _promising_rack(self, group: Group, fitting: Mask, rack_costs: Floats) -> int:
+        """A cheap one whose own switch has room, if there is one."""
+        racks, tuning = self._layout.racks, self._tuning
+        context = tuning.context * self._draft.lacks_context(group, racks)
+        return int((rack_costs + np.where(fitting.take(racks), context, tuning.hop * OWN_LINKS)).argmin())
 
     def _too_dear(self, ask: Ask) -> bool:
         """Whether, while it runs, it would shut out more than it is worth."""
-        if not self._forecast.ready:
+        if self._holes is None:
             return False
         price = self._tuning.price * ask.seconds * self._holes.shut_out_by(ask)
-        return price > ask.worth and self._holes.scarce(self._cluster.supports)
+        return price > ask.worth and self._holes.scarce()
 
 
 def _cheapest_rack(costs: Floats, tasks: int, rack_costs: Floats) -> int:
     """Where the rack and its cheapest `tasks` switches cost least together. `costs`: [switch, rack]."""
-    if tasks > 1 and len(rack_costs) <= CANDIDATE_RACKS:
-        return int((np.sort(costs, axis=0)[:tasks].sum(axis=0) + rack_costs).argmin())
-    at_least = tasks * costs.min(axis=0) + rack_costs
-    if tasks == 1:
-        return int(at_least.argmin())
-    racks = at_least.argsort(kind="stable")[:CANDIDATE_RACKS]
-    return int(racks[_cheapest_rack(costs.take(racks, axis=1), tasks, rack_costs[racks])])
+    return int((np.sort(costs, axis=0)[:tasks].sum(axis=0) + rack_costs).argmin())

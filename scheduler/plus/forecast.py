@@ -46,13 +46,15 @@ class Forecast:
     def __init__(self, capacity: Sequence[int], tuning: Tuning) -> None:
         """`capacity`: [resource], of the largest switch."""
         self._capacity = [max(amount, 1) for amount in capacity]
-        self._tuning = tuning
+        self.tuning = tuning
         self._arrivals: deque[int] = deque()
         self._seen = 0
         self._mean_switch_seconds = 0.0
         self._mean_seconds = 0.0
         self.rate = 0.0
         """Requests a second."""
+        self.cheap = 0.0
+        """The dearness that two thirds of the sample are under."""
         # [sampled request]
         self.services: Ints = np.zeros(SAMPLE, dtype=np.int64)
         self.tasks: Floats = np.ones(SAMPLE)
@@ -82,10 +84,11 @@ class Forecast:
         size = LEAST_SIZE + max(shares)
         dearness = tasks * seconds * size / worth
         self.services[slot], self.tasks[slot], self.dearness[slot] = first.service, tasks, dearness
-        self.demands[:, slot] = per_task(first)
+        self.demands[:, slot] = per_task(first.demand)
         self._arrivals.append(now)
-        horizon = self._tuning.horizon * self._mean_seconds / max(objective, LEAST_OBJECTIVE)
-        return Ask(groups, tasks, min(seconds, horizon), worth, dearness)
+        horizon = self.tuning.horizon * self._mean_seconds / max(objective, LEAST_OBJECTIVE)
+        paid = min(seconds, horizon) * (1 - self.tuning.doubt if first.duration is None else 1)
+        return Ask(groups, tasks, paid, worth, dearness)
 
     def advance(self, now: int) -> None:
         """The rate is that of the last window, or of the whole sample where requests are rare."""
@@ -94,10 +97,11 @@ class Forecast:
             arrivals.popleft()
         if arrivals:
             self.rate = 1000 * len(arrivals) / max(now - arrivals[0], RATE_WINDOW_MS)
+        self.cheap = np.sort(self.dearness).item(2 * SAMPLE // 3)
 
     def _guess(self, flavor: Sequence[Group]) -> float:
         """Wider work tends to run longer."""
-        return self._tuning.guess_s * math.sqrt(
+        return self.tuning.guess_s * math.sqrt(
             sum(group.count for group in flavor if group.service is None) or 1
         )
 
@@ -105,9 +109,13 @@ class Forecast:
 class Holes:
     """The switches on which each sampled request would fit, as a round's bookings fill them."""
 
-    def __init__(self, forecast: Forecast, room: Ints) -> None:
-        """`room` is a `SwitchDraft`'s."""
+    def __init__(self, forecast: Forecast, room: Ints, supports: Mask) -> None:
+        """`room` is a `SwitchDraft`'s, and `supports` the ledger's."""
         self._forecast = forecast
+        # [sampled request]: the switches that support its service
+        self._supporting: Ints = supports.sum(axis=1)[forecast.services]
+        rarity = (supports.shape[1] / np.maximum(self._supporting, 1)) ** forecast.tuning.rarity
+        self._weights: Floats = forecast.rate / SAMPLE * forecast.tasks * rarity
         # [sampled request, switch]
         self._open = self._fitting(room)
         self._pencilled: list[tuple[Ints, Mask]] = []
@@ -134,9 +142,9 @@ class Holes:
         gain = np.maximum(1 - self._forecast.dearness / ask.dearness, 0)
         return float((self.values * gain) @ self._lost)
 
-    def scarce(self, supports: Mask) -> bool:
+    def scarce(self) -> bool:
         """Whether some sampled request fits on less than half of the switches that support its service."""
-        return bool((2 * self._counts < supports.sum(axis=1)[self._forecast.services]).any())
+        return bool((2 * self._counts < self._supporting).any())
 
     def keep(self) -> None:
         self._counts -= self._lost
@@ -155,8 +163,7 @@ class Holes:
 
         A request for n switches that has h holes is taken to be refused with the chance n / (n + h).
         """
-        tasks = self._forecast.tasks
-        self.values: Floats = self._forecast.rate / SAMPLE * tasks / (tasks + self._counts) ** 2
+        self.values: Floats = self._weights / (self._forecast.tasks + self._counts) ** 2
 
     def _fitting(self, room: Ints) -> Mask:
         forecast = self._forecast

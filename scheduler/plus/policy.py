@@ -101,7 +101,9 @@ class _Scheduler:
         sites = self._atlas.get(group.job) or Sites(group.job)
         if group.service is None:
             return Bidder(self.cluster, self._layout, self._tuning, busy=False).terms(group, machine, sites)
-        quote = self._booker().quote(group, np.array([machine]))
+        booker = self._booker()
+        booker.start_pricing()
+        quote = booker.quote(group, np.array([machine]))
         hops = self._tuning.hop * self._layout.hops_from(machine, sites.partners(group)) / group.count
         return {"hops": hops, "context": quote.context.item(), "scarcity": quote.scarcity.item()}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hire.scheduler.jobs import Group, Job
 from hire.scheduler.plus.forecast import Floats
-from hire.topologies.graph import UNREACHABLE, Ints, Topology
+from hire.topologies.graph import UNREACHABLE, Ints, Mask, Topology
 
 REMEMBERED_JOBS = 4096
 """Of those that await a later group. A policy cannot tell them from jobs that were withdrawn."""
@@ -33,6 +33,14 @@ class Layout:
         self.server_hops: Floats = 1.0 + self.hops[self.racks]
         self._by_rack = self.rack_of.argsort(kind="stable")
         self._rack_starts = np.cumsum([0, *map(len, self.members[:-1])])
+        # [rack, switch]: by distance. Among equals the later come first, which are of the lower tiers.
+        backwards = self.distances[self.racks, ::-1].argsort(axis=1, kind="stable")
+        self._nearest: Ints = len(topology.switches) - 1 - backwards
+
+    def nearest(self, rack: int, switches: Mask) -> Ints:
+        """The marked switches, nearest to the rack first."""
+        order = self._nearest[rack]
+        return np.asarray(order.compress(switches.take(order)))
 
     def by_rack(self, values: Ints) -> Ints:
         """[..., rack]: the sums of `values` [..., server]."""

@@ -4,6 +4,8 @@ Here a switch has five resources: the ledger's three, instances, and places for 
 instance and a service's context takes one place, so every rule of the ledger is a comparison.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from hire.scheduler.jobs import Group
@@ -13,9 +15,10 @@ from hire.topologies.graph import Ints, Mask
 INSTANCES, PLACES = 3, 4
 
 
-def per_task(group: Group) -> Ints:
+@lru_cache(maxsize=4096)
+def per_task(demand: tuple[int, ...]) -> Ints:
     """[resource, 1]"""
-    return np.array((*group.demand, 1, 0))[:, None]
+    return np.array((*demand, 1, 0))[:, None]
 
 
 def context_demands(cluster: Cluster) -> Ints:
@@ -39,14 +42,14 @@ class SwitchDraft:
         self.room: Ints = free - self._due
         self._undo: list[tuple[Ints, Ints, Ints]] = []
 
-    def open_to(self, group: Group) -> Ints:
-        """The switches on which a task of the group fits."""
-        fits: Mask = np.logical_and.reduce(self.room[:, group.service] >= per_task(group))
+    def open_to(self, group: Group) -> Mask:
+        """[switch]: whether a task of the group fits."""
+        fits: Mask = np.logical_and.reduce(self.room[:, group.service] >= per_task(group.demand))
         if group.allowed is not None:
             fits &= group.allowed
         if group.running:
             fits[list(group.running)] = False
-        return np.asarray(fits.nonzero()[0])
+        return fits
 
     def lacks_context(self, group: Group, switches: Ints) -> Ints:
         """[one of `switches`]: 1 or 0."""
@@ -55,7 +58,7 @@ class SwitchDraft:
     def room_after(self, group: Group, switches: Ints) -> Ints:
         """[resource, service, one of `switches`]: `room`, had each taken a task of the group."""
         context = self._due[:, group.service].take(switches, axis=1)
-        charge = context + per_task(group)
+        charge = context + per_task(group.demand)
         charge[SRAM] += -group.demand[SRAM] % self._page_size.take(switches)
         after = self.room.take(switches, axis=2) - charge[:, None]
         after[:, group.service] += context

@@ -214,7 +214,7 @@ def random_run(seed):
             group.duration = group.duration or int(random.choice([1000, 10**6]))
         draft = SwitchDraft(cluster, context_demands(cluster))
         for group in switch_groups[-3:]:
-            assert draft.open_to(group).tolist() == cluster.fits(group).nonzero()[0].tolist()
+            assert draft.open_to(group).tolist() == cluster.fits(group).tolist()
         decisions = hold(policy, cluster, jobs, now)
         assert not decisions.fallbacks and not decisions.restarts
         assert all(group.started in (0, group.count) for group in switch_groups)
