@@ -27,11 +27,12 @@ from hire.profiler.injection import inject
 from hire.profiler.learning import Samples, learn
 from hire.profiler.limits import LEAST, LIMITED, Limits
 from hire.profiler.running import run_well, usual_speed
-from hire.profiler.surface import fit_surface, predict, ranking
+from hire.profiler.surface import fit_surface, noise, predict, ranking
 from hire.scheduler.profiles import Pressure, Profile, Trial
 
 UNTRIED = 20
-CO_RUNS = 3
+RUNS = 3
+"""Of each untried limit and each pair. Their median is the truth."""
 
 
 def save(kind: str, name: str, measured: dict[str, Any]) -> None:
@@ -61,8 +62,8 @@ def measure_limits(names: Sequence[str]) -> None:
         with grid.bench(SUBJECTS[name].program) as bench:
             grid.explore(bench)
             trials = bench.trials
-            for _ in range(UNTRIED):
-                bench.try_limits(draw_limits(trials, draw))
+            for limits in [draw_limits(trials, draw) for _ in range(UNTRIED)] * RUNS:
+                bench.try_limits(limits)
             untried = [trial for trial in bench.trials[len(trials) :] if trial.limits]
         runs = {"trials": trials, "untried": untried}
         save("limits", name, {key: [trial.model_dump() for trial in each] for key, each in runs.items()})
@@ -88,23 +89,24 @@ def measure_pairs(names: Sequence[str]) -> None:
             alone[turn] = speed(name)
             with stressors.neighbour(subject.program, network.namespace()):
                 time.sleep(0.1)
-                beside[other] = statistics.median(speed(name) for _ in range(CO_RUNS))
+                beside[other] = statistics.median(speed(name) for _ in range(RUNS))
         slowdowns = {other: usual_speed(alone, turn) / beside[other] for turn, other in enumerate(beside)}
         save("pairs", name, {"slowdowns": slowdowns, "cores": len(stressors.cores())})
 
 
 def report_limits() -> None:
-    print("| Program | Ranking | Error | Cross-validated | Mean of the grid | Runs that died |")
+    print("| Program | Ranking | Error | Baseline | Error against single runs | Noise |")
     print("|---|---|---|---|---|---|")
     for name, measured in saved("limits").items():
         trials, untried = ([Trial(**trial) for trial in measured[key]] for key in ("trials", "untried"))
         surface = fit_surface(trials, LIMITED)
-        truth = np.array([trial.performance for trial in untried])
-        error = np.mean(abs(predict(surface, [trial.limits for trial in untried]) - truth))
-        trivial = np.mean(abs(np.mean([trial.performance for trial in trials if trial.limits]) - truth))
+        runs = np.array([trial.performance for trial in untried]).reshape(RUNS, UNTRIED)
+        truth = np.median(runs, axis=0)
+        predicted = predict(surface, [trial.limits for trial in untried[:UNTRIED]])
+        constant = np.mean([trial.performance for trial in trials if trial.limits])
+        errors = [np.mean(abs(miss)) for miss in (predicted - truth, constant - truth, predicted - runs)]
         order = ", ".join(rank.resource for rank in ranking(surface) if rank.needs)
-        died = f"{np.sum(truth == 0)} of {len(truth)}"
-        print(f"| {name} | {order} | {error:.3f} | {surface.error:.3f} | {trivial:.3f} | {died} |")
+        print(f"| {name} | {order} |", *(f"{error:.3f} |" for error in (*errors, noise(surface))))
 
 
 def fitted_profiles() -> dict[str, Profile]:

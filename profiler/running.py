@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -132,7 +133,6 @@ class Running:
     def __init__(self, line: socket.socket, output: Callable[[], str]) -> None:
         self._line = line
         self._output = output
-        self._result: Run | None = None
 
     def pace(self, duty: float) -> None:
         """Lets it run this share of the time."""
@@ -143,10 +143,11 @@ class Running:
 
     def stop(self) -> Run:
         self._line.shutdown(socket.SHUT_WR)
-        self._result = self._result or self.result()
-        return self._result
+        return self.result
 
+    @cached_property
     def result(self) -> Run:
+        """Waits for the end."""
         output = self._output()
         try:
             report = json.loads(self._line.recv(2**16))
@@ -204,7 +205,7 @@ def started(
 
 def run(program: Program, around: Surroundings = ANYWHERE) -> Run:
     with started(program, around) as running:
-        return running.result()
+        return running.result
 
 
 def run_well(program: Program, around: Surroundings = ANYWHERE) -> tuple[float, Run]:

@@ -74,8 +74,9 @@ def neighbour(program: Program, around: Surroundings, duty: float = 1) -> Iterat
 
 @contextmanager
 def pressing(resource: str, level: float, scratch: Path) -> Iterator[None]:
-    """Level 1 is a worker on each core. Part of a worker is one that runs part of the time."""
-    wanted = level * len(cores())
+    """Level 1 is a busy process on each core. Part of a worker is one that runs part of the time."""
+    processes = 2 if resource == "network" else 1  # a sender and a receiver
+    wanted = level * len(cores()) / processes
     workers = math.ceil(wanted)
     with neighbour(*stressor(resource, workers, scratch), duty=wanted / workers):
         yield

@@ -167,6 +167,12 @@ def ranking(surface: Surface) -> list[Rank]:
     return sorted(ranks, key=lambda rank: -rank.sensitivity)
 
 
+def noise(surface: Surface) -> float | None:
+    """How far a run with no limit lies from 1, on average. No model can predict single runs better."""
+    misses = [abs(trial.performance - 1) for trial in surface.trials if not trial.limits]
+    return round(statistics.mean(misses), 4) if misses else None
+
+
 def least_tried(surface: Surface) -> Mapping[Limited, float]:
     """Below these, a prediction is an extrapolation."""
     tried = _columns([trial.limits for trial in surface.trials])

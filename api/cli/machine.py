@@ -14,6 +14,7 @@ from hire.topologies.errors import HireError, InputError
 def doctor(as_json: options.AsJson = False) -> None:
     """Say what this machine can run, and the fix for each thing that it lacks."""
     from hire.p4src.program import COMPILER, COMPILER_FIX, Program
+    from hire.profiler.studies import lacks_for_profiling
     from hire.testbed.setups import Lack, choose, lack_for_bmv2, lack_for_mininet
 
     lacks = {
@@ -23,7 +24,7 @@ def doctor(as_json: options.AsJson = False) -> None:
         "--switch bmv2": lack_for_bmv2(),
         "--net mininet": lack_for_mininet(),
         "hire build": None if shutil.which(COMPILER) else Lack(f"{COMPILER} is not on PATH", COMPILER_FIX),
-    }
+    } | {name: lack and Lack(*lack) for name, lack in lacks_for_profiling().items()}
     setup = choose()
     checks = [
         {"name": name, "ok": lack is None, "problem": lack and lack.what, "fix": lack and lack.fix}

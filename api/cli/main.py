@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hire.cli import demo, hosts, machine, plan, requests, sim, sweep, up, workload
+from hire.cli import demo, hosts, machine, plan, profile, requests, sim, sweep, up, workload
 from hire.topologies.errors import HireError, InputError
 
 app = typer.Typer(
@@ -41,6 +41,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "sim": sim.sim,
     "sweep": sweep.sweep,
     "report": sweep.report,
+    "profile": profile.profile,
     "up": up.up,
     "down": up.down,
     "submit": requests.submit,

@@ -69,9 +69,9 @@ def test_what_is_missing_is_named_with_its_fix_and_never_replaced(tmp_path):
     bare = os.environ | {"PATH": str(tmp_path)}
     report = hire_json("doctor", env=bare)
     assert (report["switch"], report["net"]) == ("builtin", "local")
-    assert [(check["ok"], bool(check["fix"])) for check in report["checks"]] == [(True, False)] + [
-        (False, True)
-    ] * 3
+    checks = {check["name"]: (check["ok"], bool(check["fix"])) for check in report["checks"]}
+    assert list(checks.values())[:4] == [(True, False)] + [(False, True)] * 3
+    assert checks["hire profile, network limits"] == checks["hire profile --pressure"] == (False, True)
     assert "install BMv2" in hire("demo", "--switch", "bmv2", status=1, env=bare).stderr
     assert "install p4c" in hire("build", "--out", tmp_path / "out", status=1, env=bare).stderr
     assert "hire up" in hire("status", status=1, cwd=tmp_path).stderr

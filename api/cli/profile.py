@@ -1,0 +1,233 @@
+"""`hire profile`: how a program's performance depends on its limits and on its neighbours."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hire.cli import options
+from hire.cli.tables import Json, table
+from hire.profiler.limits import LIMITED, parse_levels, parse_limits, show, show_limits
+from hire.scheduler.profiles import Profile, load_profile
+from hire.topologies.documents import PlacedError, validate
+from hire.topologies.errors import InputError
+from hire.topologies.units import parse_duration
+
+if TYPE_CHECKING:
+    from hire.profiler.studies import Study
+
+PICTURES = (".png", ".pdf", ".svg")
+MOST_LEVELS = 50
+
+# For each way to use the command, the flags that mean nothing to it.
+_RUNNING = ("--grid", "--repeats", "--timeout", "--pressure")
+_UNUSED = {
+    "--pressure": ("--grid",),
+    "--history": ("a command", *_RUNNING),
+    "--from": (*_RUNNING, "--latency", "--throughput"),
+}
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def profile(
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", show_default=False)] = None,
+    grid: Annotated[
+        list[str] | None,
+        _text("cpu=0.5,1", "Limit only this resource, at these levels or automatic ones. Repeatable."),
+    ] = None,
+    predict: Annotated[
+        list[str] | None, _text("cpu=0.5,disk=20MB/s", "Predict performance under these limits. Repeatable.")
+    ] = None,
+    pressure: Annotated[
+        bool,
+        typer.Option("--pressure", help="Learn the slowdown beside stress-ng, instead of trying limits."),
+    ] = False,
+    history: Annotated[Path | None, _text("CSV", "Learn the slowdown from monitoring; run nothing.")] = None,
+    base: Annotated[
+        str | None, _text("PROFILE", "Show this file or built-in profile, or add to it.", "--from")
+    ] = None,
+    throughput: Annotated[
+        str | None, _text("PATTERN", "Performance is the number printed after this; or a column of the CSV.")
+    ] = None,
+    latency: Annotated[
+        str | None, _text("PATTERN", "The same, for a number that is better when low.")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, max=20, metavar="N", help="Runs of each setting. Default: 2.")
+    ] = None,
+    timeout: Annotated[
+        str | None, _text("TIME", "For one run. Default: 5m, and under limits ten times the usual.")
+    ] = None,
+    name: Annotated[str | None, _text("NAME", "Default: that of --out, or of the command.", "--name")] = None,
+    latency_critical: Annotated[
+        bool, typer.Option("--latency-critical", help="Mark the program as one to protect.")
+    ] = False,
+    out: Annotated[Path | None, _text("FILE", "Save the profile as YAML; JSON if it ends so.")] = None,
+    plot: Annotated[Path | None, _text("FILE", "Draw it as PNG, PDF or SVG.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure a program's sensitivity to CPU, memory, disk and network, or its slowdown beside others."""
+    from hire.profiler import studies
+    from hire.profiler.report import report
+    from hire.profiler.running import Figure, Program
+
+    given: dict[str, object] = {
+        "a command": command,
+        "--grid": grid,
+        "--repeats": repeats,
+        "--timeout": timeout,
+    }
+    given |= {"--pressure": pressure, "--history": history, "--from": base}
+    _check_flags(given | {"--latency": latency, "--throughput": throughput})
+    _check_outputs(out, plot, history)
+    levels = options.parsed("--grid", ",".join(grid or LIMITED), parse_levels)
+    if any(len(each) > MOST_LEVELS for each in levels.values()):
+        raise InputError(f"--grid: a resource can have at most {MOST_LEVELS} levels")
+    points = [options.parsed("--predict", text, parse_limits) for text in predict or ()]
+    timeout_s = options.parsed("--timeout", timeout, parse_duration) / 1000 if timeout else None
+    if timeout_s == 0:
+        raise InputError("--timeout: should be more than 0")
+    figure = Figure(pattern, bool(throughput)) if (pattern := throughput or latency) else None
+    program = Program(tuple(command or ()), figure, timeout_s)
+    start = load_profile(base) if base else _blank(out or history or Path(program.command[0]), str(program))
+    start = _renamed(start, name).model_copy(update={"latency_critical": True} if latency_critical else {})
+
+    limiting = bool(command) and not pressure
+    known = levels if limiting else start.surface.uses if start.surface else {}
+    for resource in (resource for point in points for resource in point if resource not in known):
+        raise InputError(f"--predict: the program is not measured under limits on {resource}")
+
+    with options.progress.status("Starting") as status:
+
+        def progress(text: str) -> None:
+            status.update(text)
+
+        if history:
+            study = studies.from_history(start, history, figure)
+        elif pressure:
+            study = studies.under_pressure(start, program, repeats or 2, progress)
+        elif limiting:
+            study = studies.under_limits(start, program, levels, repeats or 2, progress)
+        else:
+            study = studies.Study(start)
+    _save(study, out, plot)
+    found = report(study, points) | {"out": out and str(out), "plot": plot and str(plot)}
+    options.show(as_json, found, _summary(found))
+
+
+def _check_flags(given: dict[str, object]) -> None:
+    if not any(given[way] for way in ("a command", "--history", "--from")):
+        raise InputError("give a command, as in `hire profile -- gzip -c FILE`, or --history, or --from")
+    if given["--latency"] and given["--throughput"]:
+        raise InputError("give --latency or --throughput, not both")
+    way = next(way for way in ("--history", "a command", "--from") if given[way])
+    way = "--pressure" if way == "a command" and given["--pressure"] else way
+    for flag in (flag for flag in _UNUSED.get(way, ()) if given[flag]):
+        raise InputError(f"{flag} needs a command" if way == "--from" else f"give {way} or {flag}, not both")
+
+
+def _check_outputs(out: Path | None, plot: Path | None, history: Path | None) -> None:
+    """Before the runs, which may take long."""
+    if plot and plot.suffix.lower() not in PICTURES:
+        raise InputError(f"--plot: the name should end in one of {', '.join(PICTURES)}")
+    paths = [os.path.realpath(path) for path in (out, plot, history) if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("--out, --plot and --history should be different files, or one would be lost")
+    for flag, path in (("--out", out), ("--plot", plot)):
+        if path and not path.is_char_device():
+            folder = next(folder for folder in path.absolute().parents if os.access(folder, os.F_OK))
+            if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise InputError(f"{flag}: {path} is not a file that can be written")
+
+
+def _blank(namesake: Path, about: str) -> Profile:
+    name = re.sub(r"[^\w.\-]+", "-", namesake.stem, flags=re.ASCII).strip(".-")[:63]
+    return Profile(name=name or "program", about=about.encode(errors="replace").decode())
+
+
+def _renamed(start: Profile, name: str | None) -> Profile:
+    try:
+        return start.model_copy(update={"name": validate(Profile, {"name": name or start.name}).name})
+    except PlacedError as error:
+        raise InputError(f"--name: {error.cause}") from None
+
+
+def _save(study: "Study", out: Path | None, plot: Path | None) -> None:
+    from hire.profiler import files
+    from hire.sim.traces.files import replacing
+
+    if out:
+        with replacing(out) as draft:
+            draft.write_text(
+                files.as_text(files.as_data(study.profile), out.suffix.lower() == ".json"), "utf-8"
+            )
+    if plot:
+        from hire.profiler.plots import draw
+
+        with replacing(plot) as draft:
+            draw(study.profile).savefig(draft)
+
+
+def _surface_summary(surface: Json) -> Iterator[object]:
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in surface["outcomes"].items())
+    yield f"\nFrom {surface['source']}; runs: {outcomes}"
+    rows = [
+        (
+            place,
+            rank["resource"],
+            *(show(rank["resource"], rank[key]) if rank[key] else "none" for key in ("uses", "needs")),
+            f"{rank['sensitivity']:.2f}",
+        )
+        for place, rank in enumerate(surface["ranking"], 1)
+    ]
+    yield table("Rank", "Resource", "Uses", "Needs for 90%", "Sensitivity", rows=rows)
+    if surface["error"] is not None:
+        yield f"Cross-validated error of performance: {surface['error']:.3f}"
+    if surface["noise"] is not None:
+        yield f"Noise of the runs with no limit: {surface['noise']:.3f}"
+
+
+def _interference_summary(interference: Json) -> Iterator[object]:
+    from hire.profiler.report import PRESSURES
+
+    yield f"\nFrom {interference['source']}; slowdown under pressure on one resource"
+    rows = [
+        (
+            resource,
+            *([f"{factor:.2f}" for factor in interference["slowdown"].get(resource, {}).values()] or "----"),
+            f"{exerts:.0%}",
+        )
+        for resource, exerts in interference["exerts"].items()
+    ]
+    yield table("Resource", *(f"At {level:.0%}" for level in PRESSURES), "It exerts", rows=rows)
+    if errors := interference["errors"]:
+        scores = ", ".join(f"{model.replace('_', ' ')} {error:.1%}" for model, error in errors.items())
+        yield f"Cross-validated error: {scores}. Chosen: {interference['model']}"
+
+
+def _summary(found: Json) -> Iterator[object]:
+    critical = " (latency-critical)" if found["latency_critical"] else ""
+    yield f"{found['name']}{critical}: {found['about']}".removesuffix(": ")
+    if found["surface"]:
+        yield from _surface_summary(found["surface"])
+    for each in found["predictions"]:
+        caveat = ", below the limits tried" if each["extrapolated"] else ""
+        yield f"Predicted performance with {show_limits(each['limits'])}: {each['performance']:.2f}{caveat}"
+    if found["interference"]:
+        yield from _interference_summary(found["interference"])
+    remarks = [
+        *(
+            f"Not applied, {name}: {lack['problem']}\n  fix: {lack['fix']}"
+            for name, lack in found["not_applied"].items()
+        ),
+        *found["notes"],
+        *(f"Wrote {found[key]}" for key in ("out", "plot") if found[key]),
+    ]
+    if remarks:
+        yield "\n" + "\n".join(remarks)

@@ -1,0 +1,103 @@
+"""The three ways to fill a profile. Each replaces one section of it, and keeps the rest."""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from hire.profiler import exertion, files, grid, stressors
+from hire.profiler.fitting import check_fitting, lack_for_fitting
+from hire.profiler.history import read_history
+from hire.profiler.injection import inject
+from hire.profiler.learning import learn
+from hire.profiler.limits import LIMITED, Lack
+from hire.profiler.running import Figure, Program, Progress, run_well
+from hire.profiler.surface import fit_surface
+from hire.scheduler.profiles import Profile
+from hire.topologies.errors import HireError
+
+BRIEF_S = 0.1
+GLANCE_S = 0.25
+CROWDED = 0.2
+
+
+class Study(NamedTuple):
+    profile: Profile
+    lacks: Mapping[str, Lack] = {}
+    """The resources that had to be left out."""
+    notes: tuple[str, ...] = ()
+
+
+def lacks_for_profiling() -> dict[str, Lack | None]:
+    limits = grid.lacks_for_limits()
+    return {
+        "hire profile": lack_for_fitting(),
+        **{f"hire profile, {resource} limits": limits.get(resource) for resource in LIMITED},
+        "hire profile --pressure": stressors.lack_for_stress(),
+    }
+
+
+def _brevity(seconds: float) -> list[str]:
+    note = f"A run takes only {seconds * 1000:.0f} ms, so the figures are rough; give the program more work."
+    return [note] if seconds < BRIEF_S else []
+
+
+def _crowding() -> list[str]:
+    """Looked at between runs, when whatever is busy is not ours."""
+
+    def busy_ticks() -> int:
+        user, nice, system = Path("/proc/stat").read_text().split()[1:4]
+        return int(user) + int(nice) + int(system)
+
+    before = busy_ticks()
+    time.sleep(GLANCE_S)
+    share = (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") / GLANCE_S / (os.cpu_count() or 1)
+    note = f"Other programs keep {min(share, 1):.0%} of the CPU busy, which distorts the figures."
+    return [note] if share > CROWDED else []
+
+
+def under_limits(
+    base: Profile, program: Program, levels: grid.Grid, repeats: int, progress: Progress
+) -> Study:
+    check_fitting()
+    with grid.bench(program, levels, progress) as bench:
+        grid.explore(bench, levels, repeats)
+    progress("Fitting")
+    studied = [resource for resource in levels if resource not in bench.lacks]
+    surface = fit_surface(bench.trials, studied, f"limits on {files.machine()}")
+    notes = [f"A run with no limit takes {bench.seconds:.3g} s.", *_brevity(bench.seconds), *_crowding()]
+    if "network" in studied:
+        notes.append(
+            "The network is the loopback of the program's own namespace, where it reaches nothing else."
+        )
+    if surface.uses.get("disk") and not bench.controls.homes["disk"].v2:
+        notes.append("Control groups v1 limit reads and direct or synced writes, but not buffered ones.")
+    lacks = {str(resource): lack for resource, lack in bench.lacks.items()}
+    return Study(base.model_copy(update={"surface": surface}), lacks, tuple(notes))
+
+
+def under_pressure(base: Profile, program: Program, repeats: int, progress: Progress) -> Study:
+    program.check()
+    check_fitting()
+    if lack := stressors.lack_for_stress():
+        raise HireError(f"{lack.what}; {lack.fix}")
+    progress("Warming up")
+    _, first = run_well(program)
+    with exertion.yardstick(progress) as yardstick:
+        samples = inject(program, yardstick, repeats, progress=progress)
+    progress("Fitting")
+    interference = learn(samples, f"stress-ng on {files.machine()}")
+    profile = base.model_copy(update={"interference": interference})
+    return Study(profile, yardstick.lacks, (*_brevity(first.seconds), *_crowding()))
+
+
+def from_history(base: Profile, path: Path, figure: Figure | None) -> Study:
+    check_fitting()
+    samples, knows_exerts, notes = read_history(path, figure)
+    if not knows_exerts and base.interference:
+        samples = samples._replace(exerts=base.interference.exerts, cores=base.interference.cores)
+    elif not knows_exerts:
+        notes.append("With no own-cpu column, the program is taken to exert pressure on the CPU alone.")
+    interference = learn(samples, f"{len(samples.slowdowns):,} rows of {path.name}")
+    return Study(base.model_copy(update={"interference": interference}), notes=tuple(notes))
