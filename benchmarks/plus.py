@@ -38,11 +38,11 @@ ESTIMATES = {"wrong estimates": 2, "no estimates": "none"}
 IDEAS = {
     "the price": Tuning(price=0),
     "its horizon": Tuning(horizon=1e6),
+    "rarity": Tuning(rarity=0),
     "placing by scarcity": Tuning(scarcity=0),
     "waiting": Tuning(patience_ms=0),
     "placing by hops": Tuning(hop=0),
     "sharing contexts": Tuning(context=0),
-    "exchanges in the flow": Tuning(exchange=False),
     "headroom on servers": Tuning(headroom=0),
 }
 """Each with the tuning that leaves it out."""
@@ -108,10 +108,12 @@ def simulated(config: SimConfig, tuning: Tuning | None) -> dict[str, Any]:
     policy = HirePlus(tuning) if tuning else run.load_policy(config.policy)
     with TemporaryDirectory() as scratch, patch.object(run, "load_policy", return_value=policy):
         summary = run.simulate(config, Path(scratch, "run"))
-        composites = load_result(Path(scratch, "run")).scan("composites").collect()
+        result = load_result(Path(scratch, "run"))
+        composites = result.scan("composites").collect()
+        stages = result.scan("samples").select(pl.col("switch_stages").mean()).collect().item()
     size = np.digitize(composites["switch_ms"] / 1000, list(SIZES.values())) - 1
     sizes = {name: composites["served"].filter(size == n).mean() for n, name in enumerate(SIZES)}
-    return summary | summary["latency_ms"] | {"sizes": sizes}
+    return summary | summary["latency_ms"] | {"sizes": sizes, "stages": stages}
 
 
 def bounds(config: SimConfig, with_curve: bool, floor: float) -> dict[str, Any]:

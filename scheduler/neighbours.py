@@ -9,6 +9,9 @@ from hire.scheduler.jobs import Group
 from hire.scheduler.profiles import Floats, Profile
 from hire.topologies.graph import Ints
 
+WHOLE_JOB = 2**40
+"""In parts, which are whole numbers so that they add up to nothing again."""
+
 
 @dataclass(frozen=True)
 class Residents:
@@ -18,9 +21,10 @@ class Residents:
     high_priority: bool
     exerts: Floats
     """[SHARED]: the profile's."""
+    # [server]: how many, the CPU that they asked for, and the parts of their jobs that they are
     tasks: Ints
     cpu: Ints
-    """[server]: what they asked for together. `tasks` is by server too."""
+    parts: Ints
 
 
 class Neighbours:
@@ -40,8 +44,8 @@ class Neighbours:
         if group.profile is None:
             return None
         if (key := _key(group)) not in self._residents:
-            tasks, cpu = np.zeros((2, self._servers), dtype=np.int64)
-            self._residents[key] = Residents(group.profile, key[1], group.profile.exerts, tasks, cpu)
+            empty = np.zeros((3, self._servers), dtype=np.int64)
+            self._residents[key] = Residents(group.profile, key[1], group.profile.exerts, *empty)
         return self._residents[key]
 
     def book(self, group: Group, servers: Ints, tasks: Ints | int) -> None:
@@ -49,16 +53,22 @@ class Neighbours:
         if residents := self.of(group):
             np.add.at(residents.tasks, servers, tasks)
             np.add.at(residents.cpu, servers, tasks * group.demand[0])
+            np.add.at(residents.parts, servers, tasks * part_of_job(group))
             if not residents.tasks.any():
                 del self._residents[_key(group)]
 
     def copy(self) -> "Neighbours":
         twin = Neighbours(self._servers)
         twin._residents = {
-            key: replace(residents, tasks=residents.tasks.copy(), cpu=residents.cpu.copy())
-            for key, residents in self._residents.items()
+            key: replace(old, tasks=old.tasks.copy(), cpu=old.cpu.copy(), parts=old.parts.copy())
+            for key, old in self._residents.items()
         }
         return twin
+
+
+def part_of_job(group: Group) -> int:
+    """That one of the group's tasks is. Each group of a job has an equal share of it."""
+    return WHOLE_JOB // (group.count * len(group.job.groups))
 
 
 def _key(group: Group) -> tuple[int, bool]:

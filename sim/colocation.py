@@ -6,7 +6,6 @@ measurements, and each job departs from its profile in a way that no policy is t
 
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 
@@ -51,15 +50,6 @@ def with_profiles(
         yield job
 
 
-class _Nature(NamedTuple):
-    """Of one task."""
-
-    program: int
-    sensitivity: float
-    pressure: Floats
-    """[SHARED]: what it exerts."""
-
-
 class TrueSlowdowns:
     """The engine's `Slowdowns`.
 
@@ -74,7 +64,8 @@ class TrueSlowdowns:
         self._seed = seed
         self._spread = spread
         self._programs = {id(profile): program for program, profile in enumerate(profiles)}
-        self._natures: dict[Group, _Nature] = {}
+        self._natures: dict[Group, bytes] = {}
+        """Its program, its sensitivity and a task's pressure, as floats. Bytes are quickest to gather."""
         most = max(len(profile.observations[1]) for profile in profiles)
         # [program, measurement, SHARED] and [program, measurement]
         self._pressures = np.full((len(profiles), most, len(SHARED)), _FAR)
@@ -86,18 +77,26 @@ class TrueSlowdowns:
             self._slopes[program, : pressed.sum()] = (slowdowns[pressed] - 1) / pressures[pressed].sum(axis=1)
 
     def __call__(self, _server: int, tasks: Mapping[Group, int]) -> Mapping[Group, float]:
-        programs, sensitivities, exerted = map(np.array, zip(*map(self._nature, tasks), strict=True))
-        felt = np.fromiter(tasks.values(), np.float64) @ exerted - exerted
-        apart = self._pressures[programs] - felt[:, None]
-        weights = (np.einsum("tms,tms->tm", apart, apart) + 1e-9) ** -2
-        slopes = (weights * self._slopes[programs]).sum(axis=1) / weights.sum(axis=1)
-        slowdowns = 1 + np.maximum(sensitivities * slopes * felt.sum(axis=1), 0)
-        return dict(zip(tasks, slowdowns.round(DIGITS).tolist(), strict=True))
+        natures = np.frombuffer(
+            b"".join([self._natures.get(group) or self._nature(group) for group in tasks])
+        )
+        natures = natures.reshape(len(tasks), -1)
+        programs, sensitivities, exerted = natures[:, 0].astype(np.int64), natures[:, 1], natures[:, 2:]
+        pressure = np.fromiter(tasks.values(), np.float64) @ exerted
+        # [program, group]
+        runs = np.arange(len(self._slopes))[:, None] == programs
+        slopes = self._slopes_at(pressure - runs @ exerted / np.maximum(runs.sum(axis=1), 1)[:, None])
+        excess = sensitivities * slopes.take(programs) * (pressure.sum() - exerted.sum(axis=1))
+        return dict(zip(tasks, (1 + excess.clip(min=0)).round(DIGITS).tolist(), strict=True))
 
-    def _nature(self, group: Group) -> _Nature:
+    def _slopes_at(self, felt: Floats) -> Floats:
+        """[program], given what its tasks feel [program, SHARED]."""
+        apart = self._pressures - felt[:, None]
+        weights = 1 / np.square(np.einsum("pms,pms->pm", apart, apart) + 1e-9)
+        return np.asarray((weights * self._slopes).sum(axis=1) / weights.sum(axis=1))
+
+    def _nature(self, group: Group) -> bytes:
         """It depends on the seed and the job alone, so every policy meets the same."""
-        if nature := self._natures.get(group):
-            return nature
         if len(self._natures) >= REMEMBERED_GROUPS:
             self._natures.clear()
         assert group.profile is not None
@@ -106,5 +105,5 @@ class TrueSlowdowns:
             random.lognormvariate(-(self._spread**2) / 2, self._spread) for _ in range(1 + len(SHARED))
         )
         pressure = group.profile.exerts * factors * group.demand[CPU] / self._server_cpu
-        nature = self._natures[group] = _Nature(self._programs[id(group.profile)], sensitivity, pressure)
-        return nature
+        self._natures[group] = np.array([self._programs[id(group.profile)], sensitivity, *pressure]).tobytes()
+        return self._natures[group]

@@ -65,7 +65,7 @@ def switch_side(bookings: list[Booking], cluster: Cluster, layout: Layout, tunin
     arcs = np.zeros((len(groups), len(layout.hops)), dtype=np.bool_)
     arcs[np.repeat(np.arange(len(groups)), supplies), np.concatenate([b.switches for b in bookings])] = True
     booked = arcs.sum(axis=0)
-    if tuning.exchange and len(groups) > 1:
+    if len(groups) > 1:
         arcs |= cluster.switches_fit(groups) & (booked == 1)
     switches = booked.nonzero()[0]
     bidders, targets = arcs[:, switches].nonzero()

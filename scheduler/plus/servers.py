@@ -164,7 +164,10 @@ class Bidder:
         own_costs = tuning.hop / group.count * hops + tuning.crowding * (1 - self._emptiness)
         servers, sizes, costs = interference.arcs(group, room, own_costs)
         reached = np.minimum(sizes.cumsum(), group.unplaced)
-        kept = slice(reached.argmax() + 1 + SPARE_SERVERS)
+        needed = reached.argmax() + 1
+        # Later bids count on where it goes, so a spare arc must lose a tie.
+        costs[needed:] += 1
+        kept = slice(needed + SPARE_SERVERS)
         expected = np.bincount(servers[kept], np.diff(reached[kept], prepend=0)).astype(np.int64)
         used = expected.nonzero()[0]
         self._expect(group, used, expected[used])

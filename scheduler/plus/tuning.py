@@ -15,7 +15,9 @@ class Tuning:
     scarcity: int = 400_000
     """For a task that would shut out one request a second."""
     interference: int = 40
-    """For each per cent by which a task is slowed, or slows as many cores of its neighbours."""
+    """For each per cent by which a job is slowed."""
+    quiet: float = 0.3
+    """How many jobs are expected for each that runs now, and will want a quiet server."""
     priority_weight: float = 10
     """How many times as much the slowdown of high-priority work counts."""
     protected_slowdown: float = 1.1
@@ -34,7 +36,5 @@ class Tuning:
     """A flavor with no estimate is taken to last this long, times the root of its server tasks."""
     doubt: float = 0.5
     """The share of its price that such a flavor is spared, since the guess is a weak one."""
-    exchange: bool = True
-    """Whether the flow may exchange the switches that were booked in a round."""
     horizon: float = 1
     """How far ahead a request pays for its switches, in mean durations, once divided by the objective."""

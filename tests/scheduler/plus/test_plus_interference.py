@@ -53,7 +53,8 @@ def test_a_program_that_slows_itself_is_spread():
 
 def test_the_price_is_the_slowdown_caused_and_suffered():
     cluster, policy = cluster_of(PAIR, preset=None), HirePlus()
-    running(cluster, VICTIM, [0, 0])
+    running(cluster, VICTIM, [0])
+    running(cluster, VICTIM, [0])
     running(cluster, BULLY, [1])
     # A quarter of the disk slows a victim by half.
     assert policy.terms(cluster, group_of(BULLY), 0)["interference"] == 2 * 50 * Tuning().interference
@@ -64,13 +65,23 @@ def test_the_price_is_the_slowdown_caused_and_suffered():
 def test_high_priority_work_is_protected_at_the_cost_of_far_more_other_work():
     cluster = cluster_of(PAIR, preset=None)
     running(cluster, VICTIM, [0], cores=1, high=True)
-    running(cluster, VICTIM, [1], cores=72)
+    for _ in range(12):
+        running(cluster, VICTIM, [1], cores=6)
     policy, bully = HirePlus(), group_of(BULLY)
     terms = [policy.terms(cluster, bully, server) for server in (0, 1)]
     assert terms[0]["interference"] < terms[1]["interference"]
     assert [term["protection"] for term in terms] == [BREACH, 0]
     assert place(cluster, bully) == [{1: 1}]
     assert place(cluster, group_of(BULLY)) == [{0: 1}], "no other server has room"
+
+
+@pytest.mark.parametrize(("quiet", "servers"), [(0, 2), (100, 1)])
+def test_a_wide_group_leaves_a_quiet_server_for_jobs_to_come(quiet, servers):
+    cluster, selfish = cluster_of("leaf-spine:1,1,3", preset=None), program("s", {"cpu": 1}, {"cpu": 1})
+    for _ in range(4):
+        running(cluster, selfish, [0])
+    (taken,) = place(cluster, group_of(selfish, 96, cores=1), policy=HirePlus(Tuning(quiet=quiet)))
+    assert len(taken) == servers
 
 
 def test_a_task_with_no_profile_presses_on_the_cpu():

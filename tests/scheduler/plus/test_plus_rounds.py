@@ -148,15 +148,11 @@ def test_a_small_task_leaves_the_holes_that_recent_requests_need():
 
 
 def test_the_flow_exchanges_switches_when_the_later_group_gains_more():
-    def switches(exchange):
-        cluster, jobs = cluster_of(), [request(sram=12 * MB, switches=n, seconds=n**-2) for n in (2, 1)]
-        jobs[0].groups[1].duration = 1
-        occupy(cluster, [s for s in range(20) if s not in (0, 4, 12)], 22 * MB)
-        hold(HirePlus(Tuning(exchange=exchange)), cluster, jobs)
-        return [sorted(job.groups[1].running) for job in jobs]
-
-    assert switches(exchange=False) == [[4, 12], [0]]
-    assert switches(exchange=True) == [[0, 12], [4]]
+    cluster, jobs = cluster_of(), [request(sram=12 * MB, switches=n, seconds=n**-2) for n in (2, 1)]
+    jobs[0].groups[1].duration = 1
+    occupy(cluster, [s for s in range(20) if s not in (0, 4, 12)], 22 * MB)
+    hold(HirePlus(), cluster, jobs)
+    assert [sorted(job.groups[1].running) for job in jobs] == [[0, 12], [4]], "the first had booked 4 and 12"
 
 
 def test_a_wide_group_starts_in_one_solve_under_the_think_time_rule():
