@@ -21,8 +21,8 @@ from hire.scheduler.ledger import Cluster
 from hire.scheduler.plus.sites import Layout
 from hire.scheduler.policy import Decisions, Ended, Placement
 
-REPRICE_MS = 1000
-"""Prices fall and bids rise even while nothing happens."""
+REPRICE = 0.02
+"""Prices fall even while nothing happens, so they are looked at again after so many mean run times."""
 
 
 class FlowTime:
@@ -57,10 +57,10 @@ class _Auction:
     def round(self, pending: Collection[Job], now: int, fairness: float) -> Decisions:
         decisions = Decisions()
         self._running.catch_up()
-        self._prices.advance(now)
+        self._prices.advance(now, self._running.run_times.mean_ms)
         self._take_orders(pending, now, fairness, decisions)
         wants = self._wants(now)
-        market = Market(self.cluster, self._prices, self._stragglers.shunned(now), self._tuning.pack)
+        market = Market(self.cluster, self._prices, self._stragglers.shunned(now))
         sale = Sale(market, self._running, self._layout)
         equal_share = len(self.cluster.server_free) / max(len(wants.keys() | self._running.held), 1)
         take_turns(wants, self._running.held, equal_share, fairness * self._tuning.tenant_bits, sale.serve)
@@ -123,5 +123,6 @@ class _Auction:
         for group, servers in sale.bought.items():
             self._stragglers.watch(self._running.started(group, servers, start), start)
             self._orders[group.job].stale_at = now
-        decisions.backoff_ms = REPRICE_MS if self._prices.in_force else LONG_BACKOFF_MS
+        reprice_ms = math.ceil(REPRICE * self._running.run_times.mean_ms)
+        decisions.backoff_ms = reprice_ms if self._prices.in_force else LONG_BACKOFF_MS
         decisions.wake_at = self._wake_at = self._stragglers.next_due

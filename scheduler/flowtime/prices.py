@@ -17,7 +17,8 @@ from hire.topologies.graph import Ints
 
 BITS = 128
 """Bids are told apart from minus this to plus this."""
-WINDOW_MS = 120_000
+WINDOW = 2
+"""In mean run times."""
 LEAST_ARRIVALS = 20
 """Within about a window. Fewer are no forecast, and then everything is free."""
 
@@ -39,8 +40,8 @@ class Prices:
     def in_force(self) -> bool:
         return self._arrivals >= LEAST_ARRIVALS
 
-    def advance(self, now: int) -> None:
-        fade = math.exp(min(self._now - now, 0) / WINDOW_MS)
+    def advance(self, now: int, mean_ms: float) -> None:
+        fade = math.exp(min(self._now - now, 0) / (WINDOW * mean_ms))
         self._asked *= fade
         self._arrivals *= fade
         self._now, self._thresholds = now, None
@@ -55,7 +56,7 @@ class Prices:
         """[(cpu, mem)]: on a server with less than this free, the price is above the bid."""
         if self._thresholds is None:
             higher = self._asked[::-1].cumsum(axis=0)[::-1] - self._asked
-            share = 1000 * self._tuning.lookahead_s / WINDOW_MS * self.in_force
+            share = self._tuning.lookahead / WINDOW * self.in_force
             self._thresholds = (
                 np.minimum(higher * share / self._servers, self._most).astype(np.int64).tolist()
             )
@@ -69,9 +70,8 @@ def _level(bid: float) -> int:
 class Market:
     """One round's sales. Bids must come highest first."""
 
-    def __init__(self, cluster: Cluster, prices: Prices, closed: list[int], pack: float) -> None:
+    def __init__(self, cluster: Cluster, prices: Prices, closed: list[int]) -> None:
         self._prices = prices
-        self._pack = pack
         self._capacity: list[int] = cluster.server_capacity[0].tolist()
         # [(cpu, mem), server]
         self._free: Ints = cluster.server_free.T.copy()
@@ -109,10 +109,10 @@ class Market:
         return bought
 
     def _costs(self, group: Group, servers: Ints) -> Floats:
-        """[one of `servers`], within a hop: how much of what the task needs most is free there."""
+        """[one of `servers`], 0 to 1: the free share, weighted by the task's needs. The tightest goes first."""
         cpu, mem = (amount / most for amount, most in zip(group.demand, self._capacity, strict=True))
         weights = np.array([cpu / self._capacity[CPU], mem / self._capacity[MEM]]) / (cpu + mem or 1)
-        return np.asarray(self._pack * weights @ self._free.take(servers, axis=1))
+        return np.asarray(weights @ self._free.take(servers, axis=1))
 
     def _turn_away(self, group: Group, threshold: list[int]) -> None:
         """The best bid that is turned away sets the price of the server on which it is nearest to fitting.

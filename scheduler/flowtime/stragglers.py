@@ -77,9 +77,10 @@ class Stragglers:
         while self._watched and self._watched[0][0] <= now:
             *_, wave = heapq.heappop(self._watched)
             self._suspect(wave.servers, now)
-            self._late[wave] = None
+            if self._tuning.copies:
+                self._late[wave] = None
         self._late = {wave: None for wave in self._late if wave.runs and self._matters(wave, now)}
-        return list(self._late) if self._tuning.copies else []
+        return list(self._late)
 
     def shunned(self, now: int) -> list[int]:
         latest = islice(reversed(self._suspected_at.items()), self._most_shunned)
@@ -87,7 +88,8 @@ class Stragglers:
 
     def _suspect(self, servers: list[int], now: int) -> None:
         for server in dict.fromkeys(servers):
-            if now - self._suspected_at.pop(server, -math.inf) >= self._tuning.shun_ms:
+            anew = now - self._suspected_at.pop(server, -math.inf) >= self._tuning.shun_ms
+            if anew and self._tuning.copies:
                 self._doubt_young_tasks(server, now)
             self._suspected_at[server] = now
 

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 class Tuning:
     """A bid is a binary logarithm, so a bit doubles it."""
 
-    lookahead_s: float = 20
-    """The prices are those at which the arrivals of so long would find room. 0 makes everything free."""
-    most_reserved: float = 0.2
-    """The share of a server above which its resources have a price."""
+    lookahead: float = 0.6
+    """The prices are those at which the arrivals of so many mean run times would find room. 0 for none."""
+    most_reserved: float = 0.25
+    """A resource is free of charge while more than this share of it is free."""
     margin_bits: float = 2
     """By how much later arrivals must outbid a waiting job for room to be kept from it."""
     horizon: float = 20
     """Work counts for less the further ahead it lies, and little beyond so many mean run times."""
     patience: float = 50
     """Waiting for so many mean run times adds a bit."""
-    slowdown_bits: float = 12
+    slowdown_bits: float = 5
     """At full fairness, what a job gains each time that its slowdown doubles."""
-    next_chance: float = 0.25
+    next_chance: float = 3
     """A job's slowdown is reckoned as if it were passed over now, for so many mean run times."""
     tenant_bits: float = 12
     """At full fairness, what a tenant loses for each mean share that it holds beyond the poorest one."""
@@ -30,4 +30,3 @@ class Tuning:
     """For how long a server on which a task straggled gets no more."""
     young_ms: int = 120_000
     """The tasks there that started within so long are copied too."""
-    pack: float = 1

@@ -1,5 +1,7 @@
 """`flow-time` on four servers of 432 cores, and under the live layer."""
 
+import gc
+
 import numpy as np
 import pytest
 from timelines import Run, lasting, plain
@@ -11,8 +13,9 @@ from hire.scheduler.flowtime.tuning import Tuning
 from hire.scheduler.jobs import Job
 from hire.scheduler.live import LiveScheduler
 from hire.scheduler.requests import parse_request
+from hire.sim.config import SimConfig
 from hire.sim.estimates import Tenants
-from hire.sim.faults import Slowness
+from hire.sim.faults import Slowness, draw_faults
 
 
 @pytest.fixture
@@ -63,11 +66,12 @@ def test_waiting_raises_a_bid_until_it_beats_any_stream_of_short_jobs(run):
 
 def test_prices_keep_room_for_small_jobs_only_while_they_keep_coming(run):
     def result(**tuning):
-        small = [plain(f"s{n}", 500 * n, cores=8) for n in range(100)]
-        return run(*small, plain("hog", 40_000, ms=900_000, count=1728), tuning=Tuning(**tuning))
+        small = [plain(f"s{n}", 200 * n, ms=10_000, cores=8) for n in range(200)]
+        hog = plain("hog", 51_000, ms=900_000, count=1728)
+        return run(*small, hog, plain("late", 52_000, cores=8), tuning=Tuning(**tuning))
 
-    priced, free = result(), result(lookahead_s=0)
-    assert ends(priced)["s99"] < 53_000 < 900_000 < ends(free)["s99"]
+    priced, free = result(), result(lookahead=0)
+    assert ends(priced)["late"] < 54_000 < 900_000 < ends(free)["late"]
     cpu = dict(priced.rows("samples", "time_ms", "server_cpu"))
     assert cpu[60_000] < 98 < cpu[600_000]
 
@@ -105,6 +109,27 @@ def test_a_straggler_is_not_copied_if_its_job_waits_for_something_else(run):
     job = whole("a", ms=10_000)
     on_servers(job).duration = 500_000
     assert run(job, faults=[Slowness(0, 2, 4)]).figures()["copies"] == 0
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_copies_survive_failures_and_tasks_that_slow_one_another(run, seed):
+    random = np.random.default_rng(seed)
+    jobs = [
+        plain(f"j{n}", 2000 * n, int(random.integers(500, 20_000)), f"t{n % 3}", count=count, cores=50)
+        for n, count in enumerate(random.integers(1, 20, 40).tolist())
+    ]
+    result = run(
+        *jobs,
+        fairness=0.5,
+        estimates="none",
+        faults=draw_faults(SimConfig(slow=0.3, failures=1440, fault_time=10, seed=seed), 16, 0),
+        cluster=cluster_of("fat-tree:4"),
+        slowdowns=lambda _, tasks: dict.fromkeys(tasks, 1 + len(tasks) / 10),
+    )
+    assert set(result.rows("jobs", "state")) == {("finished",)}
+    assert all(tasks == started for tasks, started in result.rows("groups", "tasks", "started"))
+    assert min(result.figures()["copies"], result.figures()["lost_tasks"]) > 0
+    assert result.left_nothing()
 
 
 def test_a_composite_takes_switches_if_there_is_room_and_otherwise_does_not_wait(run):
@@ -156,7 +181,9 @@ def test_live_it_places_requests_and_forgets_cancelled_ones():
     live = LiveScheduler(STORE.topology("single"), STORE, FlowTime())
     assert settle("first", 0) == "netcache"
     for n in range(1, 100):
-        assert settle(f"r{n}", n) == "server"
-        live.cancel(f"r{n}", n)
+        assert settle(f"guest{n}", n) == "server"
+        live.cancel(f"guest{n}", n)
     live.cancel("first", 100)
     assert settle("last", 100) == "netcache"
+    gc.collect()
+    assert sum(type(thing) is Job and thing.tenant.startswith("guest") for thing in gc.get_objects()) < 5

@@ -1,0 +1,124 @@
+"""The figures of docs/flow-time.md.
+
+    python benchmarks/flow_time.py HOUR.csv.gz RESULTS [PART...]
+
+The parts are hour, rivals, fairness, ideas and faults. Each run's result is kept in the folder RESULTS and is
+not made again. It prints a table for each part, and draws RESULTS/flow-time.png for the part fairness.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import matplotlib
+from matplotlib.figure import Figure
+from plus import every_third_job
+
+from hire.scheduler.flowtime.policy import FlowTime
+from hire.scheduler.flowtime.tuning import Tuning
+from hire.sim import run
+from hire.sim.config import SimConfig
+from hire.sim.flow_bound import least_mean_flow_time
+from hire.sim.report.look import COLUMN_INCHES, SETTINGS
+
+FAIRNESS = (0, 0.2, 0.5, 1)
+FAULTS = {"slow": 0.05, "failures": 4}
+
+
+class Run(NamedTuple):
+    whole: bool
+    """The hour, rather than every third job of it."""
+    k: int
+    label: str
+    flags: dict[str, Any] = {}  # noqa: RUF012
+    tuning: Tuning | None = None
+
+
+PARTS = {
+    "hour": [
+        Run(True, k, label, flags)
+        for label, flags in (("flow-time", {}), ("flow-time, exact estimates", {"estimates": "exact"}))
+        for k in (8, 10)
+    ],
+    "rivals": [Run(True, k, policy, {"policy": policy}) for policy in ("yarn", "hire-plus") for k in (8, 10)],
+    "fairness": [Run(False, 6, f"fairness {value:g}", {"fairness": value}) for value in FAIRNESS],
+    "ideas": [
+        Run(False, 6, "fairness 0.2"),
+        Run(False, 6, "no prices", tuning=Tuning(lookahead=0)),
+        Run(False, 6, "no probes", tuning=Tuning(probes=False)),
+    ],
+    "faults": [
+        Run(False, 8, "flow-time"),
+        Run(False, 8, "faults", FAULTS),
+        Run(False, 8, "faults, no copies", FAULTS, Tuning(copies=False)),
+        Run(False, 8, "faults, no copies or shunning", FAULTS, Tuning(copies=False, shun_ms=0)),
+        Run(False, 8, "faults, yarn", FAULTS | {"policy": "yarn"}),
+    ],
+}
+
+
+def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
+    usual = {"preset": "paper", "mu": 0, "estimates": "none", "policy": "flow-time"}
+    config = SimConfig(trace=trace, topology=f"fat-tree:{this.k}", **usual | this.flags)
+    stem = f"{'hour' if this.whole else 'third'}-{this.k}"
+    file = results / f"{stem}-{this.label.replace(',', '').replace(' ', '-')}.json"
+    if not file.exists():
+        policy = FlowTime(this.tuning) if this.tuning else run.load_policy(config.policy)
+        with patch.object(run, "load_policy", return_value=policy):
+            file.write_text(json.dumps(run.simulate(config)))
+    if not (bound := results / f"{stem}-bound.json").exists():
+        bound.write_text(json.dumps(least_mean_flow_time(config)))
+    return json.loads(file.read_text()) | {"bound_s": json.loads(bound.read_text())}
+
+
+def row(this: Run, summary: dict[str, Any]) -> str:
+    assert summary["job_states"]["finished"] == summary["jobs"]
+    flow, slowdown = summary["mean_flow_time_s"], summary["job_slowdown"]
+    cells = [
+        f"{this.k} | {this.label} | {flow:.1f}",
+        f"{100 * (flow / summary['bound_s'] - 1):.1f} % over {summary['bound_s']:.1f}",
+        *(f"{slowdown[size]:.2f}" for size in ("small", "largest", "max")),
+        *(f"{summary[f'jain_{of}'] or float('nan'):.2f}" for of in ("jobs", "tenants")),
+        f"{summary['copies']:,} | {summary['lost_tasks']:,} | {summary['cpu_s']:.0f}",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def draw(summaries: list[dict[str, Any]], file: Path) -> None:
+    panels = {
+        "Mean flow time [s]": {"all jobs": [s["mean_flow_time_s"] for s in summaries]},
+        "Jain's index": {f"between {of}": [s[f"jain_{of}"] for s in summaries] for of in ("tenants", "jobs")},
+        "Mean slowdown": {
+            f"{size} jobs": [s["job_slowdown"][size] for s in summaries] for size in ("largest", "small")
+        },
+    }
+    with matplotlib.rc_context(SETTINGS):
+        figure = Figure((2 * COLUMN_INCHES, 2.2), layout="constrained")
+        for axes, (label, lines) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+            for (name, values), style in zip(lines.items(), ("o-", "s--"), strict=False):
+                axes.plot(FAIRNESS, values, style, label=name)
+            axes.set(xlabel="--fairness", ylabel=label, ylim=(0, 1.1 * max(map(max, lines.values()))))
+            axes.legend(loc="lower right")
+        figure.savefig(file)
+
+
+def main(hour: Path, results: Path, parts: list[str]) -> None:
+    results.mkdir(parents=True, exist_ok=True)
+    every_third_job(hour, third := results / "third.csv")
+    for part in parts or PARTS:
+        print(f"\n{part}: k, run, flow time, against the bound, slowdown (small, largest, max),", end=" ")
+        print("Jain's index (jobs, tenants), copies, lost tasks, CPU seconds")
+        summaries = []
+        for this in PARTS[part]:
+            summaries.append(measure(this, hour if this.whole else third, results))
+            print(row(this, summaries[-1]), flush=True)
+        if part == "fairness":
+            draw(summaries, results / "flow-time.png")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3 or not PARTS.keys() >= set(sys.argv[3:]):
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
