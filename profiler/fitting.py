@@ -26,16 +26,19 @@ def check_fitting() -> None:
 def robust_fit(residuals: Callable[[Floats], Floats], start: Floats, least: Floats, most: Floats) -> Floats:
     """The parameters, in the shape of `start`, that make the residuals small."""
     from scipy.optimize import least_squares
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-    found = least_squares(
-        lambda flat: residuals(flat.reshape(start.shape)),
-        start.ravel(),
-        bounds=tuple(np.broadcast_to(bound, start.shape).ravel() for bound in (least, most)),
-        loss="soft_l1",
-        f_scale=NOISE,
-        ftol=1e-4,
-        max_nfev=60,
-    )
+    # On matrices this small, threads only wait for each other.
+    with threadpool_limits(1):
+        found = least_squares(
+            lambda flat: residuals(flat.reshape(start.shape)),
+            start.ravel(),
+            bounds=tuple(np.broadcast_to(bound, start.shape).ravel() for bound in (least, most)),
+            loss="soft_l1",
+            f_scale=NOISE,
+            ftol=1e-4,
+            max_nfev=60,
+        )
     return np.asarray(found.x, np.float64).reshape(start.shape)
 
 

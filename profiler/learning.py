@@ -91,7 +91,7 @@ def _thinned(pressures: Floats, most: int) -> NDArray[np.intp]:
 
 
 def cost_alone(pressures: Floats, costs: Floats) -> float:
-    """The latency or run time with no pressure: as it was seen, or else where a curve through the rest starts."""
+    """The latency or run time with no pressure: as it was seen, or else where a fitted curve starts."""
     idle = costs[pressures.max(axis=1) < IDLE]
     if len(idle) >= FOLDS:
         return float(np.median(idle))

@@ -101,7 +101,9 @@ def _memory_levels(trials: Sequence[Trial], uses: Limits) -> list[MemoryLevel]:
 
 def _fit(trials: Sequence[Trial], uses: Limits) -> Surface:
     surface = Surface(uses=uses, memory=tuple(_memory_levels(trials, uses)))
-    rated = [trial for trial in trials if trial.limits.keys() - {"memory"} and trial.outcome != "killed"]
+    # A run that was cut short says nothing of how fast it went.
+    whole = [trial for trial in trials if trial.outcome in ("done", "failed")]
+    rated = [trial for trial in whole if trial.limits.keys() - {"memory"}]
     unhindered, load = _loads(surface, [trial.limits for trial in rated])
     measured = np.array([trial.performance for trial in rated])
 

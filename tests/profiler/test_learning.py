@@ -71,7 +71,7 @@ def test_own_columns_give_what_it_exerts(tmp_path):
     [
         ("", "{cpu},{ms}", "no header names a pressure"),
         ("cpu,p50 latency,p99 latency", "{cpu},1,2", "name it with --latency"),
-        ("cpu,disk,latency", "{pct},0.5,1", r"h.csv:2: cpu .* call it 'cpu %'"),
+        ("cpu,disk,latency", "{pct},0.5,1", r"h.csv:3: cpu .* call it 'cpu %'"),
         ("cpu,disk,latency", "{pct},450,1", "share of the whole machine, not 450"),
         ("cpu,latency", "{cpu},3 ms", "h.csv:2: latency should be a plain number"),
         ("cpu,latency", "0,5,3", "more than the header's 2 columns"),
