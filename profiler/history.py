@@ -32,6 +32,8 @@ _SPELLINGS = {name.replace("-", ""): name for name in SHARED} | {
     "diskio": "disk",
     "net": "network",
 }
+_NO_SAMPLE = re.compile(r"#(?![\w/]+[!?]$|n/a$)|(grand )?(total|sum|mean|average)\b", re.IGNORECASE)
+"""A comment, which a spreadsheet's error is not, or a summary."""
 _COST = re.compile(r"slowdown|latency|duration|(run|response) ?time")
 _RATE = re.compile(r"throughput|\b(qps|rps|tps|ops)\b")
 
@@ -74,7 +76,7 @@ class _Table:
         self.rows = [
             (line, cells)
             for line, cells in self._rows(lines, self.separator)
-            if line > start and cells != self.header
+            if line > start and cells != self.header and not _NO_SAMPLE.match(cells[0])
         ]
         for line, cells in self.rows:
             if any(cells[len(self.header) :]):
@@ -104,14 +106,14 @@ class _Table:
 
     def column(self, at: int) -> _Column:
         heading = self.header[at]
-        texts = [
-            cells[at] if at < len(cells) and not cells[0].startswith("#") else "" for _, cells in self.rows
-        ]
+        texts = [cells[at] if at < len(cells) else "" for _, cells in self.rows]
         decimal_comma = self.separator != "," and any("," in text for text in texts)
         numbers = np.full(len(texts), np.nan)
         for row, text in enumerate(texts):
             if text.lower() not in _EMPTY:
                 numbers[row] = self._number(text, decimal_comma, heading, self.rows[row][0])
+        if texts and np.isnan(numbers).all():
+            raise self.error(f"the column {heading!r} is empty")
         marked = _PER_CENT.intersection(_words(heading)) or any(text.endswith("%") for text in texts)
         return _Column(heading, numbers, bool(marked))
 
@@ -139,7 +141,8 @@ def _shares(table: _Table) -> dict[str, Floats]:
             columns[name] = table.column(at)
     highest = {name: np.nanmax(column.numbers, initial=0) for name, column in columns.items()}
     bare = [name for name, column in columns.items() if not column.per_cent and highest[name]]
-    all_per_cent = all(highest[name] > 2 for name in bare)
+    # One stray value must not rescale a whole column.
+    all_per_cent = all(np.sum(columns[name].numbers > 2) > 1 for name in bare)
     shares = {}
     for name, (heading, numbers, per_cent) in columns.items():
         shares[name] = numbers / 100 if per_cent or all_per_cent else numbers

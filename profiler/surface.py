@@ -96,6 +96,8 @@ def _memory_levels(trials: Sequence[Trial], uses: Limits) -> list[MemoryLevel]:
         work = _work(finished) if finished else work
         unfelt = limit > uses["memory"] and performance > 1 - 3 * fitting.NOISE
         levels.append(MemoryLevel(limit=limit, performance=1 if unfelt else round(performance, 3), work=work))
+    if levels[-1].performance == 1 and 0 < uses["memory"] < limits[0]:  # too small a program to squeeze
+        levels.append(MemoryLevel(limit=uses["memory"], performance=1, work=work))
     return [MemoryLevel(limit=0, performance=0, work=work), *reversed(levels)]
 
 

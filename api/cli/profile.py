@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,14 +11,13 @@ import typer
 
 from hire.cli import options
 from hire.cli.tables import Json, table
-from hire.profiler.limits import LIMITED, parse_levels, parse_limits, show, show_limits
-from hire.scheduler.profiles import Profile, load_profile
 from hire.topologies.documents import PlacedError, validate
 from hire.topologies.errors import InputError
 from hire.topologies.units import parse_duration
 
 if TYPE_CHECKING:
     from hire.profiler.studies import Study
+    from hire.scheduler.profiles import Profile
 
 PICTURES = (".png", ".pdf", ".svg")
 MOST_LEVELS = 50
@@ -74,8 +74,10 @@ def profile(
 ) -> None:
     """Measure a program's sensitivity to CPU, memory, disk and network, or its slowdown beside others."""
     from hire.profiler import studies
+    from hire.profiler.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler.report import report
     from hire.profiler.running import Figure, Program
+    from hire.scheduler.profiles import load_profile
 
     given: dict[str, object] = {
         "a command": command,
@@ -146,35 +148,49 @@ def _check_outputs(out: Path | None, plot: Path | None, history: Path | None) ->
                 raise InputError(f"{flag}: {path} is not a file that can be written")
 
 
-def _blank(namesake: Path, about: str) -> Profile:
+def _blank(namesake: Path, about: str) -> "Profile":
+    from hire.scheduler.profiles import Profile
+
     name = re.sub(r"[^\w.\-]+", "-", namesake.stem, flags=re.ASCII).strip(".-")[:63]
     return Profile(name=name or "program", about=about.encode(errors="replace").decode())
 
 
-def _renamed(start: Profile, name: str | None) -> Profile:
+def _renamed(start: "Profile", name: str | None) -> "Profile":
     try:
-        return start.model_copy(update={"name": validate(Profile, {"name": name or start.name}).name})
+        return start.model_copy(update={"name": validate(type(start), {"name": name or start.name}).name})
     except PlacedError as error:
         raise InputError(f"--name: {error.cause}") from None
 
 
-def _save(study: "Study", out: Path | None, plot: Path | None) -> None:
-    from hire.profiler import files
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    from hire.controlplane.files import hand_over
     from hire.sim.traces.files import replacing
 
+    with replacing(path) as draft:
+        yield draft
+        if draft.is_file():
+            hand_over(draft)
+
+
+def _save(study: "Study", out: Path | None, plot: Path | None) -> None:
+    from hire.profiler import files
+
     if out:
-        with replacing(out) as draft:
+        with _writing(out) as draft:
             draft.write_text(
                 files.as_text(files.as_data(study.profile), out.suffix.lower() == ".json"), "utf-8"
             )
     if plot:
         from hire.profiler.plots import draw
 
-        with replacing(plot) as draft:
+        with _writing(plot) as draft:
             draw(study.profile).savefig(draft)
 
 
 def _surface_summary(surface: Json) -> Iterator[object]:
+    from hire.profiler.limits import show
+
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in surface["outcomes"].items())
     yield f"\nFrom {surface['source']}; runs: {outcomes}"
     rows = [
@@ -212,6 +228,8 @@ def _interference_summary(interference: Json) -> Iterator[object]:
 
 
 def _summary(found: Json) -> Iterator[object]:
+    from hire.profiler.limits import show_limits
+
     critical = " (latency-critical)" if found["latency_critical"] else ""
     yield f"{found['name']}{critical}: {found['about']}".removesuffix(": ")
     if found["surface"]:

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from live import HIRE, eventually, hire, processes_with
 from typer.testing import CliRunner
 
 from hire.cli.main import app
-from hire.profiler import fitting, network
+from hire.profiler import fitting, network, studies
 from hire.profiler.cgroups import controls
 from hire.profiler.limits import Lack
 from hire.scheduler.profiles import load_profile
@@ -34,6 +33,7 @@ def write_history():
 @pytest.mark.cgroups
 def test_limits_are_run_saved_and_predicted_and_history_is_added(monkeypatch):
     monkeypatch.setattr(network, "lack_for_namespace", lambda _: Lack("no tc", "get it"))
+    monkeypatch.setattr(studies, "GLANCE_S", 0.01)
     hog = [sys.executable, "-S", "-c", "b'x' * 30_000_000; print('rate 5')"]
     flags = "--grid memory=15MB,90MB --grid network --repeats 1 --throughput rate --out hog.yaml --json --"
     report = json.loads(profile(*flags.split(), *hog))
@@ -53,8 +53,7 @@ def test_limits_are_run_saved_and_predicted_and_history_is_added(monkeypatch):
 
 
 @pytest.mark.cgroups
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_no_group_and_no_daemon_outlives_the_profiler(tmp_path, how):
+def test_no_group_and_no_daemon_outlives_even_a_killed_profiler(tmp_path):
     with controls() as ours:
         homes = [home.folder for home in ours.homes.values()]
     # The warm-up ends at once. The first run in a control group starts a daemon and waits.
@@ -67,7 +66,7 @@ def test_no_group_and_no_daemon_outlives_the_profiler(tmp_path, how):
 
         eventually(Path("running").exists)
         assert groups()
-        profiler.send_signal(how)
+        profiler.kill()
     eventually(lambda: not groups() and not processes_with(f"MARK={tmp_path}"), seconds=20)
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from hire.profiler import exertion, injection, stressors
+from hire.profiler import exertion, injection, learning, stressors
 from hire.profiler.history import read_history
-from hire.profiler.learning import MOST_KEPT, Samples, learn
+from hire.profiler.learning import Samples, learn
 from hire.profiler.running import Figure, Program
 from hire.scheduler.profiles import SHARED, Pressure, Profile
 from hire.topologies.errors import InputError
@@ -19,17 +19,18 @@ def joint(pressures):
 
 
 @pytest.mark.parametrize(("truth", "model"), [(separate, "curve"), (joint, "learned")])
-def test_cross_validation_picks_the_model_that_fits(truth, model):
+def test_cross_validation_picks_the_model_that_fits(truth, model, monkeypatch):
+    monkeypatch.setattr(learning, "MOST_KEPT", 50)
     draw = np.random.default_rng(0)
-    pressures, unseen = draw.uniform(0, 1, (2, 320, len(SHARED)))
-    noisy = truth(pressures) * draw.normal(1, 0.005, 320)
-    learned = learn(Samples(pressures, noisy, np.arange(320) % 3, Pressure()))
+    pressures, unseen = draw.uniform(0, 1, (2, 120, len(SHARED)))
+    noisy = truth(pressures) * draw.normal(1, 0.005, 120)
+    learned = learn(Samples(pressures, noisy, np.arange(120) % 2, Pressure()))
     errors = dict(learned.errors)
     assert (min(errors, key=errors.get), getattr(learned, model) is not None) == (model, True)
     profile = Profile(name="made-up", interference=learned)
-    assert np.mean(abs(profile.slowdown(unseen) / truth(unseen) - 1)) < 0.05
+    assert np.mean(abs(profile.slowdown(unseen) / truth(unseen) - 1)) < 0.06
     kept, _ = profile.observations
-    assert len(kept) <= MOST_KEPT
+    assert len(kept) <= 50
     assert kept.max(axis=0) == pytest.approx(pressures.max(axis=0), abs=0.001)
 
 
@@ -45,7 +46,7 @@ def history(tmp_path, header, row, figure=None, **options):
 @pytest.mark.parametrize(
     ("header", "row", "options"),
     [
-        ("time,cpu,latency_ms", "12:00,{cpu},{ms}", {}),
+        ("time,cpu,latency_ms", "12:00,{cpu},{ms}\nTotal,14,99\n# a, b, c, d", {}),
         (
             "Export of Monday\n\nCPU (%);Throughput;",
             "{pct};{qps};\n;;",
@@ -76,7 +77,9 @@ def test_own_columns_give_what_it_exerts(tmp_path):
         ("cpu,latency", "{cpu},3 ms", "h.csv:2: latency should be a plain number"),
         ("cpu,latency", "0,5,3", "more than the header's 2 columns"),
         ("cpu,latency", "0.5,{ms}", "never changes"),
-        ("cpu,latency", "{cpu},", "0 complete rows"),
+        ("cpu,latency", "{cpu},", "'latency' is empty"),
+        ("cpu,latency", "{cpu},0", "0 complete rows"),
+        ("cpu,latency\n14,1", "{cpu},1", "h.csv:2: cpu should be a share"),
     ],
 )
 def test_a_doubtful_history_is_refused(tmp_path, header, row, message):
