@@ -4,7 +4,7 @@
 
 HOUR is the hour of the Alibaba trace that docs/hire-plus.md describes. Each run is kept as a file in the
 directory RESULTS and is not repeated, so the measurement can be stopped and resumed. The parts are windows,
-estimates, ideas, curve, tight, small, opening and hour; the default is all of them.
+estimates, ideas, curve, tight, small and hour; the default is all of them.
 """
 
 import json
@@ -29,8 +29,7 @@ SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")
 WINDOWS = [f"window {number}" for number in range(1, 7)]
 CHECK_POINT, SMALL, TIGHT = WINDOWS[0], "small", "too few servers"
-OPENING, HOUR = "hour 27, first 10 min", "hour 27"
-LARGE = {OPENING: "10m", HOUR: "1h"}
+HOUR = "hour 27"
 SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
 """Each class of composite, with its least switch-seconds."""
 CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "objective 0.6": 0.6, "switch-seconds": 1}
@@ -67,7 +66,6 @@ def runs(part: str) -> Iterator[Run]:
         "curve": ([CHECK_POINT], list(CURVE)),
         "tight": ([TIGHT], ["hire", "balanced", "headroom on servers"]),
         "small": ([SMALL], [*main, "optimum"]),
-        "opening": ([OPENING], [*main, *ESTIMATES]),
         "hour": ([HOUR], [*main, *ESTIMATES]),
     }[part]
     for seed, name, variant, switches in product(SEEDS, data, variants, SETUPS):
@@ -83,8 +81,8 @@ def every_third_job(hour: Path, thinned: Path) -> None:
 
 
 def config_of(this: Run, trace: Path) -> SimConfig:
-    if this.data in LARGE:
-        data = {"topology": "fat-tree:26", "start": "27h", "duration": LARGE[this.data]}
+    if this.data == HOUR:
+        data = {"topology": "fat-tree:26", "start": "27h", "duration": "1h"}
     elif this.data == TIGHT:
         data = {"trace": trace, "topology": "fat-tree:6", "start": 0, "duration": 300}
     elif this.data == SMALL:
@@ -147,7 +145,7 @@ def main(hour: Path, results: Path, parts: list[str]) -> None:
     results.mkdir(parents=True, exist_ok=True)
     trace = results / "thinned.csv"
     every_third_job(hour, trace)
-    for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "opening", "hour"]:
+    for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "hour"]:
         for this in runs(part):
             if not (file := file_of(this, results)).exists():
                 file.write_text(json.dumps(this._asdict() | measure(this, trace, results)))

@@ -14,7 +14,7 @@ from statistics import mean
 from typing import Any
 
 from matplotlib.figure import Figure
-from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, IDEAS, LARGE, SETUPS, SIZES, SMALL, TIGHT, WINDOWS
+from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, HOUR, IDEAS, SETUPS, SIZES, SMALL, TIGHT, WINDOWS
 
 COUNT, SECONDS = "served_composites", "served_switch_seconds"
 SETUP_NAMES = dict(zip(SETUPS, ("homogeneous", "two-random"), strict=True))
@@ -49,7 +49,7 @@ class Results:
 
     def each(self, *variants: str) -> Iterator[tuple[Row, str, list[Variant]]]:
         """For each set-up and data set that was measured: its labels, the set-up, and the variants."""
-        for switches, data in product(SETUPS, [*WINDOWS, *LARGE]):
+        for switches, data in product(SETUPS, [*WINDOWS, HOUR]):
             if all(found := self.of(data, switches, *variants)):
                 yield [SETUP_NAMES[switches], data, str(len(found[0]))], switches, found
 
@@ -83,7 +83,11 @@ def counting_requests(results: Results) -> Iterator[Row]:
     for labels, switches, (hire, plus) in results.each("hire", "requests"):
         target = REFUSED_AT_MOST[switches] * hire.refused
         refused = against(hire.refused, plus.refused, plus.refused <= target, 2)
-        yield [*labels, refused, f"{target:.2f}", against(hire(SECONDS), plus(SECONDS), True)]
+        others = (
+            against(hire(SECONDS), plus(SECONDS), True),
+            against(hire("p99") / 1000, plus("p99") / 1000, True),
+        )
+        yield [*labels, refused, f"{target:.2f}", *others]
 
 
 def gaps(results: Results) -> Iterator[Row]:
@@ -100,18 +104,19 @@ def small_cases(results: Results) -> Iterator[Row]:
 
 
 def estimates(results: Results) -> Iterator[Row]:
-    for labels, _, (hire, *others) in results.each("hire", *ESTIMATES):
+    for labels, _, (hire, wrong, none) in results.each("hire", *ESTIMATES):
 
-        def cell(plus: Variant, hire: Variant = hire) -> str:
+        def cell(plus: Variant, refused: float, seconds: float, hops: float, hire: Variant = hire) -> str:
+            """The targets are shares of `hire`'s figures."""
             parts = [
-                (f"{plus.refused:.1f}", plus.refused <= hire.refused),
-                (f"{plus(SECONDS):.1f}", plus(SECONDS) >= hire(SECONDS)),
-                (f"{plus('mean_hops'):.2f}", plus("mean_hops") <= hire("mean_hops")),
+                (f"{plus.refused:.1f}", plus.refused <= refused * hire.refused),
+                (f"{plus(SECONDS):.1f}", round(plus(SECONDS), 1) >= round(seconds * hire(SECONDS), 1)),
+                (f"{plus('mean_hops'):.2f}", plus("mean_hops") <= hops * hire("mean_hops")),
                 (f"{plus('p99') / 1000:.1f}", plus("p99") <= hire("p99")),
             ]
             return "; ".join(text if met else f"**{text}**" for text, met in parts)
 
-        yield [*labels, *map(cell, (hire, *others))]
+        yield [*labels, cell(hire, 1, 1, 1), cell(wrong, 0.75, 0.95, 0.7), cell(none, 1, 1, 1)]
 
 
 def shares(results: Results, data: Sequence[str]) -> Iterator[Row]:
@@ -133,7 +138,7 @@ def ideas(results: Results) -> Iterator[Row]:
     for idea, *variants in zip(("balanced", *IDEAS), *by_setup, strict=True):
         if all(variants):
             cells = (
-                f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; {v('p99') / 1000:.2f}"
+                f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; {v('p99') / 1000:.2f}; {v('stages'):.1f}"
                 for v in variants
             )
             yield ["nothing" if idea == "balanced" else idea, *cells]
@@ -176,7 +181,11 @@ def main(results: Results) -> None:
     figures = "refused; switch-s; hops; p99"
     measures = ["Refused, %", "Switch-s, %", "Killed, %", "Hops", "p99, s", "CPU, s"]
     table("Targets", [*labels, *measures], targets(results))
-    table("Counting requests", [*labels, measures[0], "Target", measures[1]], counting_requests(results))
+    table(
+        "Counting requests",
+        [*labels, measures[0], "Target", measures[1], measures[4]],
+        counting_requests(results),
+    )
     short = ["`hire` short by", "`balanced` short by", "`requests` short by"]
     table("Bound", [*labels, "Bound", *short, "Bound at 95 %", "Most switch-s"], gaps(results))
     table(
@@ -187,8 +196,8 @@ def main(results: Results) -> None:
     table(f"Estimates: {figures}", [*labels, "`hire`", "Wrong by up to 2", "None"], estimates(results))
     policies = [f"{SETUP_NAMES[s]}: {v}" for s in SETUPS for v in ("`hire`", "`balanced`", "`requests`")]
     table("Shares, real hour", ["", *policies], shares(results, WINDOWS))
-    table("Shares, hour 27", ["", *policies], shares(results, list(LARGE)))
-    table(f"Ideas: {figures}", ["Left out", *SETUP_NAMES.values()], ideas(results))
+    table("Shares, hour 27", ["", *policies], shares(results, [HOUR]))
+    table(f"Ideas: {figures}; stages", ["Left out", *SETUP_NAMES.values()], ideas(results))
     table("Too few servers", ["", measures[0], "Hops", "p90, s", "p99, s", "Flow time, s"], tight(results))
 
 

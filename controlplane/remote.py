@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import quote
 
 from hire.controlplane.state import State
-from hire.scheduler.named_profiles import with_profiles_read
 from hire.topologies.documents import MAX_REQUEST_BYTES, PlacedError, document
 from hire.topologies.errors import HireError, InputError
 
@@ -92,6 +91,9 @@ class Remote:
             raise HireError(f"the controller in {self.state.folder} did not answer: {error}") from None
 
     def _post_request(self, request: RequestSource, query: str) -> Json:
+        # It loads NumPy, which no other command of a client needs.
+        from hire.scheduler.named_profiles import with_profiles_read
+
         if isinstance(request, Mapping):
             return self.call("POST", f"/v1/requests?{query}", with_profiles_read(request, Path()))
         with document(Path(request), MAX_REQUEST_BYTES) as data:
