@@ -2,8 +2,8 @@
 
     python benchmarks/flow_time.py HOUR.csv.gz RESULTS [PART...]
 
-The parts are hour, rivals, fairness, ideas and faults. Each run's result is kept in the folder RESULTS and is
-not made again. It prints a table for each part, and draws RESULTS/flow-time.png for the part fairness.
+The parts are hour, yarn, hire-plus, fairness, prices and faults. Each run's result is kept in the folder
+RESULTS and is not made again. It prints a table for each part, and draws RESULTS/flow-time.png.
 """
 
 import json
@@ -16,6 +16,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from plus import every_third_job
 
+from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
 from hire.scheduler.flowtime.policy import FlowTime
 from hire.scheduler.flowtime.tuning import Tuning
 from hire.sim import run
@@ -42,19 +43,18 @@ PARTS = {
         for label, flags in (("flow-time", {}), ("flow-time, exact estimates", {"estimates": "exact"}))
         for k in (8, 10)
     ],
-    "rivals": [Run(True, k, policy, {"policy": policy}) for policy in ("yarn", "hire-plus") for k in (8, 10)],
-    "fairness": [Run(False, 6, f"fairness {value:g}", {"fairness": value}) for value in FAIRNESS],
-    "ideas": [
-        Run(False, 6, "fairness 0.2"),
-        Run(False, 6, "no prices", tuning=Tuning(lookahead=0)),
-        Run(False, 6, "no probes", tuning=Tuning(probes=False)),
+    "yarn": [Run(True, k, "yarn", {"policy": "yarn"}) for k in (8, 10)],
+    "hire-plus": [Run(True, k, "hire-plus", {"policy": "hire-plus"}) for k in (8, 10)],
+    "fairness": [
+        Run(True, 8, "flow-time" if value == DEFAULT_FAIRNESS else f"fairness {value:g}", {"fairness": value})
+        for value in FAIRNESS
     ],
+    "prices": [Run(True, 8, "flow-time"), Run(True, 8, "no prices", tuning=Tuning(lookahead=0))],
     "faults": [
         Run(False, 8, "flow-time"),
         Run(False, 8, "faults", FAULTS),
         Run(False, 8, "faults, no copies", FAULTS, Tuning(copies=False)),
         Run(False, 8, "faults, no copies or shunning", FAULTS, Tuning(copies=False, shun_ms=0)),
-        Run(False, 8, "faults, yarn", FAULTS | {"policy": "yarn"}),
     ],
 }
 
@@ -100,7 +100,7 @@ def draw(summaries: list[dict[str, Any]], file: Path) -> None:
             for (name, values), style in zip(lines.items(), ("o-", "s--"), strict=False):
                 axes.plot(FAIRNESS, values, style, label=name)
             axes.set(xlabel="--fairness", ylabel=label, ylim=(0, 1.1 * max(map(max, lines.values()))))
-            axes.legend(loc="lower right")
+            axes.legend()
         figure.savefig(file)
 
 

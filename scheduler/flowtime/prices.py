@@ -109,7 +109,7 @@ class Market:
         return bought
 
     def _costs(self, group: Group, servers: Ints) -> Floats:
-        """[one of `servers`], 0 to 1: the free share, weighted by the task's needs. The tightest goes first."""
+        """[one of `servers`], 0 to 1: the free share, weighted by what the task needs."""
         cpu, mem = (amount / most for amount, most in zip(group.demand, self._capacity, strict=True))
         weights = np.array([cpu / self._capacity[CPU], mem / self._capacity[MEM]]) / (cpu + mem or 1)
         return np.asarray(weights @ self._free.take(servers, axis=1))
