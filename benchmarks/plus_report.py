@@ -106,17 +106,17 @@ def small_cases(results: Results) -> Iterator[Row]:
 def estimates(results: Results) -> Iterator[Row]:
     for labels, _, (hire, wrong, none) in results.each("hire", *ESTIMATES):
 
-        def cell(plus: Variant, refused: float, seconds: float, hops: float, hire: Variant = hire) -> str:
+        def cell(plus: Variant, refused: float, hops: float, hire: Variant = hire) -> str:
             """The targets are shares of `hire`'s figures."""
             parts = [
                 (f"{plus.refused:.1f}", plus.refused <= refused * hire.refused),
-                (f"{plus(SECONDS):.1f}", round(plus(SECONDS), 1) >= round(seconds * hire(SECONDS), 1)),
+                (f"{plus(SECONDS):.1f}", plus(SECONDS) >= 0.95 * hire(SECONDS)),
                 (f"{plus('mean_hops'):.2f}", plus("mean_hops") <= hops * hire("mean_hops")),
                 (f"{plus('p99') / 1000:.1f}", plus("p99") <= hire("p99")),
             ]
             return "; ".join(text if met else f"**{text}**" for text, met in parts)
 
-        yield [*labels, cell(hire, 1, 1, 1), cell(wrong, 0.75, 0.95, 0.7), cell(none, 1, 1, 1)]
+        yield [*labels, cell(hire, 1, 1), cell(wrong, 0.75, 0.7), cell(none, 1, 1)]
 
 
 def shares(results: Results, data: Sequence[str]) -> Iterator[Row]:
@@ -138,7 +138,8 @@ def ideas(results: Results) -> Iterator[Row]:
     for idea, *variants in zip(("balanced", *IDEAS), *by_setup, strict=True):
         if all(variants):
             cells = (
-                f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; {v('p99') / 1000:.2f}; {v('stages'):.1f}"
+                f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; "
+                f"{v('p99') / 1000:.2f}; {v('stages'):.1f}"
                 for v in variants
             )
             yield ["nothing" if idea == "balanced" else idea, *cells]

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,8 @@ _SPELLINGS = {name.replace("-", ""): name for name in SHARED} | {
 }
 _NO_SAMPLE = re.compile(r"#(?![\w/]+[!?]$|n/a$)|(grand )?(total|sum|mean|average)\b", re.IGNORECASE)
 """A comment, which a spreadsheet's error is not, or a summary."""
+_DECIMAL = re.compile(r"\d*\.\d+%?")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _COST = re.compile(r"slowdown|latency|duration|(run|response) ?time")
 _RATE = re.compile(r"throughput|\b(qps|rps|tps|ops)\b")
 
@@ -82,6 +85,11 @@ class _Table:
             if any(cells[len(self.header) :]):
                 raise self.error(f"this row has more than the header's {len(self.header)} columns", line)
 
+    @cached_property
+    def _has_points(self) -> bool:
+        """Whether some cell is a number with a decimal point."""
+        return any(_DECIMAL.fullmatch(cell) for _, cells in self.rows for cell in cells)
+
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}:{line}: {cause}" if line else f"{self.path}: {cause}")
 
@@ -95,10 +103,15 @@ class _Table:
             raise self.error('it is not valid CSV; look for a stray "', reader.line_num) from None
 
     def _find_header(self, lines: Sequence[str]) -> tuple[str, int, list[str]]:
-        for separator in ",;\t":
-            for line, cells in islice(self._rows(lines[: 2 * TITLE_ROWS], separator), TITLE_ROWS):
-                if sum(map(bool, cells)) > 1 and any(_resource(cell) in SHARED for cell in cells):
-                    return separator, line, cells
+        """It may be written as a comment, if no other line is one."""
+        headers = [
+            (separator, line, cells)
+            for separator in ",;\t"
+            for line, cells in islice(self._rows(lines[: 2 * TITLE_ROWS], separator), TITLE_ROWS)
+            if sum(map(bool, cells)) > 1 and any(_resource(cell) in SHARED for cell in cells)
+        ]
+        if headers:
+            return min(headers, key=lambda header: header[2][0].startswith("#"))
         raise self.error(
             f"no header names a pressure; it needs a column for some of {', '.join(SHARED)}, and one for "
             "slowdown, latency or throughput, separated by commas, semicolons or tabs"
@@ -108,6 +121,14 @@ class _Table:
         heading = self.header[at]
         texts = [cells[at] if at < len(cells) else "" for _, cells in self.rows]
         decimal_comma = self.separator != "," and any("," in text for text in texts)
+        if (
+            decimal_comma
+            and self._has_points
+            and all(_THOUSANDS.fullmatch(text) for text in texts if "," in text)
+        ):
+            raise self.error(
+                f"the commas of {heading!r} may separate thousands; save its numbers without them"
+            )
         numbers = np.full(len(texts), np.nan)
         for row, text in enumerate(texts):
             if text.lower() not in _EMPTY:
@@ -170,7 +191,8 @@ def _performance_column(table: _Table, figure: Figure | None) -> tuple[int, bool
 
 def _exerts(shares: dict[str, Floats]) -> Pressure | None:
     """Copies on all the cores use as much more of everything as they use more CPU."""
-    own = np.array([np.nansum(shares.get(f"own-{name}", 0)) for name in SHARED])
+    rows = np.column_stack(np.broadcast_arrays(*(shares.get(f"own-{name}", 0.0) for name in SHARED)))
+    own = rows[~np.isnan(rows).any(axis=1)].sum(axis=0)
     return Pressure.of((own / own[0]).clip(0, 1).round(3)) if own[0] else None
 
 

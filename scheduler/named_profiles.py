@@ -5,6 +5,7 @@ that a tenant names, and the journal keeps the profile that the request was plac
 """
 
 from collections.abc import Mapping
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def with_profiles_read(request: Any, folder: Path) -> Any:
         if not _is_path(given):
             return given
         try:
-            profile = load_profile(folder / Path(str(given)).expanduser())
+            profile = load_profile(folder / expanduser(str(given)))  # noqa: PTH111 (pathlib's may raise)
         except InputError as error:
             raise PlacedError(("composites", composite, "profile"), str(error)) from None
         return profile.model_dump(mode="json", by_alias=True, exclude={"surface"}, exclude_none=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 
-from hire.scheduler.jobs import Job
+from hire.scheduler.jobs import Group, Job
 from hire.scheduler.ledger import Cluster
 from hire.scheduler.policy import Decisions, Ended, Learning, Policy, apply
 from hire.sim.estimates import Tenants
@@ -21,8 +21,10 @@ SAMPLE_MS = 60_000
 STALL_MS = 3_600_000
 """A run with no end stops once nothing is due and its rounds have achieved nothing for this long.
 
-Its faults cease once every job has arrived and no task has finished for as long.
+Its faults cease once every job has arrived, and for as long no task has had a hope of finishing.
 """
+HOPELESS_LOSSES = 20
+"""For each task of a group."""
 
 
 class Engine:
@@ -202,15 +204,26 @@ class Engine:
                 self._recorder.job(self._histories.pop(job), "finished", self._now)
         elif fate is Fate.LOST and not batch.twin:
             self._something_changed()
+            if self._may_finish(batch.group):
+                self._work_goes_on()
             self._cluster.requeue(batch.group, len(batch.machines))
             self._review(job)
+
+    def _may_finish(self, group: Group) -> bool:
+        history = self._histories[group.job]
+        lost = history.mishaps[group].lost if group in history.mishaps else 0
+        return history.duration(group) is not None and lost < HOPELESS_LOSSES * group.count
 
     def _expect_next_fault(self) -> None:
         if self._faults and (fault := next(self._faults, None)):
             self._at(fault.time, partial(self._fault_comes, fault))
 
     def _fault_comes(self, fault: Fault) -> None:
-        if self._more_jobs or self._now <= self._faults_until:
+        if (
+            self._more_jobs
+            or self._now <= self._faults_until
+            or any(map(self._may_finish, self._progress.groups))
+        ):
             self._suffer(fault)
             self._expect_next_fault()
             return

@@ -82,6 +82,11 @@ class Progress:
         self._reviews: dict[int, set[int]] = {}
         """By time: the servers whose tasks change then."""
 
+    @property
+    def groups(self) -> Iterable[Group]:
+        """Those that have a task running."""
+        return self._of_group.keys()
+
     def running(self, group: Group) -> Iterable[Batch]:
         return self._of_group.get(group, ())
 

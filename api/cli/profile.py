@@ -2,8 +2,9 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -101,6 +102,9 @@ def profile(
     start = _renamed(start, name).model_copy(update={"latency_critical": True} if latency_critical else {})
 
     limiting = bool(command) and not pressure
+    _check_nothing_is_lost(out, start, "interference" if limiting else "surface")
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # so that a closed terminal cleans up too
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     known = levels if limiting else start.surface.uses if start.surface else {}
     for resource in (resource for point in points for resource in point if resource not in known):
         raise InputError(f"--predict: the program is not measured under limits on {resource}")
@@ -146,6 +150,17 @@ def _check_outputs(out: Path | None, plot: Path | None, history: Path | None) ->
             folder = next(folder for folder in path.absolute().parents if os.access(folder, os.F_OK))
             if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
                 raise InputError(f"{flag}: {path} is not a file that can be written")
+
+
+def _check_nothing_is_lost(out: Path | None, start: "Profile", kept: str) -> None:
+    """`kept` is the section that this command does not measure."""
+    from hire.scheduler.profiles import load_profile
+
+    earlier = None
+    with suppress(InputError):
+        earlier = out and out.is_file() and getattr(load_profile(out), kept)
+    if earlier and not getattr(start, kept):
+        raise InputError(f"--out: the {kept} in {out} would be lost; add --from {out}, or remove the file")
 
 
 def _blank(namesake: Path, about: str) -> "Profile":

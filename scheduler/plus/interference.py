@@ -131,7 +131,8 @@ class Interference:
             slowdown = _slowdown(residents, pressure[there], cpu / self._server_cpu / np.maximum(count, 1))
             total[there] += self._weight(residents) * parts * (slowdown - 1)
             if residents.high_priority:
-                breached[there] |= slowdown > np.maximum(slowdown[:, :1], self._tuning.protected_slowdown)
+                before = np.where(count[:, :1], slowdown[:, :1], 1)
+                breached[there] |= slowdown > np.maximum(before, self._tuning.protected_slowdown)
         return _Harm(total[:, 1:] - total[:, :1], self._future(own, servers, load[:, 1:]), breached[:, 1:])
 
     def _weight(self, residents: Residents) -> float:

@@ -59,6 +59,8 @@ class Experiment:
     runs: dict[Cell, Run]
     superseded: int = 0
     notes: list[str] = field(default_factory=list)
+    apart: list[str] = field(default_factory=list)
+    """The settings in which another experiment of the report differs."""
 
     @property
     def synthetic(self) -> bool:
@@ -86,7 +88,7 @@ class Experiment:
 
     @property
     def title(self) -> str:
-        return f"{self.settings['topology']}, {self.settings['workload']}"
+        return ", ".join([self.settings["topology"], self.settings["workload"], *self.apart])
 
 
 def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], list[str]]:
@@ -103,6 +105,13 @@ def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], lis
     for run in runs:
         alike[_kind(run)].append(run)
     experiments = [_experiment(part) for group in alike.values() for part in _by_input(group)]
+    for experiment in experiments:
+        experiment.apart = [
+            f"{name} {value}"
+            for name, value in experiment.settings.items()
+            if name not in ("topology", "workload")
+            and any(other.settings.get(name) != value for other in experiments)
+        ]
     notes = [f"Left out, as unreadable: {_first_few(faults)}."] if faults else []
     if len(experiments) > 1:
         notes.append(f"The runs have {len(experiments)} unlike configurations, and each is drawn apart.")

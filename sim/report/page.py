@@ -44,7 +44,7 @@ def page(sections: Sequence[tuple[Experiment, Chapters]], notes: Sequence[str]) 
     ]
     if len(sections) > 1:
         links = (
-            f'<li><a href="#part-{number}">{escape(", ".join(_differences(experiment, sections)))}</a></li>'
+            f'<li><a href="#part-{number}">{escape(experiment.title)}</a></li>'
             for number, (experiment, _) in enumerate(sections, 1)
         )
         parts += ["<nav><ol>", *links, "</ol></nav>"]
@@ -57,13 +57,6 @@ def page(sections: Sequence[tuple[Experiment, Chapters]], notes: Sequence[str]) 
             "</section>",
         ]
     return "\n".join([*parts, "</body></html>\n"])
-
-
-def _differences(experiment: Experiment, sections: Sequence[tuple[Experiment, Chapters]]) -> Iterator[str]:
-    yield experiment.title
-    for name, value in experiment.settings.items():
-        if value not in experiment.title and any(other.settings.get(name) != value for other, _ in sections):
-            yield f"{name} {value}"
 
 
 def _section(experiment: Experiment, chapters: Chapters) -> Iterator[str]:

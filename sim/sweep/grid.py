@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated
 
@@ -148,7 +149,7 @@ def _located(config: SimConfig, folder: Path) -> SimConfig:
     """With its files checked, and found from the folder of the grid."""
 
     def find(path: str | Path) -> Path:
-        return (folder / Path(path).expanduser()).resolve()
+        return (folder / expanduser(path)).resolve()  # noqa: PTH111 (pathlib's may raise)
 
     traces = tuple(map(find, config.trace))
     for index, trace in enumerate(traces):

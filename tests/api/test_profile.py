@@ -102,3 +102,11 @@ def test_only_fitting_needs_scikit_learn(monkeypatch):
     assert [name for name in ("numpy", "sklearn", "scipy", "grpc") if f" {name}\n" in shown.stderr] == [
         "numpy"
     ]
+
+
+def test_saving_over_a_profile_does_not_lose_its_other_section():
+    write_history()
+    Path("p.yaml").write_text("name: p\nsurface: {uses: {cpu: 1}}\n")
+    with pytest.raises(InputError, match=r"the surface in p\.yaml would be lost; add --from p\.yaml"):
+        profile("--history", "h.csv", "--out", "p.yaml")
+    assert load_profile("p.yaml").surface

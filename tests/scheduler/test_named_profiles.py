@@ -47,6 +47,7 @@ def test_a_request_that_was_sent_cannot_name_a_file(tmp_path):
     [
         ("nothing", "unknown profile"),
         ("gone.yaml", "gone.yaml: No such file"),
+        ("~nobody-at-all/p.yaml", "No such file"),
         ("limits.json", "--pressure"),
         ("[a, b]", "unknown profile"),
     ],

@@ -148,6 +148,14 @@ def test_faults_come_at_the_rates_asked_for_and_only_the_seed_decides_them():
     assert draw_faults(SimConfig(), 50, 0) is None
 
 
+def test_faults_go_on_for_as_long_as_a_long_task_runs(run):
+    faults = [Slowness(DAY_MS // 2, 0, 3)]
+    assert (
+        run(Scripted(a=[0]), plain("a", ms=DAY_MS), faults=faults).rows("jobs", "end_ms")[0][0]
+        > 1.99 * DAY_MS
+    )
+
+
 def test_faults_cease_in_the_end_so_that_even_a_hopeless_task_finishes(run):
     faults = draw_faults(SimConfig(failures=1440, fault_time=1), 4, 0)
     result = run(Scripted(a=[0], b=[1]), plain("a", ms=DAY_MS), plain("b", ms=None), faults=faults)

@@ -75,6 +75,13 @@ def test_high_priority_work_is_protected_at_the_cost_of_far_more_other_work():
     assert place(cluster, group_of(BULLY)) == [{0: 1}], "no other server has room"
 
 
+def test_high_priority_work_is_protected_from_what_is_there_before_it():
+    cluster, policy = cluster_of(PAIR, preset=None), HirePlus()
+    running(cluster, BULLY, [0])
+    victim = group_of(VICTIM, high=True)
+    assert [policy.terms(cluster, victim, server)["protection"] for server in (0, 1)] == [BREACH, 0]
+
+
 @pytest.mark.parametrize(("quiet", "servers"), [(0, 2), (100, 1)])
 def test_a_wide_group_leaves_a_quiet_server_for_jobs_to_come(quiet, servers):
     cluster, selfish = cluster_of("leaf-spine:1,1,3", preset=None), program("s", {"cpu": 1}, {"cpu": 1})

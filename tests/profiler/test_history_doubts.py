@@ -1,0 +1,26 @@
+"""Histories that could be read in two ways."""
+
+import pytest
+
+from hire.profiler.history import read_history
+from hire.topologies.errors import InputError
+
+
+def history(tmp_path, header, row):
+    (tmp_path / "h.csv").write_text("\n".join([header, *(row(n) for n in range(30))]))
+    return read_history(tmp_path / "h.csv")
+
+
+def test_commas_that_may_separate_thousands_are_refused(tmp_path):
+    with pytest.raises(InputError, match="may separate thousands"):
+        history(tmp_path, "cpu\tthroughput", lambda n: f"{n / 30:.2f}\t{1500 - 30 * n:,}")
+
+
+def test_a_comment_that_names_the_columns_is_not_the_header(tmp_path):
+    read = history(tmp_path, "# exported: cpu, disk, slowdown\ncpu,disk,slowdown", lambda n: f"{n / 30},0,2")
+    assert read.samples.slowdowns.tolist() == [2] * 30
+
+
+def test_an_empty_cell_of_its_own_use_is_not_a_zero(tmp_path):
+    read = history(tmp_path, "cpu,slowdown,own-cpu,own-disk", lambda n: f"{n / 30},1,0.2,{'0.1' * (n % 2)}")
+    assert read.samples.exerts.disk == 0.5
