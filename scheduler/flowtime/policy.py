@@ -53,6 +53,8 @@ class _Auction:
         self._stragglers = Stragglers(self._running, len(cluster.server_free), tuning)
         self._orders: dict[Job, Order] = {}
         self._wake_at: int | None = None
+        self._stirred_at = 0
+        """When a task last started or ended."""
 
     def round(self, pending: Collection[Job], now: int, fairness: float) -> Decisions:
         decisions = Decisions()
@@ -60,15 +62,20 @@ class _Auction:
         self._prices.advance(now, self._running.run_times.mean_ms)
         self._take_orders(pending, now, fairness, decisions)
         wants = self._wants(now)
-        market = Market(self.cluster, self._prices, self._stragglers.shunned(now))
+        # A server that is held for tasks that never end would stay idle for ever.
+        may_hold = now - self._stirred_at < self._tuning.patience * self._running.run_times.mean_ms
+        market = Market(self.cluster, self._prices, self._stragglers.shunned(now), may_hold)
         sale = Sale(market, self._running, self._layout)
         equal_share = len(self.cluster.server_free) / max(len(wants.keys() | self._running.held), 1)
         take_turns(wants, self._running.held, equal_share, fairness * self._tuning.tenant_bits, sale.serve)
         self._conclude(decisions, sale, now)
+        if decisions.placements:
+            self._stirred_at = now
         return decisions
 
     def ended(self, tasks: Ended) -> bool:
         """It wants a round if that has shown a task to be late, or about to be, before its timer."""
+        self._stirred_at = tasks.end
         if order := self._orders.get(tasks.group.job):
             order.stale_at = tasks.end
         track = self._running.ended(tasks)

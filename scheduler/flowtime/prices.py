@@ -70,7 +70,7 @@ def _level(bid: float) -> int:
 class Market:
     """One round's sales. Bids must come highest first."""
 
-    def __init__(self, cluster: Cluster, prices: Prices, closed: list[int]) -> None:
+    def __init__(self, cluster: Cluster, prices: Prices, closed: list[int], may_hold: bool) -> None:
         self._prices = prices
         self._capacity: list[int] = cluster.server_capacity[0].tolist()
         # [(cpu, mem), server]
@@ -78,7 +78,7 @@ class Market:
         self._free[:, closed] = 0
         self._beyond_reach: list[tuple[int, ...]] = []
         """Demands that no server has met, and so none will at a lower bid."""
-        self._holding = False
+        self._may_hold = may_hold
         self.sold_out = False
 
     def may_sell(self, group: Group) -> bool:
@@ -121,8 +121,8 @@ class Market:
         """
         free = self._free
         self._beyond_reach.append(group.demand)
-        if not self._holding:
-            self._holding = True
+        if self._may_hold:
+            self._may_hold = False
             cpu, mem = group.demand
             free[:, np.minimum(free[CPU] / max(cpu, 1), free[MEM] / max(mem, 1)).argmax()] = 0
         self.sold_out = not ((free[CPU] > threshold[CPU]) & (free[MEM] > threshold[MEM])).any()

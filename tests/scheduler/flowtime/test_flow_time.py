@@ -56,6 +56,15 @@ def test_a_stream_of_small_tasks_cannot_keep_a_large_one_out_for_ever(run):
     assert ends(run(*stream, whole("large", 5000, count=1), tuning=Tuning(patience=1)))["large"] < 50_000
 
 
+def test_no_server_is_held_for_ever_for_a_task_that_cannot_fit(run):
+    large = plain("large", 5000, cores=400)
+    large.high_priority = True
+    endless, later = plain("endless", ms=None, count=4, cores=250), plain("later", 6000, count=4, cores=150)
+    later.groups[0].duration = None
+    result = run(endless, large, later, tuning=Tuning(patience=1))
+    assert dict(result.rows("groups", "job", "started")) == {"endless": 4, "large": 0, "later": 4}
+
+
 def test_waiting_raises_a_bid_until_it_beats_any_stream_of_short_jobs(run):
     def end(patience):
         stream = [whole(f"s{n}", 1000 * n) for n in range(60)]
