@@ -24,6 +24,7 @@ from hire.scheduler.plus.tuning import Tuning
 from hire.sim import bound, optimum, run
 from hire.sim.config import SimConfig
 from hire.sim.results import load_result
+from hire.topologies.errors import HireError
 
 SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")
@@ -147,9 +148,13 @@ def main(hour: Path, results: Path, parts: list[str]) -> None:
     every_third_job(hour, trace)
     for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "hour"]:
         for this in runs(part):
-            if not (file := file_of(this, results)).exists():
+            if (file := file_of(this, results)).exists():
+                continue
+            print(*this, sep=", ", flush=True)
+            try:
                 file.write_text(json.dumps(this._asdict() | measure(this, trace, results)))
-                print(*this, sep=", ", flush=True)
+            except HireError as error:
+                print(f"  left out: {error}", flush=True)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def small_cases(results: Results) -> Iterator[Row]:
     for switches in SETUPS:
         if all(variants := results.of(SMALL, switches, "optimum", "bound", "hire", "balanced")):
             served = (f"{variant(COUNT):.1f}" for variant in variants)
-            yield [SETUP_NAMES[switches], f"{variants[0]('composites'):.0f}", *served]
+            yield [SETUP_NAMES[switches], str(len(variants[0])), f"{variants[0]('composites'):.0f}", *served]
 
 
 def estimates(results: Results) -> Iterator[Row]:
@@ -191,7 +191,7 @@ def main(results: Results) -> None:
     table("Bound", [*labels, "Bound", *short, "Bound at 95 %", "Most switch-s"], gaps(results))
     table(
         "Small",
-        ["Switches", "Composites", "Optimum", "Relaxation", "`hire`", "`hire-plus`"],
+        ["Switches", "Seeds", "Composites", "Optimum", "Relaxation", "`hire`", "`hire-plus`"],
         small_cases(results),
     )
     table(f"Estimates: {figures}", [*labels, "`hire`", "Wrong by up to 2", "None"], estimates(results))
