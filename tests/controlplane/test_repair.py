@@ -1,5 +1,7 @@
 """Failures, with real data in the services, on both switches."""
 
+from contextlib import suppress
+
 import pytest
 from live import SWITCHES, eventually, one
 
@@ -68,7 +70,8 @@ def test_a_chain_keeps_every_acknowledged_write_through_ft_failures(cluster, vic
         cluster.testbed.set_switch(switch, up=True)
 
     def replicas():
-        return cluster.request("a")["live"] and len(held := cluster.dump("a/x")["switches"]) == 3 and held
+        with suppress(hire.InputError):  # the short chain may be stopped between the two calls
+            return cluster.request("a")["live"] and len(held := cluster.dump("a/x")["switches"]) == 3 and held
 
     head, *others = [held["records"] for held in eventually(replicas).values()]
     assert (others, len(head), client.get("key0")) == ([head, head], len(DATA), b"later")
