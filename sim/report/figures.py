@@ -24,7 +24,7 @@ LARGEST_SLOWDOWN = Measure("job_slowdown.largest", "Slowdown of the largest jobs
 JAIN_JOBS = Measure("jain_jobs", "Fairness between jobs [Jain]", 1)
 JAIN_TENANTS = Measure("jain_tenants", "Fairness between tenants [Jain]", 1)
 PERFORMANCE = Measure("performance.all", "Simulated performance", 1, needs_profiles=True)
-PROTECTED = Measure("performance.high", "Simulated performance, high priority", 1, needs_profiles=True)
+PROTECTED = Measure("performance.high", "Simulated speed, high priority", 1, needs_profiles=True)
 TAIL_LATENCY = Measure("latency_ms.p99", "Latency, p99 [ms]", logarithmic=True)
 ROUND_TIME = Measure("round_ms.p99", "Round time, p99 [ms]", logarithmic=True)
 HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2, TAIL_LATENCY: 0, KILLED: 1}
