@@ -19,7 +19,8 @@ import numpy as np
 from hire.profiler import network, stressors
 from hire.profiler.limits import Lack
 from hire.profiler.running import Program, Progress, Running, Surroundings
-from hire.scheduler.profiles import SHARED, Floats, Limited
+from hire.scheduler.profiles import SHARED, Limited
+from hire.topologies.graph import Floats
 
 SLICE_S = 0.02
 PAIRS = 30

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hire.profiler.limits import Lack
-from hire.scheduler.profiles import Floats
 from hire.topologies.errors import HireError
+from hire.topologies.graph import Floats
 
 NOISE = 0.05
 """Residuals beyond this count linearly, so that one disturbed run does not bend the fit."""

@@ -13,8 +13,9 @@ import numpy as np
 
 from hire.profiler.learning import FOLDS, IDLE, Samples, cost_alone
 from hire.profiler.running import Figure
-from hire.scheduler.profiles import SHARED, Floats, Pressure
+from hire.scheduler.profiles import SHARED, Pressure
 from hire.topologies.errors import InputError, unknown
+from hire.topologies.graph import Floats
 from hire.topologies.units import format_size
 
 MAX_BYTES = 100_000_000

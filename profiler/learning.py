@@ -11,7 +11,6 @@ from hire.scheduler.profiles import (
     SHARED,
     Curve,
     Errors,
-    Floats,
     Interference,
     Neuron,
     Predictor,
@@ -19,6 +18,7 @@ from hire.scheduler.profiles import (
     curve_excess,
     learned_excess,
 )
+from hire.topologies.graph import Floats
 
 FOLDS = 5
 NEURONS = 4

@@ -6,7 +6,8 @@ from matplotlib.figure import Figure, SubFigure
 
 from hire.profiler.limits import LIMITED
 from hire.profiler.surface import predict, ranking
-from hire.scheduler.profiles import SHARED, Floats, Limited, Profile, Surface
+from hire.scheduler.profiles import SHARED, Limited, Profile, Surface
+from hire.topologies.graph import Floats
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 UNITS: dict[Limited, tuple[str, float]] = {

@@ -12,8 +12,9 @@ import numpy as np
 
 from hire.profiler import fitting
 from hire.profiler.limits import LIMITED, RATES, Limits, significant
-from hire.scheduler.profiles import Bottleneck, Floats, Limited, MemoryLevel, Surface, Trial
+from hire.scheduler.profiles import Bottleneck, Limited, MemoryLevel, Surface, Trial
 from hire.topologies.errors import InputError
+from hire.topologies.graph import Floats
 
 GOOD = 0.9
 """What a program *needs* of a resource is the least that keeps this performance."""

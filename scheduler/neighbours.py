@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hire.scheduler.jobs import Group
-from hire.scheduler.profiles import Floats, Profile
-from hire.topologies.graph import Ints
+from hire.scheduler.profiles import Profile
+from hire.topologies.graph import Floats, Ints
 
 WHOLE_JOB = 2**40
 """In parts, which are whole numbers so that they add up to nothing again."""

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from hire.topologies.documents import FormatVersion, Name, PlacedError, Section, document, fold, validate
 from hire.topologies.errors import InputError, unknown
+from hire.topologies.graph import Floats
 
 SHARED: tuple[str, ...] = ("cpu", "cache", "memory-bandwidth", "disk", "network")
 """What co-located programs fight over."""
 MAX_OBSERVATIONS = 1000
 
-Floats = NDArray[np.float64]
 Number = Annotated[float, Field(ge=-1e15, le=1e15, allow_inf_nan=False)]
 Amount = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]

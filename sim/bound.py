@@ -16,7 +16,7 @@ from hire.sim.config import SimConfig
 from hire.sim.inc import trace_jobs
 from hire.sim.sources import load_trace
 from hire.topologies.errors import HireError, InputError
-from hire.topologies.graph import Mask
+from hire.topologies.graph import Floats, Mask
 
 WAIT_MS = 3000
 MOST_POOLS = 512
@@ -26,8 +26,6 @@ ROWS_A_PASS = 100
 """Leaving constraints out only loosens the relaxation, so these limits cannot make it wrong."""
 TOLERANCE = 0.002
 """The share by which a pool may be overfull without a row for it."""
-
-Floats = NDArray[np.float64]
 
 
 class Need(NamedTuple):

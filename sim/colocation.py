@@ -12,7 +12,8 @@ import numpy as np
 from hire.scheduler.jobs import Group, Job
 from hire.scheduler.ledger import CPU
 from hire.scheduler.named_profiles import checked
-from hire.scheduler.profiles import SHARED, Floats, Profile, builtin_profiles, load_profile
+from hire.scheduler.profiles import SHARED, Profile, builtin_profiles, load_profile
+from hire.topologies.graph import Floats
 
 BUILT_IN = "built-in"
 """Stands for all the built-in profiles."""

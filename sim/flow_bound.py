@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from polars import col
 
 from hire.scheduler.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.sources import load_trace
 from hire.topologies.errors import HireError, InputError
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Floats, Ints
 
 LARGE_JOBS = 600
 MOMENTS = 49
@@ -26,8 +25,6 @@ ROWS_A_PASS = 4
 TOLERANCE = 1e-4
 SCALES = (0, *np.geomspace(1, 0.01, 30).tolist())
 """Of the prices, which are too high where the small jobs cannot all run at once."""
-
-Floats = NDArray[np.float64]
 
 
 class Span(NamedTuple):

@@ -12,6 +12,7 @@ from hire.topologies.documents import choice
 from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 SwitchSetup = Literal["homogeneous", "random2"]
 

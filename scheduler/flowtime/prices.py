@@ -12,8 +12,7 @@ import numpy as np
 from hire.scheduler.flowtime.tuning import Tuning
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, MEM, Cluster
-from hire.scheduler.plus.forecast import Floats
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Floats, Ints
 
 BITS = 128
 """Bids are told apart from minus this to plus this."""

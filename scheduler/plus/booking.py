@@ -7,12 +7,12 @@ import numpy as np
 
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, MEM, Cluster
-from hire.scheduler.plus.forecast import Ask, Floats, Forecast, Holes
+from hire.scheduler.plus.forecast import Ask, Forecast, Holes
 from hire.scheduler.plus.servers import SPILL_HOPS
 from hire.scheduler.plus.sites import Layout, Sites
 from hire.scheduler.plus.switches import SwitchDraft
 from hire.scheduler.plus.tuning import Tuning
-from hire.topologies.graph import Ints, Mask
+from hire.topologies.graph import Floats, Ints, Mask
 
 CANDIDATE_SWITCHES = 32
 """The most that are priced for a group."""

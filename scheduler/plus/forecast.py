@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hire.scheduler.jobs import Group
 from hire.scheduler.plus.switches import per_task
 from hire.scheduler.plus.tuning import Tuning
-from hire.topologies.graph import Ints, Mask
-
-Floats = NDArray[np.float64]
+from hire.topologies.graph import Floats, Ints, Mask
 
 SAMPLE = 48
 """So many of the latest requests stand for those to come. With fewer, nothing is forecast."""

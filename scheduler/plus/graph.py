@@ -12,12 +12,11 @@ from hire.scheduler.flow.network import Network, Solver
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import Cluster
 from hire.scheduler.plus.booking import Booking
-from hire.scheduler.plus.forecast import Floats
 from hire.scheduler.plus.servers import Bid
 from hire.scheduler.plus.sites import Layout
 from hire.scheduler.plus.tuning import Tuning
 from hire.scheduler.policy import Placement
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Floats, Ints
 
 RESOLUTION = 100
 """A task of a wide group bears a small fraction of a hop, and the solver takes whole numbers."""

@@ -11,8 +11,8 @@ from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, Cluster
 from hire.scheduler.neighbours import WHOLE_JOB, Residents, part_of_job
 from hire.scheduler.plus.tuning import Tuning
-from hire.scheduler.profiles import SHARED, Floats, Pressure
-from hire.topologies.graph import Ints, Mask
+from hire.scheduler.profiles import SHARED, Pressure
+from hire.topologies.graph import Floats, Ints, Mask
 
 UNPROFILED = Pressure(cpu=1).vector
 """A task with no profile is taken to use the cores that it asked for, and nothing else."""

@@ -7,11 +7,10 @@ import numpy as np
 
 from hire.scheduler.jobs import Group
 from hire.scheduler.ledger import CPU, MEM, Cluster
-from hire.scheduler.plus.forecast import Floats
 from hire.scheduler.plus.interference import Interference
 from hire.scheduler.plus.sites import Layout, Partners, Sites
 from hire.scheduler.plus.tuning import Tuning
-from hire.topologies.graph import Ints
+from hire.topologies.graph import Floats, Ints
 
 SPARE_SERVERS = 2
 """Beyond those that a group should need, so that the flow can move it aside for another."""
@@ -75,7 +74,7 @@ class Bidder:
             self._hopeless.append((cpu, mem, wide))
             return None
         if interference:
-            return self._bid_by_interference(group, room, sites, interference)
+            return self._bid_by_interference(group, room, partners, sites, interference)
         site = sites.of(group) or [self._roomy_home(group, partners, room)]
         sites.settle(group, site)
         return self._bid_around(group, site[0], room, wide, sites.links(group))
@@ -157,10 +156,12 @@ class Bidder:
         costs = self._tuning.hop * links / group.count * hops[servers]
         return Bid(group, int(reached[-1]), servers.tolist(), alone.tolist(), costs.tolist())
 
-    def _bid_by_interference(self, group: Group, room: Ints, sites: Sites, interference: Interference) -> Bid:
+    def _bid_by_interference(
+        self, group: Group, room: Ints, partners: Partners, sites: Sites, interference: Interference
+    ) -> Bid:
         """It bids for the cheapest arcs that hold it, wherever they lead, and for a few more."""
         layout, tuning = self._layout, self._tuning
-        hops = layout.hops_to(sites.partners(group)).take(layout.rack_of)
+        hops = layout.hops_to(partners).take(layout.rack_of)
         own_costs = tuning.hop / group.count * hops + tuning.crowding * (1 - self._emptiness)
         servers, sizes, costs = interference.arcs(group, room, own_costs)
         reached = np.minimum(sizes.cumsum(), group.unplaced)

@@ -5,8 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from hire.scheduler.jobs import Group, Job
-from hire.scheduler.plus.forecast import Floats
-from hire.topologies.graph import UNREACHABLE, Ints, Mask, Topology
+from hire.topologies.graph import UNREACHABLE, Floats, Ints, Mask, Topology
 
 REMEMBERED_JOBS = 4096
 """Of those that await a later group. A policy cannot tell them from jobs that were withdrawn."""

@@ -15,7 +15,8 @@ from polars import col
 
 from hire.sim.report.experiments import Experiment
 from hire.sim.report.look import BY_MU, COLUMN_INCHES, Look, policy_looks
-from hire.sim.report.measures import RESOURCES, Floats, Measure
+from hire.sim.report.measures import RESOURCES, Measure
+from hire.topologies.graph import Floats
 
 SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
 _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))

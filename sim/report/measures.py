@@ -7,15 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from polars import col
 
 from hire.sim.report.bands import geometric_over_seeds, over_seeds
 from hire.sim.report.experiments import Cell, Experiment
 from hire.sim.results import Result, TableName
 from hire.topologies.errors import InputError
+from hire.topologies.graph import Floats
 
-Floats = NDArray[np.float64]
 CELL = {"policy": pl.String(), "switches": pl.String(), "mu": pl.Float64(), "seed": pl.Int64()}
 POINT = ("policy", "switches", "mu")
 RESOURCES = ("stages", "sram", "recirculation")

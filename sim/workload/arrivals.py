@@ -7,7 +7,6 @@ import numpy as np
 from numpy.random import Generator
 
 from hire.sim.workload.distributions import (
-    Floats,
     Ints,
     fit_percentiles,
     ks_distance,
@@ -19,6 +18,7 @@ from hire.sim.workload.distributions import (
 )
 from hire.sim.workload.model import ALWAYS_ZERO, DAY, HOUR, WEEK, Arrivals
 from hire.topologies.documents import validate
+from hire.topologies.graph import Floats
 
 DENSE = 600
 """From this many jobs an hour, a minute holds enough of them to show a surge."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from hire.topologies.errors import InputError
+from hire.topologies.graph import Floats
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 SHARE_TOLERANCE = 0.015

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hire.sim.workload.distributions import Floats, Ints, rounded
+from hire.sim.workload.distributions import Ints, rounded
 from hire.topologies.errors import InputError
+from hire.topologies.graph import Floats
 
 Bools = NDArray[np.bool_]
 MIN_POINTS = 10
