@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hire.cluster import LiveCluster, connect, live_cluster
+    from hire.common.errors import HireError, InputError
     from hire.planning import composite, plan, request
     from hire.sim.config import SimConfig
-    from hire.sim.results import load_result
+    from hire.sim.results.store import load_result
     from hire.sim.run import simulate
     from hire.testbed.bare import BareSwitch, bare_switch
     from hire.testbed.endhost.client import NoAnswerError, open_composite
-    from hire.topologies.errors import HireError, InputError
 
 __all__ = [
     "BareSwitch",
@@ -35,11 +35,11 @@ _HOMES = {
     "hire.cluster": ("LiveCluster", "connect", "live_cluster"),
     "hire.planning": ("composite", "plan", "request"),
     "hire.sim.config": ("SimConfig",),
-    "hire.sim.results": ("load_result",),
+    "hire.sim.results.store": ("load_result",),
     "hire.sim.run": ("simulate",),
     "hire.testbed.bare": ("BareSwitch", "bare_switch"),
     "hire.testbed.endhost.client": ("NoAnswerError", "open_composite"),
-    "hire.topologies.errors": ("HireError", "InputError"),
+    "hire.common.errors": ("HireError", "InputError"),
 }
 
 

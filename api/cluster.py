@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from hire.common.errors import HireError
 from hire.controlplane.process import ControllerProcess
 from hire.controlplane.remote import Remote
-from hire.scheduler.compstore import load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.policy import load_policy
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.launcher import Testbed, running_testbed
 from hire.testbed.setups import NetKind, Setup, SwitchKind, choose
-from hire.topologies.errors import HireError
 from hire.topologies.graph import Topology
 
 

@@ -5,13 +5,13 @@ import time
 from functools import partial
 from pathlib import Path
 
+from hire.common.errors import HireError, InputError
 from hire.controlplane.description import Description
 from hire.controlplane.remote import Remote
 from hire.controlplane.state import State
 from hire.testbed.blueprint import describe
 from hire.testbed.launcher import FOLDER_PREFIX, Testbed, launch, new_testbed
 from hire.testbed.setups import Setup
-from hire.topologies.errors import HireError, InputError
 from hire.topologies.graph import Topology
 from hire.topologies.loader import as_document
 

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from hire.scheduler import report
-from hire.scheduler.compstore import CompStore, load_compstore
+from hire.common.documents import choice
+from hire.common.types import Json
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.live import LiveScheduler
-from hire.scheduler.named_profiles import with_profiles_read
-from hire.scheduler.policy import load_policy
-from hire.scheduler.report import Json
-from hire.scheduler.requests import Request, parse_request, read_request
-from hire.topologies.documents import choice
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.live import report
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.profiles.named import with_profiles_read
+from hire.scheduler.requests.compstore import CompStore, load_compstore
+from hire.scheduler.requests.parsing import Request, parse_request, read_request
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
 

@@ -11,11 +11,11 @@ from statistics import mean
 from typing import Any
 from unittest.mock import patch
 
-from hire.scheduler.plus.policy import HirePlus
-from hire.scheduler.plus.tuning import Tuning
+from hire.scheduler.plugins.tuning import Tuning
+from hire.scheduler.policies.hire_plus import HirePlus
 from hire.sim import run
-from hire.sim.colocation import BUILT_IN
 from hire.sim.config import SimConfig
+from hire.sim.models.colocation import BUILT_IN
 
 TOPOLOGIES = ("fat-tree:8", "fat-tree:10")
 TUNINGS = {

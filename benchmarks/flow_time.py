@@ -16,12 +16,12 @@ import matplotlib
 from matplotlib.figure import Figure
 from plus import every_third_job
 
-from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
-from hire.scheduler.flowtime.policy import FlowTime
-from hire.scheduler.flowtime.tuning import Tuning
+from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.plugins.flow_time_tuning import Tuning
+from hire.scheduler.policies.flow_time import FlowTime
 from hire.sim import run
+from hire.sim.bounds.flow_time import least_mean_flow_time
 from hire.sim.config import SimConfig
-from hire.sim.flow_bound import least_mean_flow_time
 from hire.sim.report.look import COLUMN_INCHES, SETTINGS
 
 FAIRNESS = (0, 0.2, 0.5, 1)

@@ -19,12 +19,14 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
-from hire.scheduler.plus.policy import HirePlus
-from hire.scheduler.plus.tuning import Tuning
-from hire.sim import bound, optimum, run
+from hire.common.errors import HireError
+from hire.scheduler.plugins.tuning import Tuning
+from hire.scheduler.policies.hire_plus import HirePlus
+from hire.sim import run
+from hire.sim.bounds import composites as bound
+from hire.sim.bounds import optimum
 from hire.sim.config import SimConfig
-from hire.sim.results import load_result
-from hire.topologies.errors import HireError
+from hire.sim.results.store import load_result
 
 SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")

@@ -18,9 +18,9 @@ from statistics import mean
 from typing import Any
 from unittest.mock import patch
 
-from hire.scheduler.jobs import Job
-from hire.sim import inc
+from hire.scheduler.model.jobs import Job
 from hire.sim.config import SimConfig
+from hire.sim.models import inc
 from hire.sim.run import simulate
 from hire.topologies.graph import Switch, Topology
 

@@ -28,7 +28,7 @@ from hire.profiler.learning import Samples, learn
 from hire.profiler.limits import LEAST, LIMITED, Limits
 from hire.profiler.running import run_well, usual_speed
 from hire.profiler.surface import fit_surface, noise, predict, ranking
-from hire.scheduler.profiles import Pressure, Profile, Trial
+from hire.scheduler.profiles.profile import Pressure, Profile, Trial
 
 UNTRIED = 20
 RUNS = 3

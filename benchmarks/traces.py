@@ -17,8 +17,8 @@ from pathlib import Path
 import polars as pl
 
 from hire.sim.config import SimConfig
-from hire.sim.sources import load_trace
 from hire.sim.traces.alibaba import MACHINE
+from hire.sim.traces.sources import load_trace
 from hire.sim.workload.generator import Workload
 from hire.sim.workload.model import HOUR, load_model
 

@@ -17,6 +17,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from hire.common.documents import validate
+from hire.common.units import CORE
 from hire.sim.traces.alibaba import MACHINE
 from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import cores
@@ -24,9 +26,7 @@ from hire.sim.workload.distributions import choose, fit_percentiles, ks_distance
 from hire.sim.workload.fit import fit_model, fit_residents
 from hire.sim.workload.generator import Workload
 from hire.sim.workload.model import HOUR, WEEK, Model, load_model, save_model
-from hire.topologies.documents import validate
 from hire.topologies.machines import PAPER_SERVER
-from hire.topologies.units import CORE
 
 SPLITS = range(10)
 KS_TOLERANCE, CORRELATION_TOLERANCE = 0.05, 0.1

@@ -7,10 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from hire.common.errors import HireError, InputError
 from hire.controlplane.assembly import Options
 from hire.controlplane.daemon import serve
 from hire.controlplane.state import State
-from hire.topologies.errors import HireError, InputError
 
 
 def _tell_parent(**outcome: object) -> None:

@@ -8,9 +8,9 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from hire.common.errors import HireError
 from hire.controlplane.binding import Binding
 from hire.controlplane.snapshot import Snapshot
-from hire.topologies.errors import HireError
 
 MAX_LINE_BYTES = 1 << 28
 TIMEOUT_S = 30.0

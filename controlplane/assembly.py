@@ -9,22 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from hire.common.errors import InputError
+from hire.common.files import make_private, private_folder
 from hire.controlplane.agent import Agent, SocketAgent
 from hire.controlplane.controller import Controller
 from hire.controlplane.description import Network
 from hire.controlplane.drivers.catalogue import Catalogue, plugins
-from hire.controlplane.files import make_private, private_folder
 from hire.controlplane.fleet import Connect, Fleet
 from hire.controlplane.journal import Journal
 from hire.controlplane.session import Pipeline, Session
 from hire.controlplane.timing import Timing
 from hire.p4src.program import Program
-from hire.scheduler.compstore import CompStore, load_compstore
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.live import LiveScheduler
-from hire.scheduler.policy import load_policy
-from hire.scheduler.recording import RecordingScheduler, opening_line
-from hire.topologies.errors import InputError
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.live.recording import RecordingScheduler, opening_line
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.requests.compstore import CompStore, load_compstore
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from hire.controlplane.files import write_private
+from hire.common.files import write_private
 from hire.p4src.wire import Address
 
 BINDING_VERSION = 1

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hire.common.errors import HireError, InputError, unknown
 from hire.controlplane.agent import Agent
 from hire.controlplane.binding import Directory
 from hire.controlplane.deployer import Deployer, UnfitError
@@ -20,11 +21,10 @@ from hire.controlplane.journal import Filed, Journal
 from hire.controlplane.tenancy import Outages, Tenancy, Works
 from hire.controlplane.timing import Timing, now_ms
 from hire.controlplane.watch import Watch
-from hire.scheduler.compstore import CompStore
-from hire.scheduler.ledger import OverdrawnError
-from hire.scheduler.live import LiveScheduler
-from hire.scheduler.requests import Request, parse_request
-from hire.topologies.errors import HireError, InputError, unknown
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.model.ledger import OverdrawnError
+from hire.scheduler.requests.compstore import CompStore
+from hire.scheduler.requests.parsing import Request, parse_request
 
 MAX_REQUESTS = 2048
 ROUNDS_KEPT = 512

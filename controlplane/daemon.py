@@ -15,12 +15,12 @@ from pathlib import Path
 
 from aiohttp import web
 
+from hire.common.errors import HireError
+from hire.common.files import make_private, write_private
 from hire.controlplane.assembly import Options, open_controller
 from hire.controlplane.description import read_network
-from hire.controlplane.files import make_private, write_private
 from hire.controlplane.routes import Api
 from hire.controlplane.state import State
-from hire.topologies.errors import HireError
 
 LOOPBACK = "127.0.0.1"
 SHUTDOWN_S = 1.0

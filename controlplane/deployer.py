@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from hire.common.errors import HireError, InputError
 from hire.controlplane import hotkeys
 from hire.controlplane.agent import Agent, AgentError
 from hire.controlplane.drivers.catalogue import Catalogue
@@ -15,7 +16,6 @@ from hire.controlplane.instances import Allocator, Instance
 from hire.controlplane.session import SwitchError
 from hire.controlplane.snapshot import Snapshot, in_slots, merge
 from hire.controlplane.wiring import Gate, Wiring
-from hire.topologies.errors import HireError, InputError
 
 
 class UnfitError(HireError):

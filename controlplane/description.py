@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from hire.common.documents import FormatVersion, Name, PlacedError, Section, document, validate
+from hire.common.errors import InputError, unknown
+from hire.common.units import Count, format_size
 from hire.p4src.program import SIZES
-from hire.scheduler.compstore import CompStore
-from hire.topologies.documents import FormatVersion, Name, PlacedError, Section, document, validate
-from hire.topologies.errors import InputError, unknown
+from hire.scheduler.requests.compstore import CompStore
 from hire.topologies.graph import Topology
 from hire.topologies.loader import build
-from hire.topologies.units import Count, format_size
 
 FIRST_SWITCH_IP = IPv4Address("10.128.0.1")
 

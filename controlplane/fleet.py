@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from hire.common.errors import HireError
 from hire.controlplane.description import Network, SwitchAccess
 from hire.controlplane.entries import Entries
 from hire.controlplane.health import Probes, mainland
@@ -18,7 +19,6 @@ from hire.controlplane.routing import Link, Routing
 from hire.controlplane.session import NotPrimaryError, Pipeline, Session
 from hire.controlplane.timing import Timing
 from hire.p4src.wire import ETHERTYPE_PROBE
-from hire.topologies.errors import HireError
 
 BASE = "base"
 PUSHES_AT_ONCE = 8

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from hire.controlplane.drivers.base import Driver
 from hire.p4src.program import PAGE_RECORDS, SIZES
-from hire.scheduler.expansion import Assignment
-from hire.scheduler.ledger import RECIRCULATION, SRAM
-from hire.scheduler.live import Ticket
+from hire.scheduler.live.scheduler import RequestState
+from hire.scheduler.model.ledger import RECIRCULATION, SRAM
+from hire.scheduler.requests.expansion import Assignment
 from hire.topologies.graph import Topology
 
 FIRST_PORT = 20_000
@@ -66,7 +66,7 @@ class Allocator:
         self._taken: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
 
     def create(
-        self, ticket: Ticket, composite: str, placed: Assignment, service: str, driver: Driver
+        self, ticket: RequestState, composite: str, placed: Assignment, service: str, driver: Driver
     ) -> Instance:
         request, tasks = ticket.request, driver.program_of(placed.implementation)
         implementation = request.composites[composite].implementations[placed.implementation]

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from hire.controlplane.files import make_private
+from hire.common.errors import HireError
+from hire.common.files import make_private
 from hire.controlplane.instances import Instance
-from hire.scheduler.expansion import Assignment
-from hire.topologies.errors import HireError
+from hire.scheduler.requests.expansion import Assignment
 
 JOURNAL_VERSION = 1
 _SCHEMA = f"""

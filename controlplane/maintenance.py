@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from hire.common.errors import InputError, unknown
+from hire.common.types import Json
 from hire.controlplane.controller import Controller, UnknownNameError
 from hire.controlplane.deployer import Deployment
 from hire.controlplane.wiring import Gate
 from hire.p4src.wire import Record
-from hire.scheduler.report import Json
-from hire.topologies.errors import InputError, unknown
 
 
 @asynccontextmanager

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hire.common.types import Json
 from hire.controlplane.controller import Controller
 from hire.controlplane.status import measured_status
-from hire.scheduler.report import Json
 
 
 class _Family(NamedTuple):

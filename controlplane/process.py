@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hire.controlplane.files import make_private
+from hire.common.errors import HireError, InputError
+from hire.common.files import make_private
 from hire.controlplane.state import State
-from hire.topologies.errors import HireError, InputError
 
 STOP_TIMEOUT_S = 10
 

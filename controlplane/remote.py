@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from hire.common.documents import MAX_REQUEST_BYTES, PlacedError, document
+from hire.common.errors import HireError, InputError
+from hire.common.types import Json
 from hire.controlplane.state import State
-from hire.topologies.documents import MAX_REQUEST_BYTES, PlacedError, document
-from hire.topologies.errors import HireError, InputError
 
-Json = dict[str, Any]
 RequestSource = Mapping[str, Any] | str | Path
 
 TIMEOUT_S = 360
@@ -92,7 +92,7 @@ class Remote:
 
     def _post_request(self, request: RequestSource, query: str) -> Json:
         # It loads NumPy, which no other command of a client needs.
-        from hire.scheduler.named_profiles import with_profiles_read
+        from hire.scheduler.profiles.named import with_profiles_read
 
         if isinstance(request, Mapping):
             return self.call("POST", f"/v1/requests?{query}", with_profiles_read(request, Path()))

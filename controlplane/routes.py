@@ -9,15 +9,15 @@ from pathlib import Path
 
 from aiohttp import web
 
+from hire.common.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
+from hire.common.errors import HireError, InputError
+from hire.common.units import parse_duration
 from hire.controlplane import maintenance, status, view
 from hire.controlplane.controller import Controller, NameTakenError, TooManyRequestsError, UnknownNameError
 from hire.controlplane.journal import JournalError
 from hire.controlplane.metrics import metrics
-from hire.scheduler.explanation import explain
-from hire.scheduler.requests import parse_request
-from hire.topologies.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
-from hire.topologies.errors import HireError, InputError
-from hire.topologies.units import parse_duration
+from hire.scheduler.live.explanation import explain
+from hire.scheduler.requests.parsing import parse_request
 
 PAGE = Path(__file__).with_name("page")
 ASSETS = {"/": "index.html", "/page.css": "page.css", "/page.js": "page.js"}

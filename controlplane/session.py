@@ -9,11 +9,11 @@ from finsy import GRPCCredentialsTLS, P4Client, P4ClientError
 from finsy.grpcutil import GRPCStatusCode
 from finsy.proto import p4r, rpc_code
 
+from hire.common.errors import HireError
 from hire.controlplane.codec import Codec, codec_for, replication_wildcards, to_bytes
 from hire.controlplane.description import SwitchAccess
 from hire.controlplane.entries import Entries
 from hire.p4src.program import Program
-from hire.topologies.errors import HireError
 
 ELECTION_ID = p4r.Uint128(high=1 << 32)
 """Above any id that a person gives a shell. All controllers use it, so a switch refuses a second one."""

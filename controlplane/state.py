@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hire.controlplane.files import is_locked, make_private, private_folder
-from hire.topologies.errors import HireError, InputError
+from hire.common.errors import HireError, InputError
+from hire.common.files import is_locked, make_private, private_folder
 
 LONGEST_SOCKET_PATH = 103
 

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import asdict
 
+from hire.common.types import Json
 from hire.controlplane.controller import Controller
 from hire.controlplane.deployer import Deployment
 from hire.controlplane.entries import PINS, Entries, Key
@@ -11,7 +12,7 @@ from hire.controlplane.inspector import DROPS
 from hire.controlplane.session import SwitchError
 from hire.controlplane.tenancy import Tenancy
 from hire.controlplane.wiring import FATES, recirculation_rate
-from hire.scheduler.report import Json, describe_request, describe_switches
+from hire.scheduler.live.report import describe_request, describe_switches
 
 MEASURE_S = 2.0
 """A switch that takes longer is left out of the figures."""

@@ -17,7 +17,7 @@ from hire.controlplane.reconciler import RefusedError
 from hire.controlplane.snapshot import Snapshot
 from hire.controlplane.timing import now_ms
 from hire.controlplane.wiring import Gate
-from hire.scheduler.live import Bans, LiveScheduler, Ticket
+from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Works:
 
 
 class Tenancy:
-    def __init__(self, ticket: Ticket, works: Works) -> None:
+    def __init__(self, ticket: RequestState, works: Works) -> None:
         self.ticket = ticket
         self.name = ticket.request.name
         self.deployments: dict[str, Deployment] = {}

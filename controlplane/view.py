@@ -2,11 +2,12 @@
 
 from itertools import pairwise, product
 
+from hire.common.types import Json
 from hire.controlplane import status
 from hire.controlplane.controller import Controller
 from hire.controlplane.routing import Routing
-from hire.scheduler.live import Ticket
-from hire.scheduler.report import Json, amounts
+from hire.scheduler.live.report import amounts
+from hire.scheduler.live.scheduler import RequestState
 from hire.topologies.graph import UNREACHABLE
 
 ROUNDS_SHOWN = 80
@@ -38,7 +39,7 @@ def view(controller: Controller) -> Json:
     }
 
 
-def paths(ticket: Ticket, routing: Routing) -> list[list[str]]:
+def paths(ticket: RequestState, routing: Routing) -> list[list[str]]:
     """The links that its packets cross, inside its composites and between connected ones."""
     topology = routing.topology
     pairs: list[tuple[End, End]] = []

@@ -3,6 +3,7 @@
 from enum import Enum
 from ipaddress import IPv4Address
 
+from hire.common.units import PERCENT
 from hire.controlplane.binding import Binding, Seat
 from hire.controlplane.codec import replicas
 from hire.controlplane.description import Network
@@ -12,7 +13,6 @@ from hire.controlplane.instances import Endpoint, Instance
 from hire.controlplane.routing import Routing
 from hire.p4src.program import PAGE_RECORDS
 from hire.p4src.wire import INC_PORT, Address
-from hire.topologies.units import PERCENT
 
 FATES = ("refused", "absorbed", "answered", "relayed", "forwarded", "multicast")
 """What became of an instance's packets on a switch, in the order of service.p4."""

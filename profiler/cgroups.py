@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hire.common.errors import HireError
 from hire.profiler.limits import LEAST, Lack, Limits, show
-from hire.scheduler.profiles import Limited
-from hire.topologies.errors import HireError
+from hire.scheduler.profiles.profile import Limited
 
 PERIOD_US = 20_000
 """Shorter than the usual 100 ms, so that a short run is not rounded to whole periods."""

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from hire.common.types import Floats
 from hire.profiler import network, stressors
 from hire.profiler.limits import Lack
 from hire.profiler.running import Program, Progress, Running, Surroundings
-from hire.scheduler.profiles import SHARED, Limited
-from hire.topologies.graph import Floats
+from hire.scheduler.profiles.profile import SHARED, Limited
 
 SLICE_S = 0.02
 PAIRS = 30

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from hire.profiler.stressors import cores
-from hire.scheduler.profiles import Profile
+from hire.scheduler.profiles.profile import Profile
 
 
 def machine() -> str:

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hire.common.errors import HireError
+from hire.common.types import Floats
 from hire.profiler.limits import Lack
-from hire.topologies.errors import HireError
-from hire.topologies.graph import Floats
 
 NOISE = 0.05
 """Residuals beyond this count linearly, so that one disturbed run does not bend the fit."""

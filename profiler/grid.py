@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from hire.common.errors import HireError
 from hire.profiler import cgroups, network
 from hire.profiler.limits import LEAST, LIMITED, RATES, Lack, Limits, show_limits, significant
 from hire.profiler.running import ANYWHERE, Program, Progress, Run, run, run_well, usual_speed
-from hire.scheduler.profiles import Limited, Outcome, Trial
-from hire.topologies.errors import HireError
+from hire.scheduler.profiles.profile import Limited, Outcome, Trial
 
 RATE_STEPS = (2, 1, 0.55, 0.3)
 MEMORY_STEPS = (1.15, 0.9, 0.7, 0.5, 0.3, 0.15)

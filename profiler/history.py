@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hire.common.errors import InputError, unknown
+from hire.common.types import Floats
+from hire.common.units import format_size
 from hire.profiler.learning import FOLDS, IDLE, Samples, cost_alone
 from hire.profiler.running import Figure
-from hire.scheduler.profiles import SHARED, Pressure
-from hire.topologies.errors import InputError, unknown
-from hire.topologies.graph import Floats
-from hire.topologies.units import format_size
+from hire.scheduler.profiles.profile import SHARED, Pressure
 
 MAX_BYTES = 100_000_000
 LEAST_ROWS = 20

@@ -13,7 +13,7 @@ from hire.profiler import stressors
 from hire.profiler.exertion import Yardstick
 from hire.profiler.learning import Samples
 from hire.profiler.running import ANYWHERE, Program, Progress, Surroundings, run_well, usual_speed
-from hire.scheduler.profiles import Pressure
+from hire.scheduler.profiles.profile import Pressure
 
 LEVELS = (0.25, 0.5, 0.75, 1.0)
 MIXED_LEVELS = ((0.5, 0.5), (0.25, 0.5), (0.5, 0.25))

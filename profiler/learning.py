@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hire.common.types import Floats
 from hire.profiler import fitting
-from hire.scheduler.profiles import (
+from hire.scheduler.profiles.profile import (
     SHARED,
     Curve,
     Errors,
@@ -18,7 +19,6 @@ from hire.scheduler.profiles import (
     curve_excess,
     learned_excess,
 )
-from hire.topologies.graph import Floats
 
 FOLDS = 5
 NEURONS = 4

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
-from hire.scheduler.profiles import Limited
-from hire.topologies.documents import choice
-from hire.topologies.errors import InputError
-from hire.topologies.units import CORE, format_size, parse_cores, parse_size
+from hire.common.documents import choice
+from hire.common.errors import InputError
+from hire.common.units import CORE, format_size, parse_cores, parse_size
+from hire.scheduler.profiles.profile import Limited
 
 LIMITED: tuple[Limited, ...] = get_args(Limited)
 RATES: tuple[Limited, ...] = ("cpu", "disk", "network")

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from hire.common.types import Floats
 from hire.profiler.limits import LIMITED
 from hire.profiler.surface import predict, ranking
-from hire.scheduler.profiles import SHARED, Limited, Profile, Surface
-from hire.topologies.graph import Floats
+from hire.scheduler.profiles.profile import SHARED, Limited, Profile, Surface
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 UNITS: dict[Limited, tuple[str, float]] = {

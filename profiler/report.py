@@ -9,7 +9,7 @@ import numpy as np
 from hire.profiler.limits import Limits
 from hire.profiler.studies import Study
 from hire.profiler.surface import least_tried, noise, predict, ranking
-from hire.scheduler.profiles import SHARED, Interference, Surface
+from hire.scheduler.profiles.profile import SHARED, Interference, Surface
 
 PRESSURES = (0.25, 0.5, 0.75, 1.0)
 

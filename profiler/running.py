@@ -19,8 +19,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hire.scheduler.profiles import Limited
-from hire.topologies.errors import HireError, InputError
+from hire.common.errors import HireError, InputError
+from hire.scheduler.profiles.profile import Limited
 
 TIMEOUT_S = 300.0
 NEAREST_RUNS = 5

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hire.common.errors import HireError
 from hire.profiler import network
 from hire.profiler.limits import Lack
 from hire.profiler.running import ANYWHERE, Program, Running, Surroundings, started
-from hire.topologies.errors import HireError
 
 STRESS_NG = "stress-ng"
 SETTLE_S = 0.25

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from hire.common.errors import HireError
 from hire.profiler import exertion, files, grid, stressors
 from hire.profiler.fitting import check_fitting, lack_for_fitting
 from hire.profiler.history import read_history
@@ -14,8 +15,7 @@ from hire.profiler.learning import learn
 from hire.profiler.limits import LIMITED, Lack
 from hire.profiler.running import Figure, Program, Progress, run_well
 from hire.profiler.surface import fit_surface
-from hire.scheduler.profiles import Profile
-from hire.topologies.errors import HireError
+from hire.scheduler.profiles.profile import Profile
 
 BRIEF_S = 0.1
 GLANCE_S = 0.25

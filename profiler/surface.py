@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hire.common.errors import InputError
+from hire.common.types import Floats
 from hire.profiler import fitting
 from hire.profiler.limits import LIMITED, RATES, Limits, significant
-from hire.scheduler.profiles import Bottleneck, Limited, MemoryLevel, Surface, Trial
-from hire.topologies.errors import InputError
-from hire.topologies.graph import Floats
+from hire.scheduler.profiles.profile import Bottleneck, Limited, MemoryLevel, Surface, Trial
 
 GOOD = 0.9
 """What a program *needs* of a resource is the least that keeps this performance."""

@@ -5,14 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from hire.common.documents import Keyword, PlacedError, Section, fold
+from hire.common.units import Count, parse_duration
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
-from hire.scheduler.plus.objective import OBJECTIVES, parse_objective
-from hire.sim.estimates import Estimates, parse_estimates
-from hire.topologies.documents import Keyword, PlacedError, Section, fold
+from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.plugins.objective import OBJECTIVES, parse_objective
+from hire.sim.models.estimates import Estimates, parse_estimates
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
-from hire.topologies.units import Count, parse_duration
 
 Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1000)]
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import polars as pl
 
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.flowtime.fairness import Balancing
-from hire.scheduler.plus.objective import Aiming
-from hire.scheduler.policy import load_policy
-from hire.sim.colocation import TrueSlowdowns, load_profiles, with_profiles
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.plugins.fairness import Balancing
+from hire.scheduler.plugins.objective import Aiming
+from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
-from hire.sim.engine import Engine
-from hire.sim.estimates import Tenants
-from hire.sim.faults import draw_faults
-from hire.sim.inc import trace_jobs
-from hire.sim.metrics import Figures, metrics
-from hire.sim.recorder import Recorder
-from hire.sim.results import scratch_tables
-from hire.sim.sources import load_trace
+from hire.sim.engine.loop import Engine
+from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profiles
+from hire.sim.models.estimates import Tenants
+from hire.sim.models.faults import draw_faults
+from hire.sim.models.inc import trace_jobs
+from hire.sim.results.metrics import Figures, metrics
+from hire.sim.results.recorder import Recorder
+from hire.sim.results.store import scratch_tables
+from hire.sim.traces.sources import load_trace
 
 
 def simulate(

@@ -11,8 +11,8 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
+from hire.common.files import make_private, private_folder
 from hire.controlplane.description import Description
-from hire.controlplane.files import make_private, private_folder
 from hire.testbed.blueprint import DESCRIPTION_FILE
 from hire.testbed.fabric import Fabric, Tap
 from hire.testbed.local import LocalFabric

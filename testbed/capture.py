@@ -4,7 +4,7 @@ from pathlib import Path
 
 from scapy.utils import RawPcapWriter
 
-from hire.controlplane.files import make_private, private_folder
+from hire.common.files import make_private, private_folder
 from hire.p4src.wire import ETHERTYPE_PROBE
 
 ETHERNET = 1

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from hire.common.files import make_private
 from hire.controlplane.description import SwitchAccess
-from hire.controlplane.files import make_private
 from hire.p4src.program import SIZES
 from hire.testbed.bmv2 import Bmv2Switch
 from hire.testbed.builtin import BuiltinSwitch

@@ -16,14 +16,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hire.common.errors import HireError, InputError, unknown
+from hire.common.files import hand_over, is_locked, write_private
 from hire.controlplane.binding import Directory
 from hire.controlplane.description import Description
-from hire.controlplane.files import hand_over, is_locked, write_private
 from hire.testbed.blueprint import DESCRIPTION_FILE, describe
 from hire.testbed.endhost.client import Site, open_at
 from hire.testbed.endhost.transport import Transport, borrow_transport, call_testbed
 from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
-from hire.topologies.errors import HireError, InputError, unknown
 from hire.topologies.graph import Topology
 
 FOLDER_PREFIX = "hire-"

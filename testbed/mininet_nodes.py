@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from mininet.log import info
 from mininet.node import Controller, Node
 
+from hire.common.errors import InputError
 from hire.controlplane.description import Description
 from hire.controlplane.process import ControllerProcess
 from hire.controlplane.remote import Remote
@@ -17,7 +18,6 @@ from hire.testbed.blueprint import socket_address
 from hire.testbed.launcher import Testbed, new_testbed, tied_to_us
 from hire.testbed.namespaces import PassiveSwitch, Plumbing, Visitor, route_through_switch, silence_ipv6
 from hire.testbed.setups import SwitchKind, choose
-from hire.topologies.errors import InputError
 
 
 class _P4Switch(Visitor, PassiveSwitch):

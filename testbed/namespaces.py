@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple, Self
 from mininet.net import Mininet
 from mininet.node import Node, Switch
 
+from hire.common.files import write_private
 from hire.controlplane.description import Description
-from hire.controlplane.files import write_private
 from hire.testbed.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
 PLUMBING_FILE = "plumbing.json"

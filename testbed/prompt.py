@@ -11,11 +11,11 @@ from mininet.log import setLogLevel
 from mininet.net import Mininet
 from mininet.node import Host, Switch
 
+from hire.common.errors import HireError
 from hire.controlplane.description import Description
 from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.launcher import Testbed
 from hire.testbed.namespaces import Plumbing, Visitor
-from hire.topologies.errors import HireError
 
 
 class _Host(Visitor, Host):  # type: ignore[misc]

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from hire.common.errors import unknown
 from hire.controlplane.agent import MAX_LINE_BYTES
 from hire.controlplane.description import Description
 from hire.testbed.fabric import Fabric
 from hire.testbed.local import Impairment, LocalFabric
 from hire.testbed.setups import Setup
 from hire.testbed.tasks import Tasks, supervise
-from hire.topologies.errors import unknown
 
 Reply = dict[str, Any]
 

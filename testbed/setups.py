@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from hire.topologies.documents import choice
-from hire.topologies.errors import HireError
+from hire.common.documents import choice
+from hire.common.errors import HireError
 
 SwitchKind = Literal["bmv2", "builtin"]
 NetKind = Literal["mininet", "local"]

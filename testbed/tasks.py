@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hire.common.files import write_private
 from hire.controlplane.agent import MAX_LINE_BYTES
-from hire.controlplane.files import write_private
 from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.fabric import Fabric
 

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
 from hire.topologies.graph import Server, Switch, Topology
 from hire.topologies.machines import ServerType, SwitchType, TierName
 

@@ -8,12 +8,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from hire.topologies.documents import choice
+from hire.common.documents import choice
+from hire.common.types import Ints
 from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 SwitchSetup = Literal["homogeneous", "random2"]
 
 UNREACHABLE = -1

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from hire.topologies.documents import (
+from hire.common.documents import (
     FormatVersion,
     Keyword,
     Name,
@@ -18,11 +18,11 @@ from hire.topologies.documents import (
     fold,
     validate,
 )
-from hire.topologies.errors import InputError, unknown
+from hire.common.errors import InputError, unknown
+from hire.common.units import Count
 from hire.topologies.families import check_size, fat_tree, leaf_spine
 from hire.topologies.graph import UNREACHABLE, Server, Switch, Topology
 from hire.topologies.machines import PAPER_SERVER, PAPER_SWITCH, TIERS, ServerType, SwitchType, Tier
-from hire.topologies.units import Count
 
 Preset = Literal["paper"]
 

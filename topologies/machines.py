@@ -4,8 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from hire.topologies.documents import Keyword, Section, fold
-from hire.topologies.units import CORE, PERCENT, Cores, Count, Percent, Size, parse_count
+from hire.common.documents import Keyword, Section, fold
+from hire.common.units import CORE, PERCENT, Cores, Count, Percent, Size, parse_count
 
 TierName = Literal["core", "agg", "tor"]
 TIERS: tuple[TierName, ...] = get_args(TierName)

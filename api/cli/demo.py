@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from hire.cli import options, tables
+from hire.common.documents import choice
+from hire.common.errors import InputError
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.topologies.documents import choice
-from hire.topologies.errors import InputError
 
 
 def demo(
@@ -33,8 +33,8 @@ def demo(
     from hire.controlplane.description import check_limits
     from hire.demo.scenarios import SCENARIOS
     from hire.demo.stage import Stage
-    from hire.scheduler.compstore import load_compstore
-    from hire.scheduler.policy import load_policy
+    from hire.scheduler.framework.policy import load_policy
+    from hire.scheduler.requests.compstore import load_compstore
     from hire.testbed.setups import choose
 
     if trace and scenario:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from hire.cli import options
-from hire.topologies.errors import HireError, InputError, unknown
+from hire.common.errors import HireError, InputError, unknown
 
 SHELL_VARIABLE = "HIRE_SHELL_PYTHON"
 SHELL_PACKAGE = "p4runtime-shell==0.0.6"

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hire.cli import options
-from hire.topologies.errors import HireError, InputError
+from hire.common.errors import HireError, InputError
 
 
 def doctor(as_json: options.AsJson = False) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from hire.cli import demo, hosts, machine, plan, profile, requests, sim, sweep, up, workload
-from hire.topologies.errors import HireError, InputError
+from hire.common.errors import HireError, InputError
 
 app = typer.Typer(
     no_args_is_help=True,

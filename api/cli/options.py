@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import Console
 
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
 
 T = TypeVar("T")
 

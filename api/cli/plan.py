@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from hire.cli import options, tables
+from hire.common.errors import HireError, InputError
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.topologies.errors import HireError, InputError
 
 
 def plan(
@@ -23,7 +23,7 @@ def plan(
 ) -> None:
     """Place requests in the order given, each until it settles."""
     from hire.planning import planned
-    from hire.scheduler import explanation, report
+    from hire.scheduler.live import explanation, report
 
     scheduler = planned(requests, topology, compstore, policy, switches, seed, preset)
     document = report.report(scheduler)
@@ -41,8 +41,8 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Play a recorded live run in simulated time, and check that every round places the same."""
-    from hire.scheduler import recording as recordings
-    from hire.scheduler import report
+    from hire.scheduler.live import recording as recordings
+    from hire.scheduler.live import report
 
     try:
         with recording.open(encoding="utf-8-sig", errors="replace") as lines:

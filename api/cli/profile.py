@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hire.cli import options
-from hire.cli.tables import Json, table
-from hire.topologies.documents import PlacedError, validate
-from hire.topologies.errors import InputError
-from hire.topologies.units import parse_duration
+from hire.cli.tables import table
+from hire.common.documents import PlacedError, validate
+from hire.common.errors import InputError
+from hire.common.types import Json
+from hire.common.units import parse_duration
 
 if TYPE_CHECKING:
     from hire.profiler.studies import Study
-    from hire.scheduler.profiles import Profile
+    from hire.scheduler.profiles.profile import Profile
 
 PICTURES = (".png", ".pdf", ".svg")
 MOST_LEVELS = 50
@@ -78,7 +79,7 @@ def profile(
     from hire.profiler.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler.report import report
     from hire.profiler.running import Figure, Program
-    from hire.scheduler.profiles import load_profile
+    from hire.scheduler.profiles.profile import load_profile
 
     given: dict[str, object] = {
         "a command": command,
@@ -154,7 +155,7 @@ def _check_outputs(out: Path | None, plot: Path | None, history: Path | None) ->
 
 def _check_nothing_is_lost(out: Path | None, start: "Profile", kept: str) -> None:
     """`kept` is the section that this command does not measure."""
-    from hire.scheduler.profiles import load_profile
+    from hire.scheduler.profiles.profile import load_profile
 
     earlier = None
     with suppress(InputError):
@@ -164,7 +165,7 @@ def _check_nothing_is_lost(out: Path | None, start: "Profile", kept: str) -> Non
 
 
 def _blank(namesake: Path, about: str) -> "Profile":
-    from hire.scheduler.profiles import Profile
+    from hire.scheduler.profiles.profile import Profile
 
     name = re.sub(r"[^\w.\-]+", "-", namesake.stem, flags=re.ASCII).strip(".-")[:63]
     return Profile(name=name or "program", about=about.encode(errors="replace").decode())
@@ -179,7 +180,7 @@ def _renamed(start: "Profile", name: str | None) -> "Profile":
 
 @contextmanager
 def _writing(path: Path) -> Iterator[Path]:
-    from hire.controlplane.files import hand_over
+    from hire.common.files import hand_over
     from hire.sim.traces.files import replacing
 
     with replacing(path) as draft:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from hire.cli import options, tables
+from hire.common.errors import InputError
+from hire.common.units import parse_duration
 from hire.controlplane.remote import Remote
-from hire.topologies.errors import InputError
-from hire.topologies.units import parse_duration
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A request.")]
 Composite = Annotated[str, typer.Argument(metavar="REQUEST/COMPOSITE")]

@@ -9,11 +9,11 @@ import typer
 from rich.table import Table
 
 from hire.cli import options
+from hire.common.documents import PlacedError, validate
+from hire.common.errors import InputError
+from hire.common.units import CORE
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
-from hire.topologies.documents import PlacedError, validate
-from hire.topologies.errors import InputError
-from hire.topologies.units import CORE
+from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
 
 if TYPE_CHECKING:
     from hire.sim.config import SimConfig
@@ -154,7 +154,7 @@ def sim(
 
 def _warn_if_too_small(config: "SimConfig") -> None:
     """Before the run, which on a swamped cluster is slow and serves almost nothing."""
-    from hire.scheduler.compstore import load_compstore
+    from hire.scheduler.requests.compstore import load_compstore
 
     cluster = load_compstore(config.compstore).topology(config.topology, config.preset)
     cores, asked = len(cluster.servers) * cluster.server_type.cpu // CORE, round(BUILT_IN_CORES * config.load)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hire.cli import options
-from hire.topologies.errors import HireError, InputError
+from hire.common.errors import HireError, InputError
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 from rich import box
 from rich.table import Table
 
-from hire.topologies.units import format_size
+from hire.common.types import Json
+from hire.common.units import format_size
 
-Json = Mapping[str, Any]
 NAMES_SHOWN = 8
 
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hire.cli import options
+from hire.common.errors import HireError, InputError
 from hire.controlplane.state import State
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.testbed.setups import choose, kinds_asked
-from hire.topologies.errors import HireError, InputError
 
 if TYPE_CHECKING:
-    from hire.scheduler.compstore import CompStore
+    from hire.scheduler.requests.compstore import CompStore
 
 
 def _flag(name: str, about: str, metavar: str | None = None) -> Any:

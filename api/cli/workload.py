@@ -8,9 +8,9 @@ import typer
 from rich.table import Table
 
 from hire.cli import options
-from hire.topologies.documents import fold
-from hire.topologies.errors import InputError
-from hire.topologies.units import parse_duration
+from hire.common.documents import fold
+from hire.common.errors import InputError
+from hire.common.units import parse_duration
 
 if TYPE_CHECKING:
     from hire.sim.traces.log import Log

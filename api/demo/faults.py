@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from hire.demo.stage import Json, Stage
+from hire.common.errors import HireError
+from hire.common.types import Json
+from hire.demo.stage import Stage
 from hire.demo.workloads import composite_for
-from hire.topologies.errors import HireError
 
 PATIENCE_S = 60
 KEYS = 50

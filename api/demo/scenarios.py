@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from hire.common.types import Json
 from hire.demo.faults import faults
-from hire.demo.stage import Json, Stage
+from hire.demo.stage import Stage
 from hire.demo.workloads import WORKLOADS, Outcome, compare, composite_for, exercise
 
 WEB = {"template": "server", "implementations": {"server": {"containers": 4, "cpu": 2, "mem": "4GB"}}}

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hire.cluster import LiveCluster
+from hire.common.errors import HireError
+from hire.common.types import Json
 from hire.controlplane.entries import BASE_TABLES
-from hire.topologies.errors import HireError
 from hire.topologies.graph import Topology
-
-Json = dict[str, Any]
 
 PATIENT: Json = {"retry_after": 2.0}
 """For clients whose packets are counted: a busy machine must not look like loss."""

@@ -11,16 +11,17 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from hire.demo.stage import Json, Stage
+from hire.common.documents import validate
+from hire.common.errors import InputError
+from hire.common.types import Json
+from hire.common.units import PERCENT
+from hire.demo.stage import Stage
 from hire.demo.workloads import WORKLOADS, composite_for, exercise
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.jobs import Group, Job
+from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
-from hire.sim.inc import trace_jobs
-from hire.sim.sources import load_trace
-from hire.topologies.documents import validate
-from hire.topologies.errors import InputError
-from hire.topologies.units import PERCENT
+from hire.sim.models.inc import trace_jobs
+from hire.sim.traces.sources import load_trace
 
 GROUPS_A_JOB = 8
 CONTAINERS_A_GROUP = 4

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
-from hire.demo.stage import PATIENT, Json, Stage
+from hire.common.types import Json
+from hire.demo.stage import PATIENT, Stage
 from hire.p4src.wire import Op
 
 T = TypeVar("T")

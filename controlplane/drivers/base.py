@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from hire.p4src.wire import Address
-from hire.scheduler.jobs import SERVER
+from hire.scheduler.model.jobs import SERVER
 
 
 @dataclass(frozen=True)

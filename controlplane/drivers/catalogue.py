@@ -3,14 +3,14 @@
 from functools import cache
 from importlib.metadata import entry_points
 
+from hire.common.documents import fold
+from hire.common.errors import InputError
 from hire.controlplane.drivers.base import Driver
 from hire.p4src.program import Plugin, Program
-from hire.scheduler.compstore import CompStore
-from hire.scheduler.jobs import SERVER
-from hire.scheduler.ledger import SRAM
-from hire.scheduler.requests import CompositeRequest, Implementation
-from hire.topologies.documents import fold
-from hire.topologies.errors import InputError
+from hire.scheduler.model.jobs import SERVER
+from hire.scheduler.model.ledger import SRAM
+from hire.scheduler.requests.compstore import CompStore
+from hire.scheduler.requests.parsing import CompositeRequest, Implementation
 
 MAX_SWITCHES = 32
 """Of one live instance. Its packets must cross them all within one TTL."""

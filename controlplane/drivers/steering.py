@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from hire.common.errors import InputError
 from hire.controlplane.drivers.base import Driver, Layout, Part
 from hire.p4src.wire import Op
-from hire.topologies.errors import InputError
 
 MAX_BOUND = 1024
 

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from polars import col
 
+from hire.common.types import Floats
 from hire.sim.report.experiments import Experiment
 from hire.sim.report.look import BY_MU, COLUMN_INCHES, Look, policy_looks
 from hire.sim.report.measures import RESOURCES, Measure
-from hire.topologies.graph import Floats
 
 SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
 _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))

@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.results import RUN_FILE, Result, load_result
+from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
-from hire.topologies.errors import InputError
 
 EQUAL_TERMS = " (equal terms)"
 LEGEND_ORDER = (

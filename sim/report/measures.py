@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from hire.common.errors import InputError
+from hire.common.types import Floats
 from hire.sim.report.bands import geometric_over_seeds, over_seeds
 from hire.sim.report.experiments import Cell, Experiment
-from hire.sim.results import Result, TableName
-from hire.topologies.errors import InputError
-from hire.topologies.graph import Floats
+from hire.sim.results.store import Result, TableName
 
 CELL = {"policy": pl.String(), "switches": pl.String(), "mu": pl.Float64(), "seed": pl.Int64()}
 POINT = ("policy", "switches", "mu")

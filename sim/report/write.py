@@ -13,12 +13,12 @@ import matplotlib.style
 import polars as pl
 import polars.selectors as cs
 
+from hire.common.errors import InputError
 from hire.sim.report.experiments import Experiment, load_experiments
 from hire.sim.report.figures import CHAPTERS, Topic
 from hire.sim.report.look import SETTINGS
 from hire.sim.report.measures import every_run
 from hire.sim.report.page import GENERATOR, Drawing, page
-from hire.topologies.errors import InputError
 
 PAGE = "index.html"
 RUNS = "runs"

@@ -15,10 +15,10 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm.addressing import get_address_host_port, parse_address
 from distributed.system import MEMORY_LIMIT
 
+from hire.common.errors import HireError, InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
 from hire.sim.sweep.task import Order, Outcome, Verdict, check_worker, hire_run
-from hire.topologies.errors import HireError, InputError
 
 RETRIES = 2
 BYTES_A_RUN = 2 * 10**9

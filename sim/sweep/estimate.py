@@ -7,9 +7,9 @@ from statistics import fmean
 
 import numpy as np
 
+from hire.common.types import Ints
 from hire.sim.config import SimConfig
-from hire.sim.sources import load_trace
-from hire.topologies.graph import Ints
+from hire.sim.traces.sources import load_trace
 
 PILOT_S = 4
 PILOT_GROUPS = 2_000

@@ -12,13 +12,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.flowtime.fairness import DEFAULT_FAIRNESS
-from hire.sim.colocation import load_profiles
-from hire.sim.config import Failures, Share, SimConfig, SlowShare
-from hire.sim.sweep.identity import policy_entry
-from hire.topologies.documents import (
+from hire.common.documents import (
     FormatVersion,
     Keyword,
     Place,
@@ -28,9 +22,15 @@ from hire.topologies.documents import (
     fold,
     validate,
 )
-from hire.topologies.errors import InputError, unknown
+from hire.common.errors import InputError, unknown
+from hire.common.units import Count
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.requests.compstore import load_compstore
+from hire.sim.config import Failures, Share, SimConfig, SlowShare
+from hire.sim.models.colocation import load_profiles
+from hire.sim.sweep.identity import policy_entry
 from hire.topologies.graph import SwitchSetup
-from hire.topologies.units import Count
 
 MAX_RUNS = 20_000
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}

@@ -14,8 +14,8 @@ from importlib.metadata import EntryPoint, entry_points, version
 from importlib.util import find_spec
 from pathlib import Path
 
+from hire.common.errors import InputError, unknown
 from hire.sim.config import SimConfig
-from hire.topologies.errors import InputError, unknown
 
 _SIMULATOR = ("hire.topologies", "hire.scheduler", "hire.sim")
 _DECIDE_NOTHING = ("sweep/", "report/")

@@ -9,11 +9,11 @@ import time
 import traceback
 from pathlib import Path
 
+from hire.common.errors import HireError, InputError
 from hire.sim.run import simulate
 from hire.sim.sweep.estimate import Foretold, Pilot
 from hire.sim.sweep.identity import mismatch
 from hire.sim.sweep.task import PROGRESS, RESULT, VERDICT, Order, Verdict
-from hire.topologies.errors import HireError, InputError
 
 _PROGRESS_EVERY_S = 0.5
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.cluster import Pool, connect
 from hire.sim.sweep.estimate import choose_pilots, makespan, run_times
@@ -14,7 +15,6 @@ from hire.sim.sweep.grid import Grid
 from hire.sim.sweep.identity import identify
 from hire.sim.sweep.store import Store
 from hire.sim.sweep.task import Order, Outcome
-from hire.topologies.errors import InputError
 
 
 @dataclass

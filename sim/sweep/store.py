@@ -12,9 +12,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from hire.common.errors import HireError, InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
-from hire.topologies.errors import HireError, InputError
 
 STAMP_FILE = "sweep.json"
 STAMP_VERSION = 1

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hire.common.errors import HireError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity, mismatch
-from hire.topologies.errors import HireError
 
 RESULT, PROGRESS, VERDICT, OUTPUT = "result", "progress", "verdict", "output.log"
 """In the scratch directory of a run."""

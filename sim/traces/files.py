@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
 
 BLOCK = 16_000_000
 HEAD = 64_000

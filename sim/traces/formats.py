@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, get_args
 
+from hire.common.errors import InputError, unknown
 from hire.sim.traces import alibaba, native
 from hire.sim.traces.files import Text, open_texts
 from hire.sim.traces.swf import is_swf
 from hire.sim.traces.tables import Columns, Layout, find_layout
-from hire.topologies.errors import InputError, unknown
 
 Format = Literal["batch-task", "container-meta", "machine-meta", "swf", "hire", "model"]
 FORMATS: tuple[Format, ...] = get_args(Format)

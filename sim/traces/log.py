@@ -8,11 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
+from hire.common.errors import InputError
 from hire.sim.traces import alibaba, native, swf
 from hire.sim.traces.files import Text, open_texts
 from hire.sim.traces.formats import Format, tell_format
 from hire.sim.traces.rows import ROWS
-from hire.topologies.errors import InputError
 
 LARGE_BLOCK = 100_000
 """A block of this many rows waits compressed, at about a tenth of its size."""

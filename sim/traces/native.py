@@ -6,10 +6,10 @@ from typing import IO
 
 import polars as pl
 
+from hire.common.units import CORE
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
 from hire.sim.traces.tables import Columns, find_layout
-from hire.topologies.units import CORE
 
 VERSION = "1"
 SYNTHETIC = f"# hire-trace {VERSION} synthetic"

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from hire.sim.trace import GROUPS
+from hire.common.units import CORE
+from hire.sim.traces.trace import GROUPS
 from hire.topologies.machines import ServerType
-from hire.topologies.units import CORE
 
 ROWS = pl.Schema(
     GROUPS

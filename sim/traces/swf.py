@@ -8,6 +8,7 @@ from typing import IO
 
 import polars as pl
 
+from hire.common.units import CORE
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import (
     LATEST_S,
@@ -18,7 +19,6 @@ from hire.sim.traces.rows import (
     milliseconds,
     shaped,
 )
-from hire.topologies.units import CORE
 
 FIELDS = (
     "job",

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hire.common.errors import InputError
 from hire.sim.traces.log import Log
 from hire.sim.traces.rows import cores
 from hire.sim.workload.arrivals import burst_leaders
 from hire.sim.workload.distributions import Ints
 from hire.sim.workload.model import DAY, HOUR, WEEK
 from hire.sim.workload.outliers import Dbscan
-from hire.topologies.errors import InputError
 
 PERCENTILES = (10, 25, 50, 75, 90, 99)
 SCALES_S = (1, 10, 60, 600, HOUR, 6 * HOUR, DAY, WEEK)

@@ -6,6 +6,8 @@ from itertools import chain
 import numpy as np
 from numpy.random import Generator
 
+from hire.common.documents import validate
+from hire.common.types import Floats
 from hire.sim.workload.distributions import (
     Ints,
     fit_percentiles,
@@ -17,8 +19,6 @@ from hire.sim.workload.distributions import (
     whole_at,
 )
 from hire.sim.workload.model import ALWAYS_ZERO, DAY, HOUR, WEEK, Arrivals
-from hire.topologies.documents import validate
-from hire.topologies.graph import Floats
 
 DENSE = 600
 """From this many jobs an hour, a minute holds enough of them to show a surge."""

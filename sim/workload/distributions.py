@@ -9,8 +9,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
-from hire.topologies.errors import InputError
-from hire.topologies.graph import Floats
+from hire.common.errors import InputError
+from hire.common.types import Floats
 
 Ints = NDArray[np.int64]
 

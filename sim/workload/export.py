@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from hire.common.errors import InputError
 from hire.sim.traces.files import writing
 from hire.sim.traces.native import write_native
 from hire.sim.traces.rows import cores
 from hire.sim.traces.swf import write_swf
 from hire.sim.workload.generator import Workload
 from hire.sim.workload.model import WEEK
-from hire.topologies.errors import InputError
 
 
 def write_workload(

@@ -5,13 +5,13 @@ import math
 import numpy as np
 import polars as pl
 
+from hire.common.documents import validate
+from hire.common.errors import InputError
+from hire.common.units import CORE, format_size
 from hire.sim.traces.log import Log
 from hire.sim.workload.arrivals import fit_arrivals
 from hire.sim.workload.distributions import Ints, fit_percentiles, rounded
 from hire.sim.workload.model import ALWAYS_ZERO, Jobs, Model
-from hire.topologies.documents import validate
-from hire.topologies.errors import InputError
-from hire.topologies.units import CORE, format_size
 
 LEAST_JOBS = 10
 MOST_CLASSES = 9

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator, default_rng
 
+from hire.common.errors import InputError
+from hire.common.types import Floats
 from hire.sim.traces.rows import ROWS, shaped
 from hire.sim.workload.arrivals import draw_arrivals, draw_surges, hourly_rates
 from hire.sim.workload.distributions import Ints, choose, mean_of, spread_ranks, whole_at
 from hire.sim.workload.model import DAY, HOUR, Jobs, Model, Shapes, SizeClass
-from hire.topologies.errors import InputError
-from hire.topologies.graph import Floats
 
 MOST_GROUPS = 20_000_000
 """In one window, which is held in memory."""

@@ -8,12 +8,12 @@ from typing import Annotated, Self
 import yaml
 from pydantic import Field, PlainSerializer, model_validator
 
+from hire.common.documents import FormatVersion, PlacedError, Section, document, validate
+from hire.common.errors import InputError
+from hire.common.units import CORE, Cores, Count, Duration, Size, format_size
 from hire.sim.traces.files import writing
 from hire.sim.traces.formats import format_of
 from hire.sim.workload.distributions import Amount, Percentiles, Share, mean_of
-from hire.topologies.documents import FormatVersion, PlacedError, Section, document, validate
-from hire.topologies.errors import InputError
-from hire.topologies.units import CORE, Cores, Count, Duration, Size, format_size
 
 HOUR = 3600
 DAY = 24 * HOUR

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hire.common.errors import InputError
+from hire.common.types import Floats
 from hire.sim.workload.distributions import Ints, rounded
-from hire.topologies.errors import InputError
-from hire.topologies.graph import Floats
 
 Bools = NDArray[np.bool_]
 MIN_POINTS = 10

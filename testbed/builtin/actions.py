@@ -5,10 +5,11 @@ import random
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import PacketFault, UnsupportedError
 from hire.testbed.builtin.expressions import Expressions, constant
 from hire.testbed.builtin.hashes import translate_hash
-from hire.testbed.builtin.layout import DROP_PORT, Json, Note, ones
+from hire.testbed.builtin.layout import DROP_PORT, Note, ones
 from hire.testbed.builtin.source import Lines, block, by_name
 
 _log = logging.getLogger(__name__)

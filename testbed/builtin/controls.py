@@ -4,11 +4,12 @@ import time
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
+from hire.common.types import Json
 from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import concatenate
 from hire.testbed.builtin.hashes import translate_hash
-from hire.testbed.builtin.layout import Json, Note, padded
+from hire.testbed.builtin.layout import Note, padded
 from hire.testbed.builtin.source import Lines, block, by_name
 from hire.testbed.builtin.tables import KeyField, TableSpec
 

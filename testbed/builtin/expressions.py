@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import ProgramError, UnsupportedError
-from hire.testbed.builtin.layout import MAX_WIDTH, Field, Header, Json, Stack, Union, bit_width, ones
+from hire.testbed.builtin.layout import MAX_WIDTH, Field, Header, Stack, Union, bit_width, ones
 from hire.testbed.builtin.source import Source
 
 _INFIX = {op: op for op in ("+", "-", "*", "%", "&", "|", "^", ">>", "<", "<=", ">", ">=", "and", "or")} | {

@@ -5,9 +5,10 @@ import zlib
 from collections.abc import Callable
 from itertools import groupby
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import Expressions, concatenate, constant, total
-from hire.testbed.builtin.layout import Json, Note, bit_width, ones
+from hire.testbed.builtin.layout import Note, bit_width, ones
 from hire.testbed.builtin.source import Lines, block
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import PacketFault, ProgramError, UnsupportedError
 
-Json = dict[str, Any]
 Packet = list[Any]
 
 MAX_WIDTH = 1 << 20

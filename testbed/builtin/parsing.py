@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from hire.common.types import Json
 from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.expressions import Whole, concatenate, total
-from hire.testbed.builtin.layout import Json, Note, bit_width, ones, padded
+from hire.testbed.builtin.layout import Note, bit_width, ones, padded
 from hire.testbed.builtin.source import MAX_TURNS, Lines, block, by_name
 
 _CORE_ERRORS = (

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 
+from hire.common.types import Json
 from hire.testbed.builtin.actions import Actions
 from hire.testbed.builtin.controls import Control, table_spec
 from hire.testbed.builtin.errors import JSON_FAULTS, ProgramError, UnsupportedError
 from hire.testbed.builtin.expressions import Expressions, constant
 from hire.testbed.builtin.externs import Array, Counter, Meter, Register
-from hire.testbed.builtin.layout import Json, Packet, bit_width
+from hire.testbed.builtin.layout import Packet, bit_width
 from hire.testbed.builtin.parsing import translate_deparser, translate_parser
 from hire.testbed.builtin.source import Source, by_name
 from hire.testbed.builtin.tables import ActionFunction, Call, Table

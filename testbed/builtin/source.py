@@ -11,8 +11,9 @@ It is compiled once, so all switches that run the program share the code. In the
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import PacketFault
-from hire.testbed.builtin.layout import Json, Layout
+from hire.testbed.builtin.layout import Layout
 
 Lines = list[str]
 

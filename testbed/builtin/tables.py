@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from hire.common.types import Json
 from hire.testbed.builtin.errors import UnsupportedError
 from hire.testbed.builtin.externs import Counter, Meter
-from hire.testbed.builtin.layout import Json, Packet, ones, padded
+from hire.testbed.builtin.layout import Packet, ones, padded
 
 # The JSON's priorities count down from this, and P4Runtime's count up.
 MAX_PRIORITY = ones(31)

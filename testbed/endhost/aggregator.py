@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+from hire.common.errors import InputError
 from hire.controlplane.binding import Binding
 from hire.p4src.wire import KEY_BYTES, Address, Op, Packet, Status, spread
 from hire.testbed.endhost.client import Client, NoAnswerError, Site
 from hire.testbed.endhost.pairs import CHECKSUM, LANE_COUNT, LANES, PAIR_VALUE, RING, pair_check
-from hire.topologies.errors import InputError
 
 PAIRS_IN_FLIGHT = 8
 POLL_S = 0.01

@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from hire.common.errors import HireError, InputError, unknown
 from hire.controlplane.binding import Binding, Directory
 from hire.p4src.wire import Address, Op, Packet, Status
 from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
-from hire.topologies.errors import HireError, InputError, unknown
 
 CLIENTS = {
     "key-value": "hire.testbed.endhost.keyvalue:KeyValue",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
+from hire.common.errors import HireError, InputError
 from hire.controlplane.binding import Binding
 from hire.p4src.wire import (
     FIRST_SWITCH_PEER,
@@ -20,7 +21,6 @@ from hire.p4src.wire import (
     spread,
 )
 from hire.testbed.endhost.client import Client, NoAnswerError, Outgoing, Site
-from hire.topologies.errors import HireError, InputError
 
 INTEGER = struct.Struct("!q")
 Key = str | bytes

@@ -14,7 +14,7 @@ from hire.demo.scenarios import SCENARIOS
 from hire.demo.stage import Stage
 from hire.demo.workloads import WORKLOADS
 from hire.layers import Inc
-from hire.scheduler.compstore import load_compstore
+from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.endhost.keyvalue import KeyValue
 from hire.testbed.setups import Setup
 

@@ -9,11 +9,11 @@ from live import HIRE, eventually, hire, processes_with
 from typer.testing import CliRunner
 
 from hire.cli.main import app
+from hire.common.errors import HireError, InputError
 from hire.profiler import fitting, network, studies
 from hire.profiler.cgroups import controls
 from hire.profiler.limits import Lack
-from hire.scheduler.profiles import load_profile
-from hire.topologies.errors import HireError, InputError
+from hire.scheduler.profiles.profile import load_profile
 
 
 @pytest.fixture(autouse=True)

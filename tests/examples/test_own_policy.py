@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from plugin import unpacked_wheel
 
-from hire.scheduler.policy import load_policy
+from hire.common.errors import InputError
+from hire.scheduler.framework.policy import load_policy
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
-from hire.topologies.errors import InputError
 
 EXAMPLE = Path(__file__).parents[2] / "examples/own-policy"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hire.common.errors import InputError
 from hire.profiler.history import read_history
-from hire.topologies.errors import InputError
 
 
 def history(tmp_path, header, row):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from hire.common.errors import InputError
 from hire.profiler import exertion, injection, learning, stressors
 from hire.profiler.history import read_history
 from hire.profiler.learning import Samples, learn
 from hire.profiler.running import Figure, Program
-from hire.scheduler.profiles import SHARED, Pressure, Profile
-from hire.topologies.errors import InputError
+from hire.scheduler.profiles.profile import SHARED, Pressure, Profile
 
 
 def separate(pressures):

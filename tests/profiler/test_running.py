@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from hire.common.errors import HireError, InputError
 from hire.profiler import network, stressors
 from hire.profiler.limits import parse_levels, parse_limits
 from hire.profiler.running import ANYWHERE, Figure, Program, run, run_well, usual_speed
-from hire.topologies.errors import HireError, InputError
 
 
 def shell(line, **options):

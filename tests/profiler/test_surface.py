@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 
+from hire.common.errors import InputError
 from hire.profiler import grid
 from hire.profiler.limits import LIMITED
 from hire.profiler.running import Program, Run
 from hire.profiler.surface import fit_surface, predict, ranking
-from hire.topologies.errors import InputError
 
 
 def hog(limits):

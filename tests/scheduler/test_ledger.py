@@ -12,8 +12,8 @@ from tiny import (
     release_some,
 )
 
-from hire.scheduler.jobs import Job
-from hire.scheduler.ledger import SRAM, STAGES, OverdrawnError
+from hire.scheduler.model.jobs import Job
+from hire.scheduler.model.ledger import SRAM, STAGES, OverdrawnError
 
 JOB = Job("j", 0)
 

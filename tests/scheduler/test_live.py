@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from live import one
 
 import hire
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.explanation import explain
-from hire.scheduler.live import HOLD_MS, LiveScheduler
-from hire.scheduler.policy import Decisions, Placement, load_policy
-from hire.scheduler.recording import RecordingScheduler, opening_line, replay
-from hire.scheduler.requests import parse_request
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.scheduler.framework.policy import Decisions, Placement, load_policy
+from hire.scheduler.live.explanation import explain
+from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
+from hire.scheduler.live.scheduler import HOLD_MS, LiveScheduler
+from hire.scheduler.requests.compstore import load_compstore
+from hire.scheduler.requests.parsing import parse_request
 
 STORE = load_compstore()
 POLICIES = ["hire", "hire-plus", "hire-simple", "k8", "yarn-timeout", "sparrow", "coco"]

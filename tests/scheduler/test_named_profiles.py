@@ -7,9 +7,9 @@ from programs import BULLY, GENTLE, VICTIM, saved
 from tiny import STORE
 
 import hire
-from hire.scheduler.profiles import Profile, builtin_profiles
-from hire.scheduler.requests import parse_request, read_request
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.scheduler.profiles.profile import Profile, builtin_profiles
+from hire.scheduler.requests.parsing import parse_request, read_request
 
 
 def asking(name, profile, containers=1):

@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from hire.scheduler.profiles import SHARED, Profile, builtin_profiles, load_profile
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.scheduler.profiles.profile import SHARED, Profile, builtin_profiles, load_profile
 
 WRITTEN = """
 name: web

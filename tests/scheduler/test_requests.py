@@ -2,9 +2,9 @@ import pytest
 from live import EXAMPLES, one
 
 import hire
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.requests import parse_request, read_request
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.scheduler.requests.compstore import load_compstore
+from hire.scheduler.requests.parsing import parse_request, read_request
 
 STORE = load_compstore()
 SHOP = (EXAMPLES / "requests/shop.yaml").read_text()

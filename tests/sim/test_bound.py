@@ -7,14 +7,14 @@ import pytest
 from rows import write_batch_tasks
 from tiny import MB, SERVICES, STORE, cluster_of, composite_of, on_servers
 
-from hire.scheduler.jobs import Job
-from hire.sim import optimum
-from hire.sim.bound import Need, Problem, Relaxation, problem_of
+from hire.common.errors import HireError, InputError
+from hire.scheduler.model.jobs import Job
+from hire.sim.bounds import optimum
+from hire.sim.bounds.composites import Need, Problem, Relaxation, problem_of
 from hire.sim.config import SimConfig
-from hire.sim.estimates import Tenants, parse_estimates
-from hire.sim.results import load_result
+from hire.sim.models.estimates import Tenants, parse_estimates
+from hire.sim.results.store import load_result
 from hire.sim.run import simulate
-from hire.topologies.errors import HireError, InputError
 
 
 def need(arrival=0, seconds=10, service="sharp", sram=MB, groups=(1,)):

@@ -10,12 +10,12 @@ from tiny import cluster_of
 from typer.testing import CliRunner
 
 from hire.cli.sim import sim
-from hire.scheduler.policy import load_policy
-from hire.scheduler.profiles import Profile, builtin_profiles
-from hire.sim.colocation import TrueSlowdowns, load_profiles, with_profiles
+from hire.common.errors import InputError
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.profiles.profile import Profile, builtin_profiles
+from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profiles
 from hire.sim.sweep.grid import load_grid
 from hire.sim.sweep.identity import identify
-from hire.topologies.errors import InputError
 
 SERVER_CPU = 96_000
 

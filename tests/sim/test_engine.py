@@ -5,9 +5,9 @@ import pytest
 from timelines import Run, lasting, plain
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
-from hire.scheduler.flow.policy import Hire
-from hire.scheduler.jobs import Job
-from hire.scheduler.policy import Decisions, Placement
+from hire.scheduler.framework.policy import Decisions, Placement
+from hire.scheduler.model.jobs import Job
+from hire.scheduler.policies.hire.policy import Hire
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from timelines import Run, plain
 from tiny import STORE
 
 from hire.sim.config import SimConfig
-from hire.sim.fairness import tenant_fairness
-from hire.sim.inc import trace_jobs
-from hire.sim.sources import load_trace
+from hire.sim.models.inc import trace_jobs
+from hire.sim.results.fairness import tenant_fairness
+from hire.sim.traces.sources import load_trace
 
 
 def holding(tenant, running, waiting):

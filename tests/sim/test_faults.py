@@ -8,10 +8,10 @@ import pytest
 from timelines import Run, lasting, plain
 from tiny import on_servers, random_cluster, random_job
 
-from hire.scheduler.ledger import OverdrawnError
-from hire.scheduler.policy import Copy, Decisions, Placement, load_policy
+from hire.scheduler.framework.policy import Copy, Decisions, Placement, load_policy
+from hire.scheduler.model.ledger import OverdrawnError
 from hire.sim.config import SimConfig
-from hire.sim.faults import DAY_MS, Outage, Slowness, draw_faults
+from hire.sim.models.faults import DAY_MS, Outage, Slowness, draw_faults
 
 BUILT_IN = [entry.name for entry in entry_points(group="hire.policies") if entry.module.startswith("hire.")]
 

@@ -6,10 +6,10 @@ from random import Random
 import numpy as np
 import pytest
 
-from hire.sim import flow_bound
+from hire.common.errors import InputError
+from hire.sim.bounds import flow_time as flow_bound
+from hire.sim.bounds.flow_time import least_mean_flow_time
 from hire.sim.config import SimConfig
-from hire.sim.flow_bound import least_mean_flow_time
-from hire.topologies.errors import InputError
 
 CORES, GB = 96, 384
 

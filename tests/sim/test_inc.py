@@ -4,8 +4,8 @@ import pytest
 from rows import trace_of
 from tiny import MB, STORE
 
-from hire.sim.inc import trace_jobs
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.sim.models.inc import trace_jobs
 
 
 def jobs_of(*rows, **options):

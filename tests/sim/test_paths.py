@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tiny import STORE, random_cluster
 
-from hire.sim.paths import Paths
+from hire.sim.results.paths import Paths
 
 
 @pytest.mark.parametrize(

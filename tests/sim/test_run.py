@@ -11,11 +11,11 @@ from rows import write_batch_tasks
 from typer.testing import CliRunner
 
 from hire.cli.sim import sim
-from hire.sim import results
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.results import SCHEMAS, load_result
+from hire.sim.results import store as results
+from hire.sim.results.store import SCHEMAS, load_result
 from hire.sim.run import simulate
-from hire.topologies.errors import InputError
 
 
 @pytest.fixture

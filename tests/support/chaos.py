@@ -15,8 +15,8 @@ from live import one
 
 from hire.controlplane.entries import ADMISSION, BASE_TABLES, Admit
 from hire.controlplane.session import SwitchError
-from hire.scheduler.ledger import SRAM
-from hire.scheduler.requests import parse_request
+from hire.scheduler.model.ledger import SRAM
+from hire.scheduler.requests.parsing import parse_request
 
 STEPS = 8
 KINDS = [

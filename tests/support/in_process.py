@@ -13,8 +13,8 @@ from hire.controlplane.description import Network
 from hire.controlplane.journal import Journal
 from hire.controlplane.session import Session
 from hire.controlplane.timing import Timing
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.requests import parse_request
+from hire.scheduler.requests.compstore import load_compstore
+from hire.scheduler.requests.parsing import parse_request
 from hire.testbed.blueprint import describe
 from hire.testbed.local import LocalFabric
 

@@ -1,7 +1,7 @@
 """Results with chosen figures, for the report's tests."""
 
 from hire.sim.config import SimConfig
-from hire.sim.results import SCHEMAS, scratch_tables
+from hire.sim.results.store import SCHEMAS, scratch_tables
 
 
 def write_result(folder, summary=(), rows=(), **config):

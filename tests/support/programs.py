@@ -1,6 +1,6 @@
 """Made-up profiles whose slowdowns are easy to work out."""
 
-from hire.scheduler.profiles import SHARED, Profile
+from hire.scheduler.profiles.profile import SHARED, Profile
 
 
 def program(name, exerts, gains, latency_critical=False, measured=None):

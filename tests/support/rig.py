@@ -17,7 +17,7 @@ from hire.controlplane.session import Pipeline
 from hire.controlplane.wiring import FATES, Gate, Wiring
 from hire.p4src.program import Program
 from hire.p4src.wire import INC_PORT, Packet
-from hire.scheduler.compstore import load_compstore
+from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.bare import bare_switch
 from hire.testbed.blueprint import describe
 from hire.testbed.frames import Datagram, from_frame, to_frame

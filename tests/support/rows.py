@@ -4,7 +4,7 @@ from random import Random
 
 import polars as pl
 
-from hire.sim.trace import GROUPS, Trace
+from hire.sim.traces.trace import GROUPS, Trace
 
 
 def trace_of(*rows):

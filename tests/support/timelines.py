@@ -2,12 +2,12 @@
 
 from tiny import cluster_of, on_servers
 
-from hire.scheduler.flow.policy import Hire
-from hire.scheduler.jobs import Job
-from hire.sim.engine import Engine
-from hire.sim.metrics import metrics
-from hire.sim.recorder import Recorder
-from hire.sim.results import Tables
+from hire.scheduler.model.jobs import Job
+from hire.scheduler.policies.hire.policy import Hire
+from hire.sim.engine.loop import Engine
+from hire.sim.results.metrics import metrics
+from hire.sim.results.recorder import Recorder
+from hire.sim.results.store import Tables
 
 
 class Run:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hire.scheduler.compstore import load_compstore
-from hire.scheduler.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.graph import Server, Switch, Topology
 from hire.topologies.machines import ServerType, SwitchType
 

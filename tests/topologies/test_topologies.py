@@ -1,8 +1,8 @@
 import networkx as nx
 import pytest
 
-from hire.scheduler.compstore import load_compstore
-from hire.topologies.errors import InputError
+from hire.common.errors import InputError
+from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.loader import READY, as_document, build
 
 STORE = load_compstore()

@@ -5,11 +5,11 @@ import json
 import pytest
 from made_up import write_result
 
+from hire.common.errors import InputError
 from hire.sim.report import measures
 from hire.sim.report.bands import student_t
 from hire.sim.report.experiments import load_experiments
 from hire.sim.report.figures import SATISFIED, TAIL_LATENCY
-from hire.topologies.errors import InputError
 
 
 def only(folder):

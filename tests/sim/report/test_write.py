@@ -15,6 +15,7 @@ from rows import write_batch_tasks
 from typer.testing import CliRunner
 
 from hire.cli.sweep import report
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.report import charts, measures
 from hire.sim.report.experiments import LEGEND_ORDER, load_experiments
@@ -22,7 +23,6 @@ from hire.sim.report.figures import CHAPTERS, SATISFIED
 from hire.sim.report.look import policy_looks
 from hire.sim.report.write import write_report
 from hire.sim.run import simulate
-from hire.topologies.errors import InputError
 
 
 def read_csv(path):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from hire.common.errors import InputError
 from hire.sim.sweep.grid import SHIPPED, load_grid
-from hire.topologies.errors import InputError
 
 
 def load(tmp_path, text):

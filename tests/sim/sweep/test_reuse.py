@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from plugin import install_policy
 
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import identify, mismatch
 from hire.sim.sweep.store import Store
-from hire.topologies.errors import InputError
 
 FILES = {"run.json": b"{}", "jobs.parquet": b"rows"}
 

@@ -17,15 +17,15 @@ from rows import write_batch_tasks
 import hire.scheduler
 import hire.sim
 import hire.topologies
-from hire.sim.results import SCHEMAS, load_result
+from hire.common.errors import InputError
+from hire.sim.results.store import SCHEMAS, load_result
 from hire.sim.run import simulate
 from hire.sim.sweep.cluster import connect
-from hire.topologies.errors import InputError
 
 COMMAND = "from hire.cli.main import main; main()"
 GATED = """
 import os, pathlib, time
-from hire.scheduler.flow.policy import Hire
+from hire.scheduler.policies.hire.policy import Hire
 
 def Policy():
     here = pathlib.Path(__file__).parent

@@ -4,8 +4,8 @@ import networkx as nx
 import pytest
 from trace_files import container, read_lines, task, write
 
+from hire.common.errors import InputError
 from hire.sim.traces.log import read_log
-from hire.topologies.errors import InputError
 
 
 def parents(log):

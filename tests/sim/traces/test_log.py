@@ -7,9 +7,9 @@ from random import Random
 import pytest
 from trace_files import BATCH_HEADER, container, read_lines, swf_job, task, write
 
+from hire.common.errors import InputError
 from hire.sim.traces import files, log
 from hire.sim.traces.log import read_log
-from hire.topologies.errors import InputError
 
 ROWS = [task("M1", "a"), task("R2_1", "a", 15), task("M1", "b", 30, 35), task("M1", "c", cpu="", mem="")]
 PLAIN = "".join(f"{row}\n" for row in ROWS)

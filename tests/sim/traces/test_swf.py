@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 from trace_files import read_lines, swf_job, write
 
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
-from hire.sim.sources import load_trace
 from hire.sim.traces.log import read_log
-from hire.topologies.errors import InputError
+from hire.sim.traces.sources import load_trace
 
 
 def test_unknown_fields_decimals_and_parts_of_jobs(tmp_path):

@@ -8,9 +8,9 @@ from trace_files import container, office_log, write
 from typer.testing import CliRunner
 
 from hire.cli.workload import workload
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.sources import load_trace
-from hire.topologies.errors import InputError
+from hire.sim.traces.sources import load_trace
 
 
 @pytest.fixture(autouse=True)

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 from trace_files import container, office_log, read_lines, swf_job, task, write
 
+from hire.common.errors import InputError
 from hire.sim.traces.log import read_log
 from hire.sim.workload.distributions import fit_percentiles, ks_distance, mean_of, whole_at
 from hire.sim.workload.fit import fit_model
 from hire.sim.workload.generator import Workload
-from hire.topologies.errors import InputError
 
 WEEK = 604_800_000
 

@@ -3,12 +3,12 @@
 import polars as pl
 import pytest
 
+from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.sources import load_trace
-from hire.sim.trace import GROUPS
+from hire.sim.traces.sources import load_trace
+from hire.sim.traces.trace import GROUPS
 from hire.sim.workload.generator import Workload
 from hire.sim.workload.model import load_model, save_model
-from hire.topologies.errors import InputError
 
 HOUR = 3_600_000
 BUILT_IN = load_model()

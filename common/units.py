@@ -1,0 +1,96 @@
+"""Quantities as people write them (`6MB`, `40%`, `90s`), and as the integers that we compute with."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from hire.common.errors import InputError
+
+CORE = 1000
+"""CPU is counted in thousandths of a core."""
+PERCENT = 100
+"""Recirculation is counted in hundredths of a per cent of a switch's bandwidth."""
+
+# Leaves room to sum a quantity over many machines, and to take per cents of it, in 64 bits.
+_LARGEST = 10**14
+_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z%]*)")
+_DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BYTES = {f"{prefix}b": scale for prefix, scale in _DECIMAL.items()} | {
+    f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)
+}
+_MILLISECONDS = {"ms": 1, "": 1000, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
+_QUERIES = _DECIMAL | {f"{prefix}qps": scale for prefix, scale in _DECIMAL.items()} | {"bqps": 10**9}
+
+
+def _quantity(value: object, units: Mapping[str, int], example: str) -> Decimal:
+    match = _NUMBER_AND_UNIT.fullmatch(str(value).strip().lower())
+    if match and Decimal(match[1]) < 0:
+        raise InputError(f"{value!r} is negative")
+    if match and not match[2] and Decimal(match[1]) == 0:
+        return Decimal(0)
+    if not match or match[2] not in units:
+        raise InputError(f"{value!r} is not {example}")
+    amount = Decimal(match[1]) * units[match[2]]
+    if amount > _LARGEST:
+        raise InputError(f"{value!r} is too large")
+    return amount
+
+
+def _rounded_up(amount: Decimal) -> int:
+    return int(amount.to_integral_value("ROUND_CEILING"))
+
+
+def parse_size(value: object) -> int:
+    """Bytes. A bare number is refused, since `mem: 4` hardly means four bytes."""
+    return _rounded_up(_quantity(value, _BYTES, "a size with a unit, such as 512kB, 6MB or 4GiB"))
+
+
+def parse_cores(value: object) -> int:
+    """Thousandths of a core."""
+    units = {"": CORE, "core": CORE, "cores": CORE, "m": 1}
+    return _rounded_up(_quantity(value, units, "a number of cores, such as 2 or 0.5"))
+
+
+def parse_percent(value: object) -> int:
+    """Hundredths of a per cent."""
+    share = _quantity(value, {"": PERCENT, "%": PERCENT}, "a share, such as 10%")
+    if 0 < share < PERCENT and "%" not in str(value):
+        raise InputError(f"{value} could be a fraction or a per cent; write {float(share):g}% or {value}%")
+    if share > 100 * PERCENT:
+        raise InputError(f"{value!r} is more than 100%")
+    return _rounded_up(share)
+
+
+def parse_duration(value: object) -> int:
+    """Milliseconds. A bare number is in seconds."""
+    return _rounded_up(_quantity(value, _MILLISECONDS, "a time, such as 90s, 10m or 2h"))
+
+
+def parse_rate(value: object) -> int:
+    """Queries a second."""
+    return _rounded_up(_quantity(value, _QUERIES, "a rate, such as 200kQPS or 50MQPS"))
+
+
+def parse_count(value: object) -> int:
+    count = _quantity(value, {"": 1}, "a whole number")
+    if count % 1:
+        raise InputError(f"{value!r} is not a whole number")
+    return int(count)
+
+
+def format_size(size: int) -> str:
+    for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.4g}{unit}"
+    return f"{size}B"
+
+
+Size = Annotated[int, BeforeValidator(parse_size)]
+Cores = Annotated[int, BeforeValidator(parse_cores)]
+Percent = Annotated[int, BeforeValidator(parse_percent)]
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+Rate = Annotated[int, BeforeValidator(parse_rate)]
+Count = Annotated[int, BeforeValidator(parse_count)]

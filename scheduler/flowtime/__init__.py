@@ -1,1 +1,0 @@
-"""flow-time: a policy for short flow times, with a setting for fairness."""

@@ -1,0 +1,1 @@
+"""What all policies share: their protocol, events, options and the min-cost flow solver."""

@@ -1,0 +1,1 @@
+"""The live layer over any policy, with its explanations and recordings."""

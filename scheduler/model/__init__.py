@@ -1,0 +1,1 @@
+"""Jobs, and the ledger that says where their tasks fit."""

@@ -1,0 +1,1 @@
+"""The parts of which `hire-plus` and `flow-time` are composed."""

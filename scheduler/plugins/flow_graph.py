@@ -1,0 +1,114 @@
+"""A round's flow network. A unit of flow is a task, from its group through a machine to the sink.
+
+A flow has one dimension and a machine has several, so a machine's capacity is the number of tasks that fit
+whichever of its bidders they come from.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hire.common.types import Floats, Ints
+from hire.scheduler.framework.mincost import Network, Solver
+from hire.scheduler.framework.policy import Placement
+from hire.scheduler.model.jobs import Group
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.plugins.booking import Booking
+from hire.scheduler.plugins.flow_placement import Bid
+from hire.scheduler.plugins.locality import Layout
+from hire.scheduler.plugins.tuning import Tuning
+
+RESOLUTION = 100
+"""A task of a wide group bears a small fraction of a hop, and the solver takes whole numbers."""
+
+
+class Side(NamedTuple):
+    """The server half or the switch half of the network."""
+
+    groups: list[Group]
+    supplies: Ints
+    """[group]"""
+    bidders: Ints
+    """[arc]: a position in `groups`, rising."""
+    targets: Ints
+    """[arc]: a position in `machines`."""
+    room: Ints
+    costs: Floats
+    machines: Ints
+    capacities: Ints
+    """[machine]"""
+
+
+def server_side(bids: list[Bid], cluster: Cluster) -> Side:
+    supplies = np.array([bid.tasks for bid in bids])
+    bidders = np.repeat(np.arange(len(bids)), [len(bid.servers) for bid in bids])
+    servers, targets = np.unique([server for bid in bids for server in bid.servers], return_inverse=True)
+    room = np.minimum([room for bid in bids for room in bid.room], supplies[bidders])
+    capacities = np.bincount(targets, room).astype(np.int64)
+    if len(servers) < len(targets):
+        demands = np.array([bid.group.demand for bid in bids])[bidders]
+        for demand, free in zip(demands.T, cluster.server_free[servers].T, strict=True):
+            asked, largest = np.zeros_like(free), np.ones_like(free)
+            np.add.at(asked, targets, room * demand)
+            np.maximum.at(largest, targets, demand)
+            capacities = np.where(asked > free, np.minimum(capacities, free // largest), capacities)
+    costs = np.array([cost for bid in bids for cost in bid.costs])
+    return Side([bid.group for bid in bids], supplies, bidders, targets, room, costs, servers, capacities)
+
+
+def switch_side(bookings: list[Booking], cluster: Cluster, layout: Layout, tuning: Tuning) -> Side:
+    """A switch that was booked once may go to any group that fits it. One booked more often keeps its own."""
+    groups = [booking.group for booking in bookings]
+    supplies = np.array([group.unplaced for group in groups])
+    # [group, switch]
+    arcs = np.zeros((len(groups), len(layout.hops)), dtype=np.bool_)
+    arcs[np.repeat(np.arange(len(groups)), supplies), np.concatenate([b.switches for b in bookings])] = True
+    booked = arcs.sum(axis=0)
+    if len(groups) > 1:
+        arcs |= cluster.switches_fit(groups) & (booked == 1)
+    switches = booked.nonzero()[0]
+    bidders, targets = arcs[:, switches].nonzero()
+    racks, services = np.array([(booking.rack, booking.group.service) for booking in bookings])[bidders].T
+    hop_costs = np.array([booking.hop_cost for booking in bookings])[bidders]
+    costs = hop_costs * layout.hops[switches[targets], racks]
+    costs += tuning.context * (cluster.service_tasks[services, switches[targets]] == 0)
+    return Side(groups, supplies, bidders, targets, np.ones_like(bidders), costs, switches, booked[switches])
+
+
+def place(sides: list[Side], solver: Solver) -> list[Placement]:
+    """Solve the round. The groups of each side come most urgent first, and the least urgent wait."""
+    flows = solver(_network(sides))
+    placements = []
+    for side in sides:
+        taken, flows = (
+            flows[: len(side.bidders)],
+            flows[len(side.bidders) + len(side.machines) + len(side.groups) :],
+        )
+        machines = np.repeat(side.machines[side.targets], taken)
+        ends = np.bincount(side.bidders, taken, len(side.groups)).cumsum().astype(np.int64).tolist()
+        placements += [
+            Placement(group, machines[start:end])
+            for group, start, end in zip(side.groups, [0, *ends], ends, strict=False)
+            if end > start
+        ]
+    return placements
+
+
+def _network(sides: list[Side]) -> Network:
+    """Node 0 is the sink. Each side adds its bids, its machines' arcs, and an arc for each group to wait."""
+    tails, heads, capacities, costs = [], [], [], []
+    supplies = [np.array([-sum(int(side.supplies.sum()) for side in sides)])]
+    first_group = 1
+    for side in sides:
+        groups, machines = len(side.groups), len(side.machines)
+        first_machine = first_group + groups
+        bid_costs = (RESOLUTION * side.costs).astype(np.int64)
+        # Waiting is dearer than any chain of moves, so the flow places as many tasks as can be placed.
+        waiting = (int(bid_costs.max()) + 1) * np.arange(2 * groups, groups, -1)
+        tails += [first_group + side.bidders, np.arange(first_group, first_machine + machines)]
+        heads += [first_machine + side.targets, np.zeros(groups + machines, dtype=np.int64)]
+        capacities += [side.room, side.supplies, side.capacities]
+        costs += [bid_costs, waiting, np.zeros(machines, dtype=np.int64)]
+        supplies += [side.supplies, np.zeros(machines, dtype=np.int64)]
+        first_group = first_machine + machines
+    return Network(*map(np.concatenate, (tails, heads, capacities, costs, supplies)))

@@ -1,1 +1,0 @@
-"""hire-plus: our own policy."""

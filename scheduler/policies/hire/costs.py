@@ -1,0 +1,94 @@
+"""The published cost terms. Each lies in 0..100, and every division rounds down.
+
+Vectors of resources have the shape [resource, item].
+"""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from hire.common.types import Ints, Mask
+
+Key = TypeVar("Key", bound=Hashable)
+
+SCALE = 100
+TIER_STEP = SCALE // 2
+SERVER_PENALTY = 3 * SCALE
+PENALTY_FADES_MS = (500, 2000)
+SUPER_SELECTOR_TO_SELECTOR = SCALE
+SELECTOR_TO_POSTPONE = 4 * SCALE
+POSTPONE_BASE = 5 * SCALE + SERVER_PENALTY
+
+
+def percent(part: Ints, whole: Ints) -> Ints:
+    """0 where there is no whole, since there is then no part either."""
+    return SCALE * part // np.maximum(whole, 1)
+
+
+def mean_and_deviation(vectors: Ints) -> tuple[Ints, Ints]:
+    """Over the resources. As published, the means are rounded down before the deviation is taken."""
+    mean = vectors.sum(axis=0) // len(vectors)
+    mean_square = (vectors * vectors).sum(axis=0) // len(vectors)
+    return mean, np.sqrt(mean_square - mean * mean).astype(np.int64)
+
+
+def server_to_sink(load: Ints) -> Ints:
+    """Favours servers that are empty, or unevenly loaded."""
+    mean, deviation = mean_and_deviation(load)
+    return (mean + SCALE - deviation) // 2
+
+
+def switch_to_sink(load: Ints, slots: Ints, tiers: Ints) -> Ints:
+    """Also favours high switches, and those with few of their service `slots` taken."""
+    mean, deviation = mean_and_deviation(load)
+    return (mean + SCALE - deviation + slots + TIER_STEP * tiers) // 4
+
+
+def priority(high: bool) -> int:
+    return 0 if high else SCALE
+
+
+def activation(active: Mask, slots: Ints) -> Ints:
+    """Favours a switch where the service is active, and then one that is already in use."""
+    return np.where(active, 0, SCALE * SCALE // (SCALE + slots))
+
+
+def shortcut(demand: Ints, free: Ints, priority: Ints, locality: Ints, activation: Ints | int = 1) -> Ints:
+    """From a group to a target. Servers activate nothing, and have a 1 in that place."""
+    mean, deviation = mean_and_deviation(percent(demand, free))
+    return (mean + deviation + priority + locality + activation) // 5
+
+
+def group_to_postpone(wait: int, longest_wait: int, placed: int, count: int) -> int:
+    """Dearer than any machine, and most so for groups that are old or nearly complete."""
+    if longest_wait == 0:
+        return POSTPONE_BASE
+    return POSTPONE_BASE + int(SCALE * wait / longest_wait * math.exp(placed / count - 1))
+
+
+def scarcity(unplaced: int, capacity: int) -> int:
+    """How much of the capacity of its shortcuts a group needs."""
+    return SCALE if capacity <= unplaced else SCALE * unplaced // capacity
+
+
+def flavor_costs(scores: Mapping[Key, int]) -> dict[Key, int]:
+    """Spread the raw scores of one job's flavors over 50..100."""
+    highest = max(scores.values())
+    lowest = min((score for score in scores.values() if score), default=highest)
+    half = SCALE // 2
+    if highest == lowest:
+        return dict.fromkeys(scores, half)
+    return {
+        flavor: half + half * (score - lowest) // (highest - lowest) if score else SCALE
+        for flavor, score in scores.items()
+    }
+
+
+def server_penalty(wait: int) -> int:
+    """Keeps a server flavor dearer than postponing until INC has had its chance."""
+    start, end = PENALTY_FADES_MS
+    if wait <= start:
+        return SERVER_PENALTY
+    return int(SERVER_PENALTY * math.tanh(3 - 3 * (min(wait, end) - start) / (end - start)))

@@ -1,0 +1,105 @@
+"""Shortcuts: the arcs from a group to the first targets on which its tasks fit, and what they cost."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hire.common.types import Ints, Mask
+from hire.scheduler.model.jobs import Group
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.policies.hire import costs
+from hire.scheduler.policies.hire.locality import Locality
+from hire.topologies.tree import Tree
+
+MAX_SHORTCUTS = 50
+
+
+class Shortcuts(NamedTuple):
+    """Arrays of the shape [shortcut]."""
+
+    row: Ints
+    """The position of its group."""
+    target: Ints
+    """Tier nodes are numbered first, then servers, then switches."""
+    machines: Ints
+    """How many it leads to."""
+    cost: Ints
+
+
+def find_shortcuts(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> Shortcuts:
+    """`groups` has the server groups first."""
+    split = sum(group.service is None for group in groups)
+    found = [Shortcuts(*np.zeros((4, 0), dtype=np.int64))]
+    if split:
+        found += _server_side(groups[:split], cluster, tree, locality)
+    if split < len(groups):
+        to_switches = _switch_side(groups[split:], cluster, tree, locality)
+        found.append(to_switches._replace(row=to_switches.row + split))
+    return Shortcuts(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _first(fits: Mask, wanted: Ints | int = MAX_SHORTCUTS) -> tuple[Ints, Ints]:
+    """The row and the column of the first `wanted` true cells in each row."""
+    cells = np.flatnonzero(fits)
+    edges = cells.searchsorted(np.arange(len(fits) + 1) * fits.shape[1])
+    taken = np.minimum(edges[1:] - edges[:-1], wanted)
+    rows = np.arange(len(fits)).repeat(taken)
+    skipped = edges[:-1] - (taken.cumsum() - taken)
+    return rows, cells[np.arange(len(rows)) + skipped[rows]] - rows * fits.shape[1]
+
+
+def _covered(demands: Ints, free: Ints) -> Mask:
+    """[group, target], from [resource, group] and [resource, target]."""
+    return np.asarray((demands[:, :, None] <= free[:, None, :]).all(axis=0))
+
+
+def _demands_and_priorities(groups: Sequence[Group]) -> tuple[Ints, Ints]:
+    """[resource, group] and [group]."""
+    table = np.array([(*group.demand, costs.priority(group.job.high_priority)) for group in groups]).T
+    return table[:-1], table[-1]
+
+
+def _server_side(
+    groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality
+) -> list[Shortcuts]:
+    """A tier node qualifies if the task fits on every server below it. Servers come after all of those."""
+    demands, priorities = _demands_and_priorities(groups)
+    free = cluster.server_free.T
+    least, most = tree.extremes(free)
+    rows, nodes = _first(_covered(demands, least).take(tree.zone_of, axis=1))
+    zones = tree.zone_of[nodes]
+    distance = locality.at_switches(groups, rows, nodes)
+    cost = costs.shortcut(demands.take(rows, axis=1), most.take(zones, axis=1), priorities[rows], distance)
+    to_nodes = Shortcuts(rows, nodes, tree.servers_below[zones], cost)
+    if len(rows) == MAX_SHORTCUTS * len(groups):
+        return [to_nodes]
+
+    wanted = MAX_SHORTCUTS - np.bincount(rows, minlength=len(groups))
+    short = np.flatnonzero(wanted)
+    rows, servers = _first(_covered(demands[:, short], free), wanted[short])
+    rows = short[rows]
+    distance = np.full(len(rows), costs.SCALE)
+    for row in short.tolist():
+        group = groups[row]
+        if group.running or any(partner.running for partner in group.links):
+            own = slice(*rows.searchsorted([row, row + 1]))
+            distance[own] = locality.at_servers(group, servers[own], cluster.topology.racks[servers[own]])
+    cost = costs.shortcut(demands.take(rows, axis=1), free.take(servers, axis=1), priorities[rows], distance)
+    return [to_nodes, Shortcuts(rows, tree.switches + servers, np.ones_like(rows), cost)]
+
+
+def _switch_side(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> Shortcuts:
+    """Switch groups point straight at switches. As published, the fit leaves out the shared demand."""
+    demands, priorities = _demands_and_priorities(groups)
+    rows, switches = _first(cluster.switches_fit(groups))
+    services = np.array([group.service for group in groups])
+    slots = costs.percent(cluster.active_services[switches], cluster.max_services[switches])
+    cost = costs.shortcut(
+        demands.take(rows, axis=1),
+        cluster.switch_free.T.take(switches, axis=1),
+        priorities[rows],
+        locality.at_switches(groups, rows, switches),
+        costs.activation(cluster.service_tasks[services[rows], switches] > 0, slots),
+    )
+    return Shortcuts(rows, tree.switches + tree.servers + switches, np.ones_like(rows), cost)

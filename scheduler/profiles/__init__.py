@@ -1,0 +1,1 @@
+"""What was measured of programs, for placing them beside one another."""

@@ -1,0 +1,1 @@
+"""Tenants' requests, the CompStore, and their expansion into jobs."""

@@ -1,0 +1,172 @@
+"""The CompStore: the operator's catalogue of templates, INC services and switch types."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from hire.common.documents import FormatVersion, Keyword, PlacedError, Section, document, fold, validate
+from hire.common.errors import unknown
+from hire.common.units import (
+    CORE,
+    PERCENT,
+    Cores,
+    Count,
+    Percent,
+    Rate,
+    Size,
+    parse_count,
+    parse_percent,
+    parse_size,
+)
+from hire.scheduler.model.jobs import SERVER
+from hire.scheduler.model.ledger import Cluster
+from hire.topologies.graph import Topology
+from hire.topologies.loader import Preset, check_services, load
+from hire.topologies.machines import P4Versions, SwitchType
+
+MAX_CONTAINERS = 10_000
+
+Shape = Literal["single", "front", "mesh", "chain", "tree"]
+RESOURCES = ("rmt_stages", "sram", "recirculation")
+"""As fields are named, in the ledger's order."""
+
+
+class Demand(NamedTuple):
+    shared: int = 0
+    per_task: int = 0
+
+
+def _demand_in(parse: Callable[[object], int]) -> PlainValidator:
+    def demand(text: object) -> Demand:
+        """`8(shareable) + 1` has both parts."""
+        shared = per_task = 0
+        for part in str(text).split("+"):
+            amount, marked = re.subn(r"\(\s*(shareable|sharable|shared)\s*\)", "", part, flags=re.IGNORECASE)
+            if marked:
+                shared += parse(amount.strip())
+            else:
+                per_task += parse(amount.strip())
+        return Demand(shared, per_task)
+
+    return PlainValidator(demand)
+
+
+class Range(Section):
+    """The least and the most that one task takes, for resources that vary."""
+
+    rmt_stages: tuple[Count, Count] | None = None
+    sram: tuple[Size, Size] | None = None
+    recirculation: tuple[Percent, Percent] | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        for resource in RESOURCES:
+            if (bounds := getattr(self, resource)) and bounds[0] > bounds[1]:
+                raise PlacedError((str(fold(resource)),), "give the least first, then the most")
+        return self
+
+
+class Service(Section):
+    shape: Annotated[Shape, BeforeValidator(fold)] = "single"
+    switches: Annotated[Count, Field(ge=1)] = 1
+    fan_in: Annotated[Count, Field(ge=2)] | None = None
+    p4v: P4Versions = frozenset({14, 16})
+    rmt_stages: Annotated[Demand, _demand_in(parse_count)] = Demand()
+    sram: Annotated[Demand, _demand_in(parse_size)] = Demand()
+    recirculation: Annotated[Demand, _demand_in(parse_percent)] = Demand()
+    range: Range = Range()
+    full_load: Annotated[Rate, Field(gt=0)] | None = None
+    """The `tp` at which a task takes the top of its ranges."""
+    servers_kept: Percent = 100 * PERCENT
+    parameters: Mapping[Keyword, Count] = {}
+    """Its own request keys, with their defaults. Its driver reads them."""
+
+    @property
+    def shared(self) -> tuple[int, ...]:
+        return tuple(getattr(self, resource).shared for resource in RESOURCES)
+
+    @property
+    def per_task(self) -> tuple[int, ...]:
+        return tuple(getattr(self, resource).per_task for resource in RESOURCES)
+
+    @property
+    def bounds(self) -> tuple[tuple[int, int], ...]:
+        """For each resource, the least and the most that one task takes."""
+        return tuple(
+            getattr(self.range, resource) or (fixed, fixed)
+            for resource, fixed in zip(RESOURCES, self.per_task, strict=True)
+        )
+
+
+class ServerParameters(Section):
+    containers: Annotated[Count, Field(ge=1, le=MAX_CONTAINERS)] = 1
+    cpu: Annotated[Cores, Field(gt=0)] = CORE
+    mem: Annotated[Size, Field(gt=0)] = 10**9
+
+
+class Template(Section):
+    server: ServerParameters = ServerParameters()
+    """What a request that leaves them out gets."""
+    implementations: tuple[Keyword, ...] = ()
+    """Its INC services. Every template can also run on servers."""
+
+
+class CompStore(Section):
+    version: FormatVersion = 1
+    templates: Mapping[Keyword, Template] = {}
+    services: Mapping[Keyword, Service] = {}
+    switch_types: Mapping[Keyword, SwitchType] = {}
+    _documents: tuple[object, ...] = ()
+
+    @property
+    def documents(self) -> tuple[object, ...]:
+        """The content of the files that it was made from."""
+        return self._documents
+
+    def topology(self, spec: str | Path, preset: Preset | None = None) -> Topology:
+        return load(spec, self.services, self.switch_types, preset)
+
+    def cluster(self, topology: Topology) -> Cluster:
+        """An empty ledger."""
+        return Cluster(topology, {name: service.shared for name, service in self.services.items()})
+
+
+def load_compstore(path: str | Path | None = None) -> CompStore:
+    """The built-in CompStore, with a user's file added. An entry of the same name replaces ours."""
+    if path is None:
+        return _builtin()
+    with document(Path(path)) as data:
+        return extend(_builtin(), data)
+
+
+@cache
+def _builtin() -> CompStore:
+    with document(Path(__file__).with_name("compstore.yaml")) as data:
+        return extend(CompStore(), data)
+
+
+def extend(base: CompStore, data: object) -> CompStore:
+    """`base`, with the content of a CompStore file added."""
+    added = validate(CompStore, data)
+    if SERVER in added.services:
+        raise PlacedError(("services", SERVER), "this name is kept for the server flavor")
+    services = {**base.services, **added.services}
+    check_services(added.switch_types, services)
+    for name, template in added.templates.items():
+        for service in template.implementations:
+            if service not in (SERVER, *services):
+                place = ("templates", name, "implementations")
+                raise PlacedError(place, unknown("service", service, services))
+    extended = base.model_copy(
+        update={
+            "templates": {**base.templates, **added.templates},
+            "services": services,
+            "switch_types": {**base.switch_types, **added.switch_types},
+        }
+    )
+    extended._documents = (*base.documents, data)
+    return extended

@@ -1,0 +1,277 @@
+"""Tenants' requests: checked against the CompStore, with parameters turned into demand."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from hire.common.documents import (
+    MAX_REQUEST_BYTES,
+    FormatVersion,
+    Keyword,
+    Name,
+    Place,
+    PlacedError,
+    Section,
+    document,
+    fold,
+    validate,
+)
+from hire.common.errors import InputError, unknown
+from hire.common.units import PERCENT, Count, Duration, Percent, Rate, Size, parse_count
+from hire.scheduler.model.jobs import SERVER
+from hire.scheduler.profiles.named import parse_profile, with_profiles_read
+from hire.scheduler.profiles.profile import Profile
+from hire.scheduler.requests.compstore import RESOURCES, CompStore, ServerParameters, Service, Shape, Template
+from hire.topologies.loader import Pair
+from hire.topologies.machines import Locality, P4Versions
+
+MAX_COMPOSITES = 256
+MAX_CONNECTIONS = 4096
+MAX_SWITCHES = 1000
+MAX_WORKERS = 512
+
+
+@dataclass(frozen=True)
+class ServerNeed:
+    count: int
+    demand: tuple[int, int]
+    profile: Profile | None = None
+
+
+@dataclass(frozen=True)
+class SwitchNeed:
+    count: int
+    demand: tuple[int, ...]
+    shape: Shape
+    locality: str
+    p4v: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Implementation:
+    name: str
+    servers: ServerNeed | None
+    switches: SwitchNeed | None = None
+    parameters: Mapping[str, int] = field(default_factory=dict)
+    """The service's own, with the CompStore's defaults filled in."""
+    obstacle: str | None = None
+    """Why it cannot run on any cluster."""
+
+
+@dataclass(frozen=True)
+class CompositeRequest:
+    template: str
+    implementations: Mapping[str, Implementation]
+    workers: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """Two requests that ask for the same thing are equal, however they were written."""
+
+    name: str
+    tenant: str
+    priority: Literal["high", "low"]
+    duration: int | None
+    composites: Mapping[str, CompositeRequest]
+    connections: tuple[tuple[str, str], ...]
+    document: Mapping[str, Any] = field(compare=False, repr=False)
+    """As it was written."""
+
+    def partners(self, composite: str) -> list[str]:
+        """The plain `server` composites connected to this one, whose containers are its clients."""
+        return _partners(composite, self.connections, {n: c.template for n, c in self.composites.items()})
+
+
+class _ServiceParameters(Section):
+    p4v: P4Versions | None = None
+    locality: Locality = "any"
+    switches: Annotated[Count, Field(ge=1, le=MAX_SWITCHES)] | None = None
+    rmt_stages: Count | None = None
+    sram: Size | None = None
+    recirculation: Percent | None = None
+    tp: Rate | None = None
+    ft: Annotated[Count, Field(lt=MAX_SWITCHES)] | None = None
+
+
+def _names_as_mapping(value: object) -> object:
+    """`[netcache, server]` means each with its defaults."""
+    if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        return dict.fromkeys(value)
+    return value
+
+
+class _CompositeEntry(Section):
+    template: Keyword
+    implementations: Annotated[
+        Mapping[str, Mapping[str, Any] | None] | None, BeforeValidator(_names_as_mapping)
+    ] = None
+    workers: Annotated[Count, Field(ge=1, le=MAX_WORKERS)] | None = None
+    profile: Annotated[Profile | None, PlainValidator(parse_profile)] = None
+
+
+class _RequestFile(Section):
+    version: FormatVersion = 1
+    name: Name
+    tenant: Name = "default"
+    priority: Annotated[Literal["high", "low"], BeforeValidator(fold)] = "low"
+    duration: Annotated[Duration, Field(gt=0)] | None = None
+    composites: Mapping[Name, _CompositeEntry]
+    connections: tuple[Pair, ...] = ()
+
+
+def read_request(path: str | Path, compstore: CompStore) -> Request:
+    with document(Path(path), MAX_REQUEST_BYTES) as data:
+        return parse_request(with_profiles_read(data, Path(path).parent), compstore)
+
+
+def parse_request(data: Any, compstore: CompStore) -> Request:
+    file = validate(_RequestFile, data)
+    if not 1 <= len(file.composites) <= MAX_COMPOSITES:
+        raise PlacedError(("composites",), f"a request has from 1 to {MAX_COMPOSITES} composites")
+    if len(file.connections) > MAX_CONNECTIONS:
+        raise PlacedError(("connections",), f"a request has at most {MAX_CONNECTIONS} connections")
+    for i, connection in enumerate(file.connections):
+        for end in connection:
+            if end not in file.composites:
+                raise PlacedError(("connections", i), unknown("composite", end, file.composites))
+        if connection[0] == connection[1]:
+            raise PlacedError(("connections", i), "a connection joins two different composites")
+    connections = tuple(dict.fromkeys(file.connections))
+    templates = {name: entry.template for name, entry in file.composites.items()}
+    offered = {name: _offered(name, entry, compstore) for name, entry in file.composites.items()}
+    servers = {
+        name: _server_need(name, offered[name], compstore.templates[entry.template], entry.profile)
+        for name, entry in file.composites.items()
+    }
+
+    def resolved(name: str) -> CompositeRequest:
+        clients = sum(servers[partner].count for partner in _partners(name, connections, templates))
+        workers = file.composites[name].workers or clients or 2
+        implementations = {
+            choice: Implementation(SERVER, servers[name])
+            if choice == SERVER
+            else _on_switches(_place(name, choice), compstore.services[choice], given, servers[name], workers)
+            for choice, given in sorted(offered[name].items())
+        }
+        return CompositeRequest(templates[name], implementations, workers)
+
+    composites = {name: resolved(name) for name in file.composites}
+    return Request(file.name, file.tenant, file.priority, file.duration, composites, connections, data)
+
+
+def _place(composite: str, *inner: str) -> Place:
+    return ("composites", composite, "implementations", *inner)
+
+
+def _partners(
+    composite: str, connections: Sequence[tuple[str, str]], templates: Mapping[str, str]
+) -> list[str]:
+    linked = {end for connection in connections if composite in connection for end in connection}
+    return [name for name in templates if name in linked - {composite} and templates[name] == SERVER]
+
+
+def _offered(name: str, entry: _CompositeEntry, compstore: CompStore) -> dict[str, Mapping[str, Any]]:
+    """The parameters of each implementation that the tenant accepts."""
+    if entry.template not in compstore.templates:
+        cause = unknown("template", entry.template, compstore.templates)
+        raise PlacedError(("composites", name, "template"), cause)
+    choices = (*compstore.templates[entry.template].implementations, SERVER)
+    if entry.implementations is None:
+        return {choice: {} for choice in choices}
+    if not entry.implementations:
+        raise PlacedError(_place(name), f"name at least one of {', '.join(choices)}")
+    offered: dict[str, Mapping[str, Any]] = {}
+    for written, parameters in entry.implementations.items():
+        choice = str(fold(written))
+        if choice in offered:
+            raise PlacedError(_place(name, written), "this key is given twice")
+        if choice in compstore.services and choice not in choices:
+            cause = (
+                f"{choice} does not implement the template {entry.template}; choose from {', '.join(choices)}"
+            )
+            raise PlacedError(_place(name, written), cause)
+        if choice not in choices:
+            raise PlacedError(_place(name, written), unknown("service", written, choices))
+        offered[choice] = parameters or {}
+    return offered
+
+
+def _server_need(
+    name: str, offered: Mapping[str, Mapping[str, Any]], template: Template, profile: Profile | None
+) -> ServerNeed:
+    given = validate(ServerParameters, offered.get(SERVER), _place(name, SERVER))
+    parameters = template.server.model_copy(update=given.model_dump(exclude_unset=True))
+    return ServerNeed(parameters.containers, (parameters.cpu, parameters.mem), profile)
+
+
+def _own_parameters(place: Place, service: Service, given: Mapping[str, Any]) -> dict[str, int]:
+    own = dict(service.parameters)
+    common = [str(fold(name)) for name in _ServiceParameters.model_fields]
+    for key, value in given.items():
+        if fold(key) in own:
+            try:
+                own[str(fold(key))] = parse_count(value)
+            except InputError as error:
+                raise PlacedError((*place, key), str(error)) from None
+        elif fold(key) not in common:
+            raise PlacedError((*place, key), unknown("key", key, [*common, *own]))
+    return own
+
+
+def _on_switches(
+    place: Place, service: Service, given: Mapping[str, Any], full: ServerNeed, workers: int
+) -> Implementation:
+    """The rule that docs/compstore.md states."""
+    name = str(place[-1])
+    own = _own_parameters(place, service, given)
+    asked = validate(_ServiceParameters, {k: v for k, v in given.items() if fold(k) not in own}, place)
+    if asked.ft is not None and service.shape != "chain":
+        raise PlacedError((*place, "ft"), f"{name} is not a chain, so it takes no ft")
+    if asked.tp is not None and service.full_load is None:
+        raise PlacedError((*place, "tp"), f"{name} states no full-load in the CompStore, so it takes no tp")
+
+    kept = math.ceil(full.count * service.servers_kept / (100 * PERCENT))
+    load = asked.tp / service.full_load if asked.tp and service.full_load else 0.0
+    shares_load = service.shape in ("front", "mesh")
+    least, why = _fewest_switches(service, asked, kept, workers)
+    count = asked.switches or max(least, service.switches if asked.ft is None else 1)
+    if shares_load:
+        count = asked.switches or min(max(count, math.ceil(load)), MAX_SWITCHES)
+        load /= count
+    if count < least:
+        raise PlacedError((*place, "switches"), f"{why} at least {least} switches")
+
+    demand = tuple(
+        _first_given(
+            getattr(asked, resource), low + math.ceil((high - low) * min(load, 1)) if load else usual
+        )
+        for resource, usual, (low, high) in zip(RESOURCES, service.per_task, service.bounds, strict=True)
+    )
+    p4v = frozenset(service.p4v & (asked.p4v or service.p4v))
+    obstacle = None
+    if not p4v:
+        obstacle = f"it is written only for P4 version {min(service.p4v)}"
+    elif load > 1:
+        obstacle = f"tp is {load:.1f} times what one of its switches can carry"
+    switches = SwitchNeed(count, demand, service.shape, asked.locality, p4v)
+    return Implementation(name, replace(full, count=kept) if kept else None, switches, own, obstacle)
+
+
+def _fewest_switches(service: Service, asked: _ServiceParameters, kept: int, workers: int) -> tuple[int, str]:
+    if asked.ft is not None:
+        return asked.ft + 1, f"ft {asked.ft} needs"
+    if service.fan_in is None:
+        return 1, ""
+    if service.shape == "tree":
+        # A binary tree of 2n - 1 switches has n leaves.
+        return 2 * math.ceil(workers / service.fan_in) - 1, f"{workers} workers need"
+    return max(1, math.ceil(kept / service.fan_in)), f"{kept} servers need"
+
+
+def _first_given(override: int | None, by_rule: int) -> int:
+    return by_rule if override is None else override

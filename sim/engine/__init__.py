@@ -1,0 +1,1 @@
+"""The event loop, and the state of the jobs and tasks in it."""

@@ -1,0 +1,242 @@
+"""The event loop: jobs arrive, a policy holds rounds, tasks end, servers slow down or fail."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+
+from hire.scheduler.framework.policy import Decisions, Ended, Learning, Policy, apply
+from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.model.ledger import Cluster
+from hire.sim.engine.history import History, never_fits
+from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
+from hire.sim.models.estimates import Tenants
+from hire.sim.models.faults import Fault, Outage, Slowness
+from hire.sim.results.recorder import JobState, Recorder
+
+PAUSE_ABOVE = 0.98
+"""No round starts while the servers are fuller than this."""
+SAMPLE_MS = 60_000
+STALL_MS = 3_600_000
+"""A run with no end stops once nothing is due and its rounds have achieved nothing for this long.
+
+Its faults cease once every job has arrived, and for as long no task has had a hope of finishing.
+"""
+HOPELESS_LOSSES = 20
+"""For each task of a group."""
+
+
+class Engine:
+    """Events are ordered by time, and then by when they were scheduled.
+
+    A round claims resources when it starts. Its tasks start, and the next round may, when it ends.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        jobs: Iterator[Job],
+        recorder: Recorder,
+        start: int,
+        tenants: Tenants | None = None,
+        faults: Iterator[Fault] | None = None,
+        slowdowns: Slowdowns | None = None,
+    ) -> None:
+        self._cluster = cluster
+        self._empty = cluster.emptied()
+        self._policy = policy
+        self._learner = policy if isinstance(policy, Learning) else None
+        self._jobs = jobs
+        self._faults = faults
+        self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns)
+        self._tenants = tenants or Tenants()
+        self._recorder = recorder
+        self._now = self._changed_at = self._sample_at = start
+        self._events: list[tuple[int, int, Callable[[], None]]] = []
+        self._order = count()
+        self._histories: dict[Job, History] = {}
+        self._pending: dict[Job, int] = {}
+        """Each with its place in the order of arrival."""
+        self._in_order = True
+        self._rest_until: float = start
+        self._timer: float = math.inf
+        self._more_jobs = True
+        self._faults_until: float = start
+
+    def run(self, end: int | None = None) -> int:
+        """Run up to and including `end`, or until nothing more can happen. Returns the time reached."""
+        last = math.inf if end is None else end
+        self._faults_until = self._now if end is None else math.inf
+        self._expect_next_job()
+        self._expect_next_fault()
+        time: float = self._now
+        while time <= last and time < math.inf and not self._only_faults_remain():
+            self._advance(int(time))
+            time = self._round() if self._next_round() <= time else self._next_change()
+        end = self._changed_at if end is None else end
+        self._advance(end)
+        for history in self._histories.values():
+            state: JobState = "waiting" if history.job in self._pending else "running"
+            self._recorder.job(history, state, end, running=self._progress.running)
+        return end
+
+    def _only_faults_remain(self) -> bool:
+        return self._faults is not None and not self._more_jobs and not self._histories
+
+    def _next_round(self) -> float:
+        if max(self._cluster.server_loads) > PAUSE_ABOVE:
+            return math.inf
+        return min(self._timer, self._rest_until) if self._pending else self._timer
+
+    def _next_change(self) -> float:
+        return min(self._next_round(), self._events[0][0] if self._events else math.inf)
+
+    def _at(self, time: int, action: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (time, next(self._order), action))
+
+    def _advance(self, time: int) -> None:
+        while self._events and self._events[0][0] <= time:
+            self._now, _, action = heapq.heappop(self._events)
+            self._sample_before(self._now)
+            action()
+        self._sample_before(time + 1)
+        self._now = time
+
+    def _sample_before(self, time: int) -> None:
+        while self._sample_at < time:
+            self._recorder.sample(self._sample_at, self._histories, self._pending)
+            self._sample_at += SAMPLE_MS
+
+    def _round(self) -> float:
+        """Hold one. Returns when it ends, or never if the run has stalled."""
+        if not self._in_order:
+            self._pending = dict(sorted(self._pending.items(), key=lambda item: item[1]))
+            self._in_order = True
+        decisions = self._recorder.round(self._policy, self._pending.keys(), self._now)
+        end = self._now + decisions.think_ms
+        if self._carry_out(decisions, end):
+            self._changed_at = self._now
+        elif not self._events and self._now - self._changed_at > STALL_MS:
+            return math.inf
+        elif not decisions.think_ms and not decisions.backoff_ms:
+            decisions.backoff_ms = STALL_MS
+        self._rest_until = end + decisions.backoff_ms
+        self._timer = math.inf if decisions.wake_at is None else decisions.wake_at
+        return max(end, self._now + 1)
+
+    def _carry_out(self, decisions: Decisions, start: int) -> bool:
+        """Returns whether there was anything to do."""
+        killed = apply(decisions, self._cluster)
+        touched = dict.fromkeys(flavor.groups[0].job for flavor in decisions.choices)
+        for group, machines in decisions.placements:
+            if len(machines):
+                history = self._histories[group.job]
+                history.started(group, machines, start)
+                self._progress.start(group, machines, start, history.duration(group))
+                touched[group.job] = None
+        for group, tasks in killed.items():
+            self._histories[group.job].killed(group, tasks)
+            self._progress.kill(group, self._now)
+            touched[group.job] = None
+        for copy in decisions.copies:
+            self._progress.copy(copy, start)
+            self._cluster.claim_copy(copy.group, copy.server)
+            self._histories[copy.group.job].copied(copy.group)
+            touched[copy.group.job] = None
+        for job in touched:
+            self._review(job)
+        return bool(touched)
+
+    def _review(self, job: Job) -> None:
+        if not job.is_pending(self._now):
+            self._pending.pop(job, None)
+        elif job not in self._pending:
+            number = self._histories[job].number
+            self._in_order &= not self._pending or next(reversed(self._pending.values())) < number
+            self._pending[job] = number
+
+    def _something_changed(self) -> None:
+        self._rest_until = self._changed_at = self._now
+
+    def _work_goes_on(self) -> None:
+        self._something_changed()
+        self._faults_until = max(self._faults_until, self._now + STALL_MS)
+
+    def _expect_next_job(self) -> None:
+        if (job := next(self._jobs, None)) is not None:
+            self._at(job.arrival, partial(self._job_arrives, job))
+        else:
+            self._more_jobs = False
+
+    def _job_arrives(self, job: Job) -> None:
+        self._expect_next_job()
+        history = History(job, next(self._order), true_durations=self._tenants.submit(job))
+        if reason := never_fits(job, self._empty):
+            self._recorder.job(history, "rejected", self._now, reason)
+            return
+        self._histories[job] = history
+        for arrival in sorted({group.arrival for group in job.groups} - {self._now}):
+            self._at(arrival, partial(self._groups_arrive, job))
+        self._groups_arrive(job)
+
+    def _groups_arrive(self, job: Job) -> None:
+        self._work_goes_on()
+        self._review(job)
+
+    def _tasks_end(self, batch: Batch, fate: Fate) -> None:
+        if fate is not Fate.KILLED:
+            self._release(batch, fate)
+        if self._learner and self._learner.ended(
+            Ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED)
+        ):
+            self._timer = self._now
+
+    def _release(self, batch: Batch, fate: Fate) -> None:
+        job = batch.group.job
+        self._cluster.release(batch.group, batch.machines)
+        history = self._histories[job]
+        history.ended(batch, fate, self._now)
+        if fate is Fate.FINISHED:
+            self._work_goes_on()
+            if not history.running and job.fully_placed:
+                self._recorder.job(self._histories.pop(job), "finished", self._now)
+        elif fate is Fate.LOST and not batch.twin:
+            self._something_changed()
+            if self._may_finish(batch.group):
+                self._work_goes_on()
+            self._cluster.requeue(batch.group, len(batch.machines))
+            self._review(job)
+
+    def _may_finish(self, group: Group) -> bool:
+        history = self._histories[group.job]
+        lost = history.mishaps[group].lost if group in history.mishaps else 0
+        return history.duration(group) is not None and lost < HOPELESS_LOSSES * group.count
+
+    def _expect_next_fault(self) -> None:
+        if self._faults and (fault := next(self._faults, None)):
+            self._at(fault.time, partial(self._fault_comes, fault))
+
+    def _fault_comes(self, fault: Fault) -> None:
+        if (
+            self._more_jobs
+            or self._now <= self._faults_until
+            or any(map(self._may_finish, self._progress.groups))
+        ):
+            self._suffer(fault)
+            self._expect_next_fault()
+            return
+        for server in range(len(self._cluster.server_free)):
+            self._suffer(Slowness(self._now, server, 1))
+            self._suffer(Outage(self._now, server, failed=False))
+
+    def _suffer(self, fault: Fault) -> None:
+        if isinstance(fault, Slowness):
+            self._progress.set_slowness(fault.server, fault.factor, self._now)
+            return
+        if fault.failed:
+            self._progress.fail(fault.server, self._now)
+        elif self._pending:
+            self._something_changed()
+        self._cluster.set_failed(fault.server, fault.failed)

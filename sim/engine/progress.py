@@ -1,0 +1,205 @@
+"""How far the running tasks have come, on servers whose pace may change, and when each one ends."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+
+import numpy as np
+
+from hire.common.types import Ints
+from hire.scheduler.framework.policy import Copy
+from hire.scheduler.model.jobs import Group
+from hire.scheduler.model.ledger import OverdrawnError
+
+Slowdowns = Callable[[int, Mapping[Group, int]], Mapping[Group, float]]
+"""Given a server and its tasks by group: how many times longer each group's take there. 1 if left out."""
+Schedule = Callable[[int, Callable[[], None]], None]
+
+
+class Fate(Enum):
+    FINISHED = auto()
+    BEATEN = auto()
+    """Its twin finished first."""
+    LOST = auto()
+    """Its server failed. Unless it has a twin, it must run again."""
+    KILLED = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """Tasks of one group that started together and have kept the same pace."""
+
+    group: Group
+    machines: Ints
+    start: int
+    work: float
+    """How long a task takes at full speed. Infinite if it never ends."""
+    since: int
+    done: float = 0
+    """Of `work`, at the time `since`."""
+    slowdown: float = 1
+    alarm: float = math.inf
+    """When it is next looked at, which is never after its end."""
+    twin: "Batch | None" = None
+    """A task and its copy are a batch each."""
+    head_start: int = 0
+    """For a copy: how long before it the original started."""
+
+    def done_at(self, time: int) -> float:
+        return self.done + max(time - self.since, 0) / self.slowdown
+
+    @property
+    def end(self) -> float:
+        left = (self.work - self.done) * self.slowdown
+        return left if left == math.inf else self.since + max(round(left), 0)
+
+
+class Progress:
+    """One event stands for a whole placement, until the paces of its servers differ.
+
+    Tasks on switches always run at full speed.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        ended: Callable[[Batch, Fate], None],
+        faulty: bool = False,
+        slowdowns: Slowdowns | None = None,
+    ) -> None:
+        """`ended` hears of every batch once. Only if `faulty` may a server fail or be made slow."""
+        self._schedule = schedule
+        self._ended = ended
+        self._slowdowns = slowdowns
+        self._by_server = faulty or slowdowns is not None
+        self._of_group: dict[Group, dict[Batch, None]] = {}
+        self._on_server: dict[int, dict[Batch, int]] = defaultdict(dict)
+        """With the number of their tasks there. Kept only if a pace can change."""
+        self._slowness: dict[int, float] = {}
+        self._reviews: dict[int, set[int]] = {}
+        """By time: the servers whose tasks change then."""
+
+    @property
+    def groups(self) -> Iterable[Group]:
+        """Those that have a task running."""
+        return self._of_group.keys()
+
+    def running(self, group: Group) -> Iterable[Batch]:
+        return self._of_group.get(group, ())
+
+    def start(self, group: Group, machines: Ints, start: int, duration: int | None) -> None:
+        self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
+
+    def copy(self, copy: Copy, start: int) -> None:
+        originals = [b for b in self.running(copy.group) if not b.twin and copy.original in b.machines]
+        if not originals:
+            raise OverdrawnError(f"{copy.group.name} has no task without a copy on server {copy.original}")
+        original = self._split(min(originals, key=lambda batch: batch.start), copy.original, tasks=1)
+        twin = original.twin = Batch(copy.group, np.array([copy.server]), start, original.work, start)
+        twin.twin, twin.head_start = original, start - original.start + original.head_start
+        self._launch(twin)
+
+    def kill(self, group: Group, now: int) -> None:
+        for batch in list(self.running(group)):
+            self._end(batch, Fate.KILLED, now)
+
+    def fail(self, server: int, now: int) -> None:
+        for batch, tasks in list(self._on_server[server].items()):
+            lost = self._split(batch, server, tasks)
+            self._end(lost, Fate.LOST, now)
+            if lost.twin:
+                lost.twin.twin = None
+
+    def set_slowness(self, server: int, slowness: float, now: int) -> None:
+        self._slowness[server] = slowness
+        self._pace_all(server, now)
+
+    def _launch(self, batch: Batch) -> None:
+        self._add(batch)
+        if self._slowdowns:
+            self._review_at(batch.start, batch)
+        elif self._slowness:
+            for server in self._servers_of(batch):
+                self._pace(batch, server, self._slowness.get(server, 1), batch.start)
+
+    def _servers_of(self, batch: Batch) -> Mapping[int, int]:
+        return Counter(batch.machines.tolist()) if batch.group.service is None else {}
+
+    def _add(self, batch: Batch) -> None:
+        self._of_group.setdefault(batch.group, {})[batch] = None
+        if self._by_server:
+            for server, tasks in self._servers_of(batch).items():
+                self._on_server[server][batch] = tasks
+        self._set_alarm(batch)
+
+    def _split(self, batch: Batch, server: int, tasks: int) -> Batch:
+        """So many of its tasks on that server, as a batch of their own."""
+        if tasks == len(batch.machines):
+            return batch
+        staying = batch.machines != server
+        staying[(~staying).nonzero()[0][tasks:]] = True
+        batch.machines = batch.machines[staying]
+        if self._by_server and (left := self._on_server[server].pop(batch) - tasks):
+            self._on_server[server][batch] = left
+        self._add(part := replace(batch, machines=np.full(tasks, server), alarm=math.inf))
+        return part
+
+    def _review_at(self, time: int, batch: Batch) -> None:
+        if time not in self._reviews:
+            self._reviews[time] = set()
+            self._schedule(time, partial(self._review, time))
+        self._reviews[time].update(self._servers_of(batch))
+
+    def _review(self, now: int) -> None:
+        for server in sorted(self._reviews.pop(now)):
+            self._pace_all(server, now)
+
+    def _pace_all(self, server: int, now: int) -> None:
+        batches, slowness = self._on_server[server], self._slowness.get(server, 1)
+        slowdowns: Mapping[Group, float] = {}
+        if self._slowdowns:
+            tasks: dict[Group, int] = {}
+            for batch, count in batches.items():
+                if batch.start <= now:
+                    tasks[batch.group] = tasks.get(batch.group, 0) + count
+            slowdowns = self._slowdowns(server, tasks) if tasks else {}
+        for batch in list(batches):
+            self._pace(batch, server, slowness * slowdowns.get(batch.group, 1), now)
+
+    def _pace(self, batch: Batch, server: int, slowdown: float, now: int) -> None:
+        if slowdown != batch.slowdown:
+            batch = self._split(batch, server, self._on_server[server][batch])
+            batch.done, batch.since, batch.slowdown = batch.done_at(now), max(now, batch.since), slowdown
+            self._set_alarm(batch)
+
+    def _set_alarm(self, batch: Batch) -> None:
+        """An alarm that has become too early stays, which saves most events where paces change often."""
+        if (end := batch.end) < batch.alarm:
+            batch.alarm = end
+            self._schedule(int(end), partial(self._ring, batch, int(end)))
+
+    def _ring(self, batch: Batch, now: int) -> None:
+        if batch.alarm != now:
+            return
+        if batch.end > now:
+            batch.alarm = math.inf
+            self._set_alarm(batch)
+            return
+        if batch.twin:
+            self._end(batch.twin, Fate.BEATEN, now)
+        self._end(batch, Fate.FINISHED, now)
+
+    def _end(self, batch: Batch, fate: Fate, now: int) -> None:
+        batch.alarm = math.inf
+        del self._of_group[batch.group][batch]
+        if not self._of_group[batch.group]:
+            del self._of_group[batch.group]
+        if self._by_server:
+            for server in self._servers_of(batch):
+                del self._on_server[server][batch]
+            if self._slowdowns:
+                self._review_at(now, batch)
+        self._ended(batch, fate)

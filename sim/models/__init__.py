@@ -1,0 +1,1 @@
+"""What a run adds to a trace: INC alternatives, estimates, faults and slowdowns."""

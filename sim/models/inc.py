@@ -1,0 +1,204 @@
+"""Turns a trace into jobs, and gives some of them INC alternatives as the published evaluation does."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from operator import attrgetter
+from random import Random
+from typing import NamedTuple
+
+import polars as pl
+
+from hire.common.errors import InputError, unknown
+from hire.common.units import PERCENT
+from hire.scheduler.model.jobs import SERVER, Composite, Flavor, Group, Job
+from hire.scheduler.model.ledger import STAGES
+from hire.scheduler.requests.compstore import CompStore, Shape
+from hire.sim.traces.trace import GROUPS, Trace
+
+NEVER_REQUESTED = ("daiet",)
+"""The published runs leave it out, although switches may be set up for it."""
+COMPOSITE_PERCENT = 35
+LARGEST_SAVING = 0.1
+LARGEST_DRIFT = 0.02
+_MB, _KB = 10**6, 10**3
+
+
+class _Row(NamedTuple):
+    """As in `GROUPS`."""
+
+    job: str
+    group: str
+    high_priority: bool
+    resident: bool
+    arrival: int
+    duration: int | None
+    tasks: int
+    cpu: int
+    mem: int
+    parents: list[str]
+    tenant: str | None
+
+
+@dataclass(slots=True)
+class _Ends:
+    """Where the links of a trace's group attach to its variants."""
+
+    entries: list[Group]
+    exits: list[Group]
+
+
+def trace_jobs(
+    trace: Trace,
+    compstore: CompStore,
+    mu: float = 1,
+    seed: int = 0,
+    services: Sequence[str] | None = None,
+    tenants: int = 1,
+) -> Iterator[Job]:
+    """The trace's jobs in order of arrival, made one at a time. A share `mu` of them has INC alternatives.
+
+    These are drawn from `services`, by default all of the CompStore's but DAIET. A job that has no owner
+    goes to one of so many `tenants`.
+    """
+    if services is None:
+        services = [name for name in compstore.services if name not in NEVER_REQUESTED]
+    for name in services:
+        if name not in compstore.services:
+            raise InputError(unknown("service", name, compstore.services))
+    maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed))
+    return (maker.job(list(rows)) for _, rows in groupby(_rows_by_job(trace), attrgetter("job")))
+
+
+def _draw_tenants(tenants: int, seed: int) -> Iterator[str]:
+    """By Zipf's law: tenant n gets 1 / n as many jobs as the first."""
+    random = Random(f"tenants {seed}")
+    names = [f"tenant{n + 1}" for n in range(tenants)]
+    weights = list(accumulate(1 / (n + 1) for n in range(tenants)))
+    while True:
+        yield from random.choices(names, cum_weights=weights, k=1000)
+
+
+def _rows_by_job(trace: Trace) -> Iterator[_Row]:
+    of_job = pl.col("arrival", "row").min().over("job").name.prefix("job_")
+    order = trace.groups.select("job", "arrival").with_row_index("row").with_columns(of_job)
+    rows = order.sort("job_arrival", "job_row", "arrival", "row")["row"]
+    del order
+    groups = trace.groups.select(GROUPS.names())
+    for first in range(0, len(rows), 10_000):
+        yield from map(_Row._make, groups[rows.slice(first, 10_000)].iter_rows())
+
+
+def switch_tasks(shape: Shape, tasks: int) -> int:
+    """How many switches accelerate a group of `tasks`. For a tree, how many its root has."""
+    if shape == "single":
+        return max(1, tasks // 9000)
+    if shape == "chain":
+        return max(3, 3 * tasks // 1000)
+    return max(1 if shape == "tree" else 3, math.ceil(math.log(tasks)))
+
+
+class _JobMaker:
+    def __init__(
+        self, compstore: CompStore, services: Sequence[str], mu: float, random: Random, tenants: Iterator[str]
+    ) -> None:
+        self._compstore = compstore
+        self._services = services
+        self._position = {name: position for position, name in enumerate(compstore.services)}
+        self._demands = {name: _possible_demands(compstore.services[name].bounds) for name in services}
+        self._mu = mu
+        self._random = random
+        self._tenants = tenants
+        self._least_used: list[str] = []
+        self._jobs = self._jobs_with_inc = 0
+
+    def job(self, rows: list[_Row]) -> Job:
+        first = rows[0]
+        job = Job(first.job, first.arrival, first.high_priority, tenant=first.tenant or next(self._tenants))
+        composites = (
+            -(-len(rows) * COMPOSITE_PERCENT // 100) if not first.resident and self._gets_inc() else 0
+        )
+        ends = []
+        for position, row in enumerate(rows):
+            group = Group(row.group, job, row.tasks, (row.cpu, row.mem), row.arrival, row.duration)
+            job.groups.append(group)
+            ends.append(self._add_alternative(group) if position < composites else _Ends([group], [group]))
+        named = {row.group: its_ends for row, its_ends in zip(rows, ends, strict=True)}
+        for row, child in zip(rows, ends, strict=True):
+            for name in dict.fromkeys(row.parents):
+                if (parent := named.get(name, child)) is not child:
+                    for group in parent.exits:
+                        group.links += child.entries
+        return job
+
+    def _gets_inc(self) -> bool:
+        """At random, unless the share so far has drifted too far from mu."""
+        drift = self._jobs_with_inc / self._jobs - self._mu if self._jobs else 0
+        gets = drift < 0 if abs(drift) > LARGEST_DRIFT else self._random.random() < self._mu
+        self._jobs += 1
+        self._jobs_with_inc += gets
+        return gets
+
+    def _next_service(self) -> str:
+        if not self._least_used:
+            self._least_used = self._random.sample(self._services, len(self._services))
+        return self._least_used.pop()
+
+    def _demand(self, service: str, tasks: int) -> tuple[int, ...]:
+        options = list(self._demands[service])
+        if service == "r2p2":
+            options[STAGES] = options[STAGES][: max(1, tasks - 1)]
+        return tuple(map(self._random.choice, options))
+
+    def _reduced(self, amount: int) -> int:
+        return math.ceil(amount * (1 - LARGEST_SAVING + LARGEST_SAVING * self._random.random()))
+
+    def _add_alternative(self, original: Group) -> _Ends:
+        """Make a composite of the group and of an INC flavor: fewer, shorter server tasks, and switches."""
+        job, service = original.job, self._next_service()
+        name, arrival = f"{original.name}/{service}", original.arrival
+        shape = self._compstore.services[service].shape
+        duration = original.duration and self._reduced(original.duration)
+        demand = self._demand(service, original.count)
+        servers = Group(
+            f"{name}/servers", job, self._reduced(original.count), original.demand, arrival, duration
+        )
+        groups = [servers]
+
+        def on_switches(count: int) -> Group:
+            groups.append(
+                Group(f"{name}/{len(groups)}", job, count, demand, arrival, duration, self._position[service])
+            )
+            return groups[-1]
+
+        root = on_switches(switch_tasks(shape, original.count))
+        leaves = [root]
+        if shape == "tree":
+            while len(groups) - 2 < root.count - 1:
+                for parent in leaves:
+                    parent.links += [on_switches(1), on_switches(1)]
+                leaves = [child for parent in leaves for child in parent.links]
+        else:
+            root.links.append(servers)
+        servers.links += leaves
+
+        composite = Composite(original.name)
+        composite.flavors = [Flavor(SERVER, composite, [original]), Flavor(service, composite, groups)]
+        for flavor in composite.flavors:
+            for group in flavor.groups:
+                group.flavor = flavor
+        job.groups += groups
+        job.composites.append(composite)
+        in_front = shape in ("front", "mesh")
+        return _Ends(
+            [original, root if in_front else servers],
+            [original, root if in_front or shape == "tree" else servers],
+        )
+
+
+def _possible_demands(bounds: tuple[tuple[int, int], ...]) -> list[range]:
+    """For each resource. SRAM comes in whole MB if both its bounds do, and otherwise in kB."""
+    _, sram, _ = bounds
+    steps = (1, _KB if any(bound % _MB for bound in sram) else _MB, PERCENT)
+    return [range(least, most + 1, step) for (least, most), step in zip(bounds, steps, strict=True)]

@@ -1,0 +1,47 @@
+"""How evenly the tenants share the servers at one moment."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.model.ledger import CPU, MEM
+
+WAITING_MS = 1000
+"""A group that arrived more recently is only being placed, and does not count as waiting."""
+
+
+def tenant_fairness(
+    jobs: Iterable[Job], pending: Collection[Job], capacity: Sequence[int], now: int
+) -> float | None:
+    """Jain's index of each tenant's share over its max-min fair share. None unless tenants compete.
+
+    A task counts for the larger of its shares of a server's `capacity` [(cpu, mem)].
+    """
+
+    def waiting(group: Group) -> int:
+        return group.unplaced if group.arrival <= now - WAITING_MS and group.materialised else 0
+
+    if not any(group.service is None and waiting(group) for job in pending for group in job.groups):
+        return None
+    held: dict[str, float] = {}
+    wanted: dict[str, float] = {}
+    for job in jobs:
+        for group in job.groups:
+            if group.service is None and (group.running or waiting(group)):
+                size = max(group.demand[CPU] / capacity[CPU], group.demand[MEM] / capacity[MEM])
+                running = sum(group.running.values())
+                held[job.tenant] = held.get(job.tenant, 0) + size * running
+                wanted[job.tenant] = wanted.get(job.tenant, 0) + size * (running + waiting(group))
+    if len(held) < 2 or not (total := sum(held.values())):
+        return None
+    level = _water_level(sorted(wanted.values()), total)
+    ratios = [share / min(wanted[tenant], level) for tenant, share in held.items()]
+    return sum(ratios) ** 2 / (len(ratios) * sum(ratio**2 for ratio in ratios))
+
+
+def _water_level(wants: list[float], total: float) -> float:
+    """The most that anyone gets if `total` is shared equally, but nobody gets more than it wants."""
+    for served, want in enumerate(wants):
+        if (level := total / (len(wants) - served)) <= want:
+            break
+        total -= want
+    return level
