@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hire.cluster import LiveCluster, connect, live_cluster
     from hire.common.errors import HireError, InputError
+    from hire.hosts.client import NoAnswerError, open_composite
     from hire.planning import composite, plan, request
     from hire.sim.config import SimConfig
     from hire.sim.results.store import load_result
     from hire.sim.run import simulate
-    from hire.testbed.bare import BareSwitch, bare_switch
-    from hire.testbed.endhost.client import NoAnswerError, open_composite
+    from hire.testbed.switches.bare import BareSwitch, bare_switch
 
 __all__ = [
     "BareSwitch",
@@ -37,8 +37,8 @@ _HOMES = {
     "hire.sim.config": ("SimConfig",),
     "hire.sim.results.store": ("load_result",),
     "hire.sim.run": ("simulate",),
-    "hire.testbed.bare": ("BareSwitch", "bare_switch"),
-    "hire.testbed.endhost.client": ("NoAnswerError", "open_composite"),
+    "hire.testbed.switches.bare": ("BareSwitch", "bare_switch"),
+    "hire.hosts.client": ("NoAnswerError", "open_composite"),
     "hire.common.errors": ("HireError", "InputError"),
 }
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hire.common.errors import HireError
-from hire.controlplane.process import ControllerProcess
-from hire.controlplane.remote import Remote
+from hire.controlplane.daemon.process import ControllerProcess
+from hire.controlplane.daemon.remote import Remote
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.policy import load_policy
 from hire.scheduler.requests.compstore import load_compstore

@@ -9,7 +9,7 @@ import pytest
 
 if TYPE_CHECKING:
     from hire.cluster import LiveCluster
-    from hire.testbed.bare import BareSwitch
+    from hire.testbed.switches.bare import BareSwitch
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,7 +40,7 @@ def hire_cluster(request: pytest.FixtureRequest) -> Iterator["LiveCluster"]:
 @pytest.fixture
 def p4_switch(request: pytest.FixtureRequest) -> Iterator[Callable[[str | Path, str | Path], "BareSwitch"]]:
     """Call it with p4c's JSON and P4Info files to get a switch that runs that program."""
-    from hire.testbed.bare import bare_switch
+    from hire.testbed.switches.bare import bare_switch
 
     kind = request.config.getoption("hire_switch")
     with ExitStack() as stack:

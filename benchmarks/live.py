@@ -11,10 +11,10 @@ from statistics import median
 import finsy
 
 import hire
-from hire.controlplane.description import SwitchAccess
-from hire.controlplane.entries import Action, Key
-from hire.controlplane.reconciler import BATCH, Reconciler
-from hire.controlplane.session import Pipeline, Session
+from hire.controlplane.network.description import SwitchAccess
+from hire.controlplane.p4runtime.entries import Action, Key
+from hire.controlplane.p4runtime.reconciler import BATCH, SwitchReconciler
+from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.p4src.program import Program
 from hire.p4src.wire import Op, Packet
 from hire.testbed.setups import PRIVATE_NAMESPACES
@@ -45,7 +45,7 @@ def start_up():
 
 async def reconciler_rate(address):
     session = Session("s1", SwitchAccess.model_validate({"address": address, "device-id": 1, "ports": {}}))
-    switch = Reconciler(0, "s1", Pipeline(Program()).codec)
+    switch = SwitchReconciler(0, "s1", Pipeline(Program()).codec)
     await session.open()
     switch.session = session
     await switch.sync()

@@ -11,7 +11,7 @@ STANDING = 8
 
 draw = random.Random(0)
 with hire.live_cluster(switch="builtin", net="local") as cluster:
-    status = Path(f"/proc/{cluster.state.read_card()['pid']}/status")
+    status = Path(f"/proc/{cluster.state.read_endpoint()['pid']}/status")
     print("| Requests | Controller, MB | Round until live, ms | Journal, kB |\n|---|---|---|---|")
     for number in range(1, 5001):
         template, service = draw.choice(KINDS)

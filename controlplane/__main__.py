@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hire.common.errors import HireError, InputError
-from hire.controlplane.assembly import Options
-from hire.controlplane.daemon import serve
-from hire.controlplane.state import State
+from hire.controlplane.daemon.assembly import Options
+from hire.controlplane.daemon.serve import serve
+from hire.controlplane.daemon.state_folder import StateFolder
 
 
 def _tell_parent(**outcome: object) -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--tied", action="store_true", help="end when standard input does")
     given = parser.parse_args()
-    state = State(given.state)
+    state = StateFolder(given.state)
     try:
         options = Options.from_flags(given.compstore, given.policy, given.program, given.record)
         with state.sole_use():

@@ -1,6 +1,6 @@
 """NetCache's controller: gives a slot to a key that the switch reports as hot, and takes it back."""
 
-from hire.controlplane.entries import PINS, Action, Entries, Key
+from hire.controlplane.p4runtime.entries import PINS, Action, Entries, Key
 from hire.p4src.program import SIZES
 
 

@@ -12,24 +12,24 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from hire.common.files import make_private, private_folder
-from hire.controlplane.description import Description
-from hire.testbed.blueprint import DESCRIPTION_FILE
-from hire.testbed.fabric import Fabric, Tap
-from hire.testbed.local import LocalFabric
-from hire.testbed.service import Service
+from hire.controlplane.network.description import Description
+from hire.testbed.agent.server import AgentServer
+from hire.testbed.agent.tasks import Tasks
+from hire.testbed.network.blueprint import DESCRIPTION_FILE
+from hire.testbed.network.fabric import Fabric, Tap
+from hire.testbed.network.local import LocalFabric
 from hire.testbed.setups import Setup
-from hire.testbed.tasks import Tasks
 
 
 def _fabric(options: argparse.Namespace, description: Description) -> Fabric:
     tap: Tap | None = None
     if options.pcap:
-        from hire.testbed.capture import Capture
+        from hire.testbed.network.capture import Capture
 
         tap = Capture(options.pcap)
     if options.net == "local":
         return LocalFabric(description, options.switch, tap)
-    from hire.testbed.emulated import MininetFabric
+    from hire.testbed.network.emulated import MininetFabric
 
     return MininetFabric(description, options.switch, tap, options.folder)
 
@@ -39,7 +39,7 @@ async def _run(options: argparse.Namespace) -> None:
     assert description.agent and description.bindings
     fabric = _fabric(options, description)
     tasks = Tasks(fabric, private_folder(description.bindings), options.folder / "tasks.log")
-    service = Service(description, fabric, tasks, Setup(options.switch, options.net))
+    service = AgentServer(description, fabric, tasks, Setup(options.switch, options.net))
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, service.stopping.set)

@@ -18,11 +18,11 @@ from typing import Any
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.files import hand_over, is_locked, write_private
-from hire.controlplane.binding import Directory
-from hire.controlplane.description import Description
-from hire.testbed.blueprint import DESCRIPTION_FILE, describe
-from hire.testbed.endhost.client import Site, open_at
-from hire.testbed.endhost.transport import Transport, borrow_transport, call_testbed
+from hire.controlplane.network.description import Description
+from hire.hosts.binding import Directory
+from hire.hosts.client import Site, open_at
+from hire.hosts.transport import Transport, borrow_transport, call_testbed
+from hire.testbed.network.blueprint import DESCRIPTION_FILE, describe
 from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
 from hire.topologies.graph import Topology
 

@@ -11,12 +11,18 @@ from mininet.log import info
 from mininet.node import Controller, Node
 
 from hire.common.errors import InputError
-from hire.controlplane.description import Description
-from hire.controlplane.process import ControllerProcess
-from hire.controlplane.remote import Remote
-from hire.testbed.blueprint import socket_address
+from hire.controlplane.daemon.process import ControllerProcess
+from hire.controlplane.daemon.remote import Remote
+from hire.controlplane.network.description import Description
 from hire.testbed.launcher import Testbed, new_testbed, tied_to_us
-from hire.testbed.namespaces import PassiveSwitch, Plumbing, Visitor, route_through_switch, silence_ipv6
+from hire.testbed.network.blueprint import socket_address
+from hire.testbed.network.namespaces import (
+    PassiveSwitch,
+    Plumbing,
+    Visitor,
+    route_through_switch,
+    silence_ipv6,
+)
 from hire.testbed.setups import SwitchKind, choose
 
 

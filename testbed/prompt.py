@@ -12,10 +12,10 @@ from mininet.net import Mininet
 from mininet.node import Host, Switch
 
 from hire.common.errors import HireError
-from hire.controlplane.description import Description
-from hire.testbed.endhost.transport import BINDINGS_VARIABLE, HOST_VARIABLE
+from hire.controlplane.network.description import Description
+from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.launcher import Testbed
-from hire.testbed.namespaces import Plumbing, Visitor
+from hire.testbed.network.namespaces import Plumbing, Visitor
 
 
 class _Host(Visitor, Host):  # type: ignore[misc]

@@ -30,9 +30,9 @@ def demo(
 ) -> None:
     """Start a testbed, play a scenario, send traffic, check the answers, and clean up."""
     from hire.cluster import cluster_on
-    from hire.controlplane.description import check_limits
+    from hire.controlplane.network.description import check_limits
+    from hire.demo.context import DemoContext
     from hire.demo.scenarios import SCENARIOS
-    from hire.demo.stage import Stage
     from hire.scheduler.framework.policy import load_policy
     from hire.scheduler.requests.compstore import load_compstore
     from hire.testbed.setups import choose
@@ -56,7 +56,7 @@ def demo(
 
     say(str(setup))
     with cluster_on(graph, setup, pcap, policy=policy) as cluster:
-        stage = Stage(cluster, graph, seed, say)
+        stage = DemoContext(cluster, graph, seed, say)
         stage.play(play)
     failed = sum(not check["ok"] for check in stage.checks)
     report = {"switch": setup.switch, "net": setup.net, "ok": not failed, "checks": stage.checks}

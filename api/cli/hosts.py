@@ -66,7 +66,7 @@ def shell(
     state: options.StateFolder = options.DEFAULT_STATE,
 ) -> None:
     """Open p4runtime-shell on a switch, as a backup client: it reads, and the controller stays in charge."""
-    from hire.controlplane.remote import Remote
+    from hire.controlplane.daemon.remote import Remote
 
     switches = Remote(state).call("GET", "/v1/network")["switches"]
     if switch not in switches:

@@ -44,7 +44,7 @@ def build(
     as_json: options.AsJson = False,
 ) -> None:
     """Compile the resident program with p4c, with the P4 of every installed service in it."""
-    from hire.controlplane.drivers.catalogue import plugins
+    from hire.controlplane.lifecycle.catalogue import plugins
     from hire.p4src.program import CompileError, compile_program
 
     added = plugins()

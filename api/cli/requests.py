@@ -8,7 +8,7 @@ import typer
 from hire.cli import options, tables
 from hire.common.errors import InputError
 from hire.common.units import parse_duration
-from hire.controlplane.remote import Remote
+from hire.controlplane.daemon.remote import Remote
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A request.")]
 Composite = Annotated[str, typer.Argument(metavar="REQUEST/COMPOSITE")]

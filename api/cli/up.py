@@ -1,4 +1,4 @@
-"""`hire up` and `hire down`: a lasting testbed and controller."""
+"""`hire up` and `hire down`: a persistent testbed and controller."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ import typer
 
 from hire.cli import options
 from hire.common.errors import HireError, InputError
-from hire.controlplane.state import State
+from hire.controlplane.daemon.state_folder import StateFolder
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.testbed.setups import choose, kinds_asked
 
@@ -46,13 +46,13 @@ def up(
     """Start a testbed (default: fat-tree:4) and a controller, or a new controller for one that still runs."""
     import asyncio
 
-    from hire import lasting
-    from hire.controlplane.assembly import Options
-    from hire.controlplane.daemon import serve
-    from hire.controlplane.description import read_network
-    from hire.controlplane.process import ControllerProcess
+    from hire import persistent
+    from hire.controlplane.daemon.assembly import Options
+    from hire.controlplane.daemon.process import ControllerProcess
+    from hire.controlplane.daemon.serve import serve
+    from hire.controlplane.network.description import read_network
 
-    state, settings = State(state_folder), Options.from_flags(compstore, policy, program, record)
+    state, settings = StateFolder(state_folder), Options.from_flags(compstore, policy, program, record)
     if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
         raise InputError(
             "--attach starts no testbed, so it takes no --topology, --switch, --net, --pcap or --prompt"
@@ -69,20 +69,20 @@ def up(
         find = _own_testbed(state, settings.compstore, topology, switches, seed, kinds, pcap)
 
     def announce() -> None:
-        card = state.read_card() | {"state": str(state.folder), "socket": str(state.socket)}
+        endpoint = state.read_endpoint() | {"state": str(state.folder), "socket": str(state.socket)}
         ending = "End it with `hire down`." if detach else "Ctrl-C ends it." if not prompt else ""
         options.show(
-            as_json, facts | card, [first_line, f"Live page: {card['page']}", f"HIRE is up. {ending}"]
+            as_json, facts | endpoint, [first_line, f"Live page: {endpoint['page']}", f"HIRE is up. {ending}"]
         )
 
     with ExitStack() as undo:
         with state.sole_use():
             description, first_line, facts, started = find()
             if started:
-                undo.callback(lasting.stop_testbed, state)
+                undo.callback(persistent.stop_testbed, state)
             if not detach and not prompt:
                 asyncio.run(serve(description, state, settings, port, False, announce))
-                lasting.stop_testbed(state)
+                persistent.stop_testbed(state)
                 return
         flags = {"policy": policy, "compstore": compstore, "program": program, "record": record, "port": port}
         controller = ControllerProcess(description, state.folder, not detach, **flags)
@@ -94,7 +94,7 @@ def up(
         from hire.testbed.launcher import Testbed
         from hire.testbed.prompt import run_prompt
 
-        undo.callback(lasting.stop_testbed, state)
+        undo.callback(persistent.stop_testbed, state)
         undo.callback(controller.stop)
         run_prompt(Testbed(description.parent))
 
@@ -108,7 +108,7 @@ def _attached(description: Path) -> Finder:
 
 
 def _own_testbed(
-    state: State,
+    state: StateFolder,
     compstore: "CompStore",
     spec: str | None,
     switches: str,
@@ -117,17 +117,17 @@ def _own_testbed(
     pcap: Path | None,
 ) -> Finder:
     """Checks the flags now, so that bad ones change nothing."""
-    from hire import lasting
-    from hire.controlplane.description import check_limits
+    from hire import persistent
+    from hire.controlplane.network.description import check_limits
 
     whole = compstore.topology(spec or "fat-tree:4")
     topology = whole.with_setup(switches, list(compstore.services), seed)
     check_limits(topology)
 
     def find() -> tuple[Path, str, dict[str, str], bool]:
-        found = lasting.adoptable(state, topology if spec else None, *kinds)
+        found = persistent.adoptable(state, topology if spec else None, *kinds)
         setup = found[1] if found else choose(*kinds)
-        testbed = found[0] if found else lasting.start_testbed(state, topology, setup, pcap)
+        testbed = found[0] if found else persistent.start_testbed(state, topology, setup, pcap)
         return testbed.description, str(setup), {"switch": setup.switch, "net": setup.net}, not found
 
     return find
@@ -139,12 +139,12 @@ def down(
     as_json: options.AsJson = False,
 ) -> None:
     """End the controller and its testbed. The next `hire up` places the journal's requests again."""
-    from hire import lasting
+    from hire import persistent
 
-    state = State(state_folder)
+    state = StateFolder(state_folder)
     if not state.folder.is_dir():
         raise HireError(f"{state.folder} is not the state folder of any controller")
-    stopped = {"controller": lasting.stop_controller(state), "testbed": lasting.stop_testbed(state)}
+    stopped = {"controller": persistent.stop_controller(state), "testbed": persistent.stop_testbed(state)}
     if forget:
         for ending in ("", "-wal", "-shm"):
             Path(f"{state.journal}{ending}").unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from hire.common.documents import validate
 from hire.common.errors import InputError
 from hire.common.types import Json
 from hire.common.units import PERCENT
-from hire.demo.stage import Stage
+from hire.demo.context import DemoContext
 from hire.demo.workloads import WORKLOADS, composite_for, exercise
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.requests.compstore import load_compstore
@@ -37,7 +37,7 @@ class _Arrival(NamedTuple):
     end: float
 
 
-def trace_scenario(path: Path, jobs: int, seed: int) -> Callable[[Stage], None]:
+def trace_scenario(path: Path, jobs: int, seed: int) -> Callable[[DemoContext], None]:
     """Reads the trace now, so that a bad one is refused before a testbed is started."""
     trace = load_trace(validate(SimConfig, {"trace": path, "topology": "fat-tree:4", "seed": seed}))
     first = islice(trace_jobs(trace, load_compstore(), seed=seed, services=list(WORKLOADS)), jobs)
@@ -88,7 +88,7 @@ def _arrival(job: Job, number: int) -> _Arrival:
     return _Arrival(request, services, job.arrival, end)
 
 
-def _play(arrivals: list[_Arrival], stage: Stage) -> None:
+def _play(arrivals: list[_Arrival], stage: DemoContext) -> None:
     ends: dict[str, float] = {}
     for request, services, start, end in arrivals:
         stage.scene(f"Job {request['name']} arrives at {start / 1000:g} s")

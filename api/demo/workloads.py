@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from hire.common.types import Json
-from hire.demo.stage import PATIENT, Stage
+from hire.demo.context import PATIENT, DemoContext
 from hire.p4src.wire import Op
 
 T = TypeVar("T")
@@ -18,28 +18,28 @@ WORKERS = 4
 WORDS = "the of and to in is that it was for on are as with his they at be this from".split()  # noqa: SIM905
 
 
-class Outcome(NamedTuple):
+class WorkloadResult(NamedTuple):
     answers: int
     wrong: int
     load: int
     """In the workload's `unit`. Less is better."""
 
 
-class Workload(NamedTuple):
+class ServiceWorkload(NamedTuple):
     template: str
     parameters: Json
     containers: int
-    run: Callable[[Stage, str], Outcome]
+    run: Callable[[DemoContext, str], WorkloadResult]
     unit: str
 
 
-def _together(stage: Stage, name: str, work: Callable[[Any, int], T], ranked: bool = False) -> list[T]:
+def _together(demo: DemoContext, name: str, work: Callable[[Any, int], T], ranked: bool = False) -> list[T]:
     """Has one client for each worker do `work`, all at once."""
-    hosts = [server.name for server in stage.topology.servers]
+    hosts = [server.name for server in demo.topology.servers]
 
     def one(rank: int) -> T:
         where = {"rank": rank} if ranked else {"host": hosts[rank % len(hosts)]}
-        with stage.cluster.open(name, **where, **PATIENT) as client:
+        with demo.cluster.open(name, **where, **PATIENT) as client:
             return work(client, rank)
 
     with ThreadPoolExecutor(WORKERS) as pool:
@@ -72,22 +72,22 @@ def _received(client: Any, *ops: int) -> list[int]:
     return [sum(task) for task in zip(*counts, strict=True)]
 
 
-def skewed_reads(stage: Stage, name: str) -> Outcome:
-    with stage.cluster.open(name, **PATIENT) as cache:
-        return Outcome(*_mixed(cache, _skewed(stage.seed, 300), 15), sum(_received(cache, Op.GET)))
+def skewed_reads(demo: DemoContext, name: str) -> WorkloadResult:
+    with demo.cluster.open(name, **PATIENT) as cache:
+        return WorkloadResult(*_mixed(cache, _skewed(demo.seed, 300), 15), sum(_received(cache, Op.GET)))
 
 
-def counters(stage: Stage, name: str) -> Outcome:
+def counters(demo: DemoContext, name: str) -> WorkloadResult:
     model: Counter[str] = Counter()
     wrong = 0
-    with stage.cluster.open(name, **PATIENT) as cache:
-        for key in (keys := _skewed(stage.seed, 100)):
+    with demo.cluster.open(name, **PATIENT) as cache:
+        for key in (keys := _skewed(demo.seed, 100)):
             model[key] += 3
             wrong += cache.add(key, 3) != model[key]
-        return Outcome(len(keys), wrong, sum(_received(cache)))
+        return WorkloadResult(len(keys), wrong, sum(_received(cache)))
 
 
-def locks(stage: Stage, name: str) -> Outcome:
+def locks(demo: DemoContext, name: str) -> WorkloadResult:
     """Workers race for the same locks. Each must have exactly one winner, whom everyone then sees."""
     names = [f"lock{i}" for i in range(12)]
 
@@ -95,69 +95,71 @@ def locks(stage: Stage, name: str) -> Outcome:
         return [(client.compare_and_set(lock, None, f"worker{rank}"), client.get(lock)) for lock in names]
 
     wrong = 0
-    for outcomes in zip(*_together(stage, name, race), strict=True):
+    for outcomes in zip(*_together(demo, name, race), strict=True):
         winners = [b"worker%d" % rank for rank, (won, _) in enumerate(outcomes) if won]
         wrong += sum([holder] != winners for _, holder in outcomes)
-    with stage.cluster.open(name, **PATIENT) as client:
-        return Outcome(len(names) * WORKERS, wrong, sum(_received(client)))
+    with demo.cluster.open(name, **PATIENT) as client:
+        return WorkloadResult(len(names) * WORKERS, wrong, sum(_received(client)))
 
 
-def replicated_reads(stage: Stage, name: str) -> Outcome:
-    with stage.cluster.open(name, **PATIENT) as store:
-        return Outcome(*_mixed(store, _skewed(stage.seed, 150), 10), max(_received(store, Op.GET)))
+def replicated_reads(demo: DemoContext, name: str) -> WorkloadResult:
+    with demo.cluster.open(name, **PATIENT) as store:
+        return WorkloadResult(*_mixed(store, _skewed(demo.seed, 150), 10), max(_received(store, Op.GET)))
 
 
-def replicated_writes(stage: Stage, name: str) -> Outcome:
-    with stage.cluster.open(name, **PATIENT) as store:
-        reads, wrong = _mixed(store, _skewed(stage.seed, 100), 2)
+def replicated_writes(demo: DemoContext, name: str) -> WorkloadResult:
+    with demo.cluster.open(name, **PATIENT) as store:
+        reads, wrong = _mixed(store, _skewed(demo.seed, 100), 2)
         sent = store.server_traffic(Op.APPEND)[0].sent
-        return Outcome(reads, wrong, sent + _received(store, Op.ACK, Op.COMMIT)[0])
+        return WorkloadResult(reads, wrong, sent + _received(store, Op.ACK, Op.COMMIT)[0])
 
 
-def calls(stage: Stage, name: str) -> Outcome:
+def calls(demo: DemoContext, name: str) -> WorkloadResult:
     def echo(client: Any, rank: int) -> int:
         payloads = [b"%d:%d" % (rank, i) for i in range(20)]
         return sum(client.call(payload, work_ms=2).payload != payload for payload in payloads)
 
-    wrong = sum(_together(stage, name, echo))
-    with stage.cluster.open(name, **PATIENT) as client:
-        return Outcome(20 * WORKERS, wrong, max(_received(client, Op.CALL, Op.WORK)))
+    wrong = sum(_together(demo, name, echo))
+    with demo.cluster.open(name, **PATIENT) as client:
+        return WorkloadResult(20 * WORKERS, wrong, max(_received(client, Op.CALL, Op.WORK)))
 
 
-def _aggregated(stage: Stage, name: str, work: Callable[[Any, int], T], expected: T, *ops: int) -> Outcome:
-    wrong = sum(answer != expected for answer in _together(stage, name, work, ranked=True))
-    with stage.cluster.open(name, rank=0, **PATIENT) as client:
-        return Outcome(WORKERS, wrong, sum(_received(client, *ops)))
+def _aggregated(
+    demo: DemoContext, name: str, work: Callable[[Any, int], T], expected: T, *ops: int
+) -> WorkloadResult:
+    wrong = sum(answer != expected for answer in _together(demo, name, work, ranked=True))
+    with demo.cluster.open(name, rank=0, **PATIENT) as client:
+        return WorkloadResult(WORKERS, wrong, sum(_received(client, *ops)))
 
 
-def gradients(stage: Stage, name: str) -> Outcome:
-    draw = random.Random(stage.seed)
+def gradients(demo: DemoContext, name: str) -> WorkloadResult:
+    draw = random.Random(demo.seed)
     vectors = [[draw.randint(-(10**6), 10**6) for _ in range(64)] for _ in range(WORKERS)]
     sums = [sum(column) for column in zip(*vectors, strict=True)]
-    return _aggregated(stage, name, lambda client, rank: client.allreduce(vectors[rank]), sums, Op.CONTRIBUTE)
+    return _aggregated(demo, name, lambda client, rank: client.allreduce(vectors[rank]), sums, Op.CONTRIBUTE)
 
 
-def word_count(stage: Stage, name: str) -> Outcome:
-    draw = random.Random(stage.seed)
+def word_count(demo: DemoContext, name: str) -> WorkloadResult:
+    draw = random.Random(demo.seed)
     texts = [Counter(draw.choices(WORDS, k=200)) for _ in range(WORKERS)]
     total = dict(sum(texts, Counter[str]()))
-    return _aggregated(
-        stage, name, lambda client, rank: client.reduce(texts[rank]), total, Op.PAIR, Op.SUBMIT
-    )
+    return _aggregated(demo, name, lambda client, rank: client.reduce(texts[rank]), total, Op.PAIR, Op.SUBMIT)
 
 
 WORKLOADS = {
-    "netcache": Workload("cache", {}, 2, skewed_reads, "reads reached a server"),
-    "distcache": Workload("cache", {}, 2, skewed_reads, "reads reached a server"),
-    "incbricks": Workload("cache", {}, 2, counters, "packets reached a server"),
-    "netchain": Workload("coordinator", {"ft": 2}, 3, locks, "packets reached a server"),
-    "harmonia": Workload("replicator", {}, 3, replicated_reads, "reads reached the busiest replica"),
-    "hovercraft": Workload("replicator", {}, 5, replicated_writes, "replication packets at the leader"),
-    "r2p2": Workload(
+    "netcache": ServiceWorkload("cache", {}, 2, skewed_reads, "reads reached a server"),
+    "distcache": ServiceWorkload("cache", {}, 2, skewed_reads, "reads reached a server"),
+    "incbricks": ServiceWorkload("cache", {}, 2, counters, "packets reached a server"),
+    "netchain": ServiceWorkload("coordinator", {"ft": 2}, 3, locks, "packets reached a server"),
+    "harmonia": ServiceWorkload("replicator", {}, 3, replicated_reads, "reads reached the busiest replica"),
+    "hovercraft": ServiceWorkload(
+        "replicator", {}, 5, replicated_writes, "replication packets at the leader"
+    ),
+    "r2p2": ServiceWorkload(
         "load-balancer", {"recirculation": "10%"}, 4, calls, "requests passed the busiest server"
     ),
-    "sharp": Workload("aggregator", {"switches": 3}, 1, gradients, "contributions reached a server"),
-    "daiet": Workload("aggregator", {}, 1, word_count, "pairs reached a server"),
+    "sharp": ServiceWorkload("aggregator", {"switches": 3}, 1, gradients, "contributions reached a server"),
+    "daiet": ServiceWorkload("aggregator", {}, 1, word_count, "pairs reached a server"),
 }
 
 
@@ -169,15 +171,15 @@ def composite_for(service: str, *flavors: str, **parameters: object) -> Json:
     return {"template": workload.template, "implementations": implementations, "workers": WORKERS}
 
 
-def exercise(stage: Stage, name: str, service: str, runs_as: str) -> Outcome:
+def exercise(demo: DemoContext, name: str, service: str, runs_as: str) -> WorkloadResult:
     """Runs the service's workload on a composite, and checks its answers."""
-    outcome = WORKLOADS[service].run(stage, name)
+    outcome = WORKLOADS[service].run(demo, name)
     right = f"{outcome.answers - outcome.wrong} of {outcome.answers} answers right"
     detail = f"{right}; {outcome.load} {WORKLOADS[service].unit}"
-    stage.check(f"{name} as {runs_as}", runs_as, not outcome.wrong, detail)
+    demo.check(f"{name} as {runs_as}", runs_as, not outcome.wrong, detail)
     return outcome
 
 
-def compare(stage: Stage, service: str, on_switches: Outcome, on_servers: Outcome) -> None:
+def compare(demo: DemoContext, service: str, on_switches: WorkloadResult, on_servers: WorkloadResult) -> None:
     detail = f"{on_switches.load} {WORKLOADS[service].unit}, against {on_servers.load} on servers alone"
-    stage.check(f"{service} spares the servers", service, on_switches.load < on_servers.load, detail)
+    demo.check(f"{service} spares the servers", service, on_switches.load < on_servers.load, detail)

@@ -10,12 +10,12 @@ from live import HIRE, SETUPS, eventually, hire, hire_json, processes_with
 from scapy.utils import rdpcap
 
 from hire.cluster import cluster_on
+from hire.demo.context import DemoContext
 from hire.demo.scenarios import SCENARIOS
-from hire.demo.stage import Stage
 from hire.demo.workloads import WORKLOADS
 from hire.layers import Inc
 from hire.scheduler.requests.compstore import load_compstore
-from hire.testbed.endhost.keyvalue import KeyValue
+from hire.services.keyvalue.client import KeyValue
 from hire.testbed.setups import Setup
 
 LOCAL = ("--switch", "builtin", "--net", "local")
@@ -95,7 +95,7 @@ def test_a_wrong_answer_fails_the_demo(monkeypatch):
     monkeypatch.setattr(KeyValue, "get", lambda self, key: b"stale")
     topology = load_compstore().topology("single")
     with cluster_on(topology, Setup("builtin", "local")) as cluster:
-        stage = Stage(cluster, topology, 0, lambda _: None)
+        stage = DemoContext(cluster, topology, 0, lambda _: None)
         stage.play(SCENARIOS["netcache"])
     assert "0 of 280 answers right" in next(check["detail"] for check in stage.checks if not check["ok"])
 

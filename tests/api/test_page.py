@@ -37,13 +37,13 @@ def page():
 
 
 def test_the_page_shows_the_cluster_follows_it_and_asks_nobody_else(cluster, page):
-    card, asked, errors = cluster.state.read_card(), [], []
+    endpoint, asked, errors = cluster.state.read_endpoint(), [], []
     page.on("request", lambda request: asked.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: errors.append(message.text))
-    page.goto(card["url"] + "/#token=wrong")
+    page.goto(endpoint["url"] + "/#token=wrong")
     expect(page.locator("#summary")).to_contain_text("with its token")
-    page.goto(card["page"])
+    page.goto(endpoint["page"])
     expect(page.locator("#summary")).to_contain_text("4 of 4 requests live")
     errors.clear()
 
@@ -68,7 +68,7 @@ def test_the_page_shows_the_cluster_follows_it_and_asks_nobody_else(cluster, pag
     cluster.testbed.set_link("leaf1", "spine1", up=False)
     expect(page.locator(".link.broken")).to_have_count(1)
     assert errors == []
-    assert all(url.startswith(card["url"]) for url in asked)
+    assert all(url.startswith(endpoint["url"]) for url in asked)
 
 
 def test_markup_in_what_the_controller_says_stays_text(cluster, page):
@@ -78,6 +78,6 @@ def test_markup_in_what_the_controller_says_stays_text(cluster, page):
         route.fulfill(body=route.fetch().text().replace("second", markup))
 
     page.route("**/v1/view", rename)
-    page.goto(cluster.state.read_card()["page"])
+    page.goto(cluster.state.read_endpoint()["page"])
     expect(page.locator("#requests")).to_contain_text(markup)
     assert page.locator("img").count() == 0

@@ -1,4 +1,4 @@
-"""A lasting cluster, worked as an operator does."""
+"""A persistent cluster, worked as an operator does."""
 
 import json
 import os
@@ -47,13 +47,13 @@ def visit(there, host="h1"):
 @pytest.mark.parametrize("setup", SETUPS)
 def test_a_day_in_the_life_with_a_killed_controller(setup):
     with home() as there:
-        card = up(there, setup, "--record", "run.jsonl")
+        endpoint = up(there, setup, "--record", "run.jsonl")
         (shop,) = hire_json("submit", SHOP, **there)["requests"]
         assert visit(there) == "hello, visitor 1, from netcache\n"
         assert "already running" in hire("up", status=1, **there).stderr
 
-        os.kill(card["pid"], signal.SIGKILL)
-        eventually(lambda: not package.connect(card["state"]).state.in_use)
+        os.kill(endpoint["pid"], signal.SIGKILL)
+        eventually(lambda: not package.connect(endpoint["state"]).state.in_use)
         assert visit(there, "h6") == "hello, visitor 2, from netcache\n"
         assert "another topology" in hire("up", "--topology", "single", status=2, **there).stderr
         assert hire_json("up", "--detach", "--record", "run.jsonl", **there)["switch"] == setup[0]
@@ -97,10 +97,10 @@ def test_after_everything_is_killed_the_next_up_reclaims_only_its_own(setup):
 @pytest.mark.parametrize("setup", SETUPS)
 def test_a_killed_testbed_takes_its_switches_and_tasks_along(setup):
     with home() as there:
-        card = up(there, setup)
+        endpoint = up(there, setup)
         hire("submit", SHOP, **there)
-        os.kill(int(package.connect(card["state"]).testbed.lock.read_text()), signal.SIGKILL)
-        eventually(lambda: processes_with(f"TMPDIR={there['cwd']}") == [card["pid"]])
+        os.kill(int(package.connect(endpoint["state"]).testbed.lock.read_text()), signal.SIGKILL)
+        eventually(lambda: processes_with(f"TMPDIR={there['cwd']}") == [endpoint["pid"]])
 
 
 def test_in_the_foreground_ctrl_c_takes_everything_down():
@@ -190,18 +190,18 @@ def test_p4runtime_shell_reads_back_exactly_what_was_meant_and_unseats_nobody(sw
 @pytest.fixture(scope="module")
 def running():
     with home() as there:
-        card = up(there)
+        endpoint = up(there)
         hire("submit", SHOP, **there)
-        yield there, card
+        yield there, endpoint
 
 
 class TestApi:
-    def call(self, card, path, body=None, token=None, method=None):
-        headers = {"Authorization": f"Bearer {token or card['token']}"}
+    def call(self, endpoint, path, body=None, token=None, method=None):
+        headers = {"Authorization": f"Bearer {token or endpoint['token']}"}
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
             with opener.open(
-                urllib.request.Request(card["url"] + path, body, headers, method=method)
+                urllib.request.Request(endpoint["url"] + path, body, headers, method=method)
             ) as reply:
                 return reply.status, reply.read().decode()
         except urllib.error.HTTPError as error:
@@ -209,17 +209,17 @@ class TestApi:
                 return error.status, error.read().decode()
 
     def test_only_the_owner_or_the_tokens_holder_gets_in(self, running):
-        _, card = running
-        assert stat.S_IMODE(Path(card["socket"]).stat().st_mode) == 0o600
-        assert card["url"].startswith("http://127.0.0.1:")
+        _, endpoint = running
+        assert stat.S_IMODE(Path(endpoint["socket"]).stat().st_mode) == 0o600
+        assert endpoint["url"].startswith("http://127.0.0.1:")
         for path, method in (
             ("/v1/status", "GET"),
             ("/metrics", "GET"),
             ("/v1/stop", "POST"),
             ("/v1/requests/shop", "DELETE"),
         ):
-            assert self.call(card, path, token="guess", method=method)[0] == 401
-        assert self.call(card, "/v1/requests/shop")[0] == 200
+            assert self.call(endpoint, path, token="guess", method=method)[0] == 401
+        assert self.call(endpoint, "/v1/requests/shop")[0] == 200
 
     @pytest.mark.parametrize(
         ("body", "code", "words"),
@@ -242,10 +242,10 @@ class TestApi:
         ids=lambda value: value if isinstance(value, str) else "",
     )
     def test_a_bad_request_is_refused_and_changes_nothing(self, running, body, code, words):
-        _, card = running
-        status, reply = self.call(card, "/v1/requests", body)
+        _, endpoint = running
+        status, reply = self.call(endpoint, "/v1/requests", body)
         assert (status, words in json.loads(reply)["error"]) == (code, True), reply
-        assert [r["name"] for r in json.loads(self.call(card, "/v1/status")[1])["requests"]] == ["shop"]
+        assert [r["name"] for r in json.loads(self.call(endpoint, "/v1/status")[1])["requests"]] == ["shop"]
 
     def test_one_bad_file_keeps_all_from_being_submitted(self, running, tmp_path):
         there, _ = running
@@ -265,13 +265,13 @@ class TestApi:
         assert "did you mean" in hire("exec", "h22", "--", "true", status=2, **there).stderr
 
     def test_status_explain_dump_and_metrics_show_real_use(self, running):
-        there, card = running
+        there, endpoint = running
         visit(there)
         assert "Records used" in hire("status", **there).stdout
         assert "cache: netcache on" in hire("explain", "shop", **there).stdout
         assert hire("dump", "shop/locks", **there).stdout.count("setup") == 3
         samples = dict(
-            line.rsplit(" ", 1) for line in self.call(card, "/metrics")[1].splitlines() if line[0] != "#"
+            line.rsplit(" ", 1) for line in self.call(endpoint, "/metrics")[1].splitlines() if line[0] != "#"
         )
         assert samples['hire_requests{state="placed"}'] == "1.0"
         assert (

@@ -16,7 +16,7 @@ from live import EXAMPLES, SWITCHES, hire, hire_json, one
 
 import hire as package
 from hire.p4src.wire import Op, Packet
-from hire.testbed.frames import Datagram, from_frame, to_frame
+from hire.testbed.network.frames import Datagram, from_frame, to_frame
 
 BRIDGE = EXAMPLES / "testing/bridge.json", EXAMPLES / "testing/bridge.p4info.txtpb"
 

@@ -7,11 +7,11 @@ import pytest
 from live import SWITCHES
 from rig import CLIENT, rig_on, server, text, worker
 
-from hire.controlplane.entries import PINS, Action, Key
-from hire.controlplane.wiring import Gate
+from hire.controlplane.lifecycle.wiring import Gate
+from hire.controlplane.p4runtime.entries import PINS, Action, Key
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, INC_PORT, NO_VERSION, RECORD, Op, Packet, Status
-from hire.testbed.endhost.pairs import CHECKSUM, LANES, PAIR_VALUE
+from hire.services.aggregation.numbers import CHECKSUM, LANES, PAIR_VALUE
 
 SPINE = ("10.128.0.2", INC_PORT)
 KEY, OTHER = text(b"key"), text(b"other")

@@ -4,10 +4,10 @@ import pytest
 from own_service import COMPILED
 from scapy.layers.inet import IP, UDP
 
-from hire.controlplane.codec import codec_for
-from hire.controlplane.drivers.catalogue import installed
-from hire.controlplane.entries import Admit
-from hire.controlplane.wiring import FATES
+from hire.controlplane.lifecycle.catalogue import installed
+from hire.controlplane.lifecycle.wiring import FATES
+from hire.controlplane.p4runtime.codec import codec_for
+from hire.controlplane.p4runtime.entries import Admit
 from hire.layers import Inc
 from hire.p4src.program import SIZES, SOURCES, Program, compile_program
 from hire.p4src.wire import INC_PORT, Op, Packet, Status

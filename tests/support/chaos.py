@@ -13,8 +13,8 @@ import numpy as np
 from in_process import STORE, bench_on
 from live import one
 
-from hire.controlplane.entries import ADMISSION, BASE_TABLES, Admit
-from hire.controlplane.session import SwitchError
+from hire.controlplane.p4runtime.entries import ADMISSION, BASE_TABLES, Admit
+from hire.controlplane.p4runtime.session import SwitchError
 from hire.scheduler.model.ledger import SRAM
 from hire.scheduler.requests.parsing import parse_request
 
@@ -49,15 +49,15 @@ def faulty(draw, happened):
 
 async def disagreement(bench, acknowledged):
     """Compares the journal, the ledger, the switches and the hosts, each worked out on its own."""
-    controller, filed = bench.controller, bench.journal()
-    if not filed.keys() == acknowledged == controller.scheduler.tickets.keys():
-        return f"requests: {sorted(filed)}, acknowledged {sorted(acknowledged)}"
+    controller, records = bench.controller, bench.journal()
+    if not records.keys() == acknowledged == controller.scheduler.tickets.keys():
+        return f"requests: {sorted(records)}, acknowledged {sorted(acknowledged)}"
     ledger = controller.scheduler.cluster
     instances, pages, tasks = [set() for _ in ledger.instances], np.zeros_like(ledger.instances), set()
-    for name, record in filed.items():
-        ticket = controller.scheduler.tickets[name]
-        if record.assignments != ticket.assignments or (ticket.state == "placed") != bool(record.instances):
-            return f"{name} is {ticket.state} at {ticket.assignments}, but the journal has {record}"
+    for name, record in records.items():
+        state = controller.scheduler.tickets[name]
+        if record.assignments != state.assignments or (state.state == "placed") != bool(record.instances):
+            return f"{name} is {state.state} at {state.assignments}, but the journal has {record}"
         for composite, instance in record.instances.items():
             placed = record.assignments[composite]
             need = (
@@ -73,7 +73,7 @@ async def disagreement(bench, acknowledged):
         return "the ledger's SRAM is not the journal's"
     if tasks != bench.agent.tasks.keys() or bench.agent.ended:
         return "the hosts' tasks are not the journal's"
-    for i, switch in enumerate(controller.fleet.switches):
+    for i, switch in enumerate(controller.switch_manager.switches):
         actual = await switch.read()
         admitted = {
             key.match

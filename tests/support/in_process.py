@@ -7,16 +7,16 @@ from pathlib import Path
 
 from rig import CODEC
 
-from hire.controlplane.agent import Census
-from hire.controlplane.assembly import Options, open_controller
-from hire.controlplane.description import Network
-from hire.controlplane.journal import Journal
-from hire.controlplane.session import Session
+from hire.controlplane.daemon.assembly import Options, open_controller
+from hire.controlplane.lifecycle.agent_client import Census
+from hire.controlplane.lifecycle.journal import Journal
+from hire.controlplane.network.description import Network
+from hire.controlplane.p4runtime.session import Session
 from hire.controlplane.timing import Timing
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
-from hire.testbed.blueprint import describe
-from hire.testbed.local import LocalFabric
+from hire.testbed.network.blueprint import describe
+from hire.testbed.network.local import LocalFabric
 
 STORE = load_compstore()
 QUICK = Timing(tick=0.04, grace=0.3, audit=0.3, longest_retry=0.1)

@@ -12,11 +12,11 @@ from finsy.proto import U128, p4i, p4r, p4r_grpc, rpc_status
 from google.protobuf import text_format
 
 from hire import p4src
-from hire.testbed.bmv2 import Bmv2Switch
-from hire.testbed.builtin import BuiltinSwitch
-from hire.testbed.builtin.schema import encode
+from hire.testbed.switches.bmv2 import Bmv2Target
+from hire.testbed.switches.builtin import BuiltinTarget
+from hire.testbed.switches.builtin.schema import encode
 
-PROGRAMS = Path(__file__).parents[1] / "testbed" / "builtin" / "programs"
+PROGRAMS = Path(__file__).parents[1] / "testbed" / "switches" / "builtin" / "programs"
 DEVICE_ID = 1
 CPU_PORT = 255
 INSERT, MODIFY, DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
@@ -146,7 +146,7 @@ class Bench:
         return sent, packet_ins
 
     async def settle(self):
-        if isinstance(self.switch, Bmv2Switch):
+        if isinstance(self.switch, Bmv2Target):
             await self.switch.drain()
 
 
@@ -162,9 +162,9 @@ async def bench(kind, program=None):
             "transmit": lambda *frame: sent.append(frame),
         }
         if kind == "bmv2":
-            switch = Bmv2Switch(address, log=Path(folder, "log"), **options)
+            switch = Bmv2Target(address, log=Path(folder, "log"), **options)
         else:
-            switch = BuiltinSwitch(address, **options)
+            switch = BuiltinTarget(address, **options)
         async with switch, grpc.aio.insecure_channel(address) as channel:
             client = Bench(switch, p4r_grpc.P4RuntimeStub(channel), sent)
             if program:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from finsy.proto import p4i, p4r
 from p4_bench import DELETE, INSERT, MODIFY
 
-from hire.testbed.builtin.schema import encode
+from hire.testbed.switches.builtin.schema import encode
 
 Kind = p4i.MatchField
 

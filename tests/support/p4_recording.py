@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from p4_bench import PROGRAMS, Compiled, run_on
 from p4_scripts import SCRIPTS
 
-from hire.testbed.bmv2 import BINARY
+from hire.testbed.switches.bmv2 import BINARY
 
 FORMAT_VERSION = 1
 RECORDINGS = PROGRAMS.parent / "recordings"

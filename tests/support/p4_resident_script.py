@@ -9,7 +9,7 @@ from p4_bench import clone_session, digests, group, inserts
 from p4_fuzz import Fuzzer
 
 from hire.p4src.wire import INC_PORT, Op, Packet
-from hire.testbed.builtin.hashes import csum16
+from hire.testbed.switches.builtin.hashes import csum16
 
 SWITCH_IP = int(IPv4Address("10.255.0.1"))
 HOST_IPS = [int(IPv4Address(f"10.0.{port}.2")) for port in range(4)]

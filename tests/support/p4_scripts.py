@@ -9,7 +9,7 @@ from p4_bench import CPU_PORT, Compiled, clone_session, digests, group, inserts
 from p4_fuzz import Fuzzer, number
 from p4_resident_script import resident
 
-from hire.testbed.builtin.schema import encode
+from hire.testbed.switches.builtin.schema import encode
 
 
 def churn(fuzzer, rounds, traffic):

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import finsy
 
-from hire.controlplane.description import Network
-from hire.controlplane.drivers.catalogue import installed
-from hire.controlplane.entries import phases
-from hire.controlplane.instances import Endpoint, Instance, Node
-from hire.controlplane.routing import Routing
-from hire.controlplane.session import Pipeline
-from hire.controlplane.wiring import FATES, Gate, Wiring
+from hire.controlplane.lifecycle.catalogue import installed
+from hire.controlplane.lifecycle.instances import Endpoint, Instance, Node
+from hire.controlplane.lifecycle.wiring import FATES, Gate, Wiring
+from hire.controlplane.network.description import Network
+from hire.controlplane.network.routing import Routing
+from hire.controlplane.p4runtime.entries import phases
+from hire.controlplane.p4runtime.session import Pipeline
 from hire.p4src.program import Program
 from hire.p4src.wire import INC_PORT, Packet
 from hire.scheduler.requests.compstore import load_compstore
-from hire.testbed.bare import bare_switch
-from hire.testbed.blueprint import describe
-from hire.testbed.frames import Datagram, from_frame, to_frame
+from hire.testbed.network.blueprint import describe
+from hire.testbed.network.frames import Datagram, from_frame, to_frame
+from hire.testbed.switches.bare import bare_switch
 
 CLIENT = ("10.0.0.1", 40000)
 SWITCH = ("10.128.0.1", INC_PORT)

@@ -1,0 +1,1 @@
+"""The controller as a process: assembling, starting, finding and calling one."""

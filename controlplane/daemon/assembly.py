@@ -1,0 +1,104 @@
+"""Puts a controller together from its parts."""
+
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from hire.common.errors import InputError
+from hire.common.files import make_private, private_folder
+from hire.controlplane.lifecycle.agent_client import Agent, SocketAgent
+from hire.controlplane.lifecycle.catalogue import Catalogue, plugins
+from hire.controlplane.lifecycle.controller import Controller
+from hire.controlplane.lifecycle.journal import Journal
+from hire.controlplane.network.description import Network
+from hire.controlplane.network.switch_manager import Connect, SwitchManager
+from hire.controlplane.p4runtime.session import Pipeline, Session
+from hire.controlplane.timing import Timing
+from hire.p4src.program import Program
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.live.recording import RecordingScheduler, opening_line
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.requests.compstore import CompStore, load_compstore
+
+
+@dataclass(frozen=True)
+class Options:
+    compstore: CompStore = field(default_factory=load_compstore)
+    policy: str = DEFAULT_POLICY
+    program: Program = field(default_factory=Program)
+    journal: Path | None = None
+    bindings: Path | None = None
+    """Where to publish, if the network's description does not say."""
+    record: Path | None = None
+    timing: Timing = field(default_factory=Timing)
+
+    @classmethod
+    def from_flags(
+        cls, compstore: Path | None, policy: str | None, program: Path | None, record: Path | None = None
+    ) -> Self:
+        """Finds all that can be wrong with them before any network is started."""
+        built = Program(program) if program else Program()
+        if not built.manifest.is_file():
+            raise InputError(f"{built.folder} holds no program; make one with `hire build --out`")
+        if not built.is_current:
+            raise InputError(f"{built.folder} was built from other P4 sources; run `hire build` again")
+        if record and not _is_writable_file(record):
+            raise InputError(f"{record} is not a file that can be written")
+        options = cls(load_compstore(compstore), policy or DEFAULT_POLICY, built, record=record)
+        load_policy(options.policy)
+        plugins()
+        return options
+
+
+def _is_writable_file(path: Path) -> bool:
+    if path.exists():
+        return path.is_file() and os.access(path, os.W_OK)
+    return path.parent.is_dir() and os.access(path.parent, os.W_OK)
+
+
+def _append(recording: Path, line: str) -> None:
+    """A full disk spoils the recording, and must not end the controller."""
+    try:
+        with recording.open("a", encoding="utf-8") as file:
+            file.write(line)
+    except OSError as error:
+        logging.getLogger(__name__).warning("%s is incomplete: %s", recording, error.strerror)
+
+
+@asynccontextmanager
+async def open_controller(
+    network: Network, options: Options, agent: Agent | None = None, connect: Connect = Session
+) -> AsyncIterator[Controller]:
+    description = network.description
+    if agent is None and description.agent:
+        agent = SocketAgent(description.agent)
+    bindings = description.bindings or options.bindings
+    assert bindings is not None
+    catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)
+    parts = network.topology, options.compstore, load_policy(options.policy), catalogue.veto
+    with Journal(options.journal) as journal:
+        if options.record:
+            record = partial(_append, options.record)
+            options.record.touch()
+            make_private(options.record)
+            record(opening_line(network.topology, options.compstore, options.policy))
+        scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
+        switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
+        controller = Controller(
+            switch_manager,
+            scheduler,
+            options.compstore,
+            catalogue,
+            journal,
+            agent,
+            private_folder(bindings),
+            options.timing,
+        )
+        async with controller.running():
+            yield controller

@@ -1,0 +1,61 @@
+"""The state folder, by which commands find a controller."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hire.common.errors import HireError, InputError
+from hire.common.files import is_locked, make_private, private_folder
+
+LONGEST_SOCKET_PATH = 103
+
+
+class StateFolder:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        self.journal = self.folder / "journal.sqlite"
+        self.socket = self.folder / "api.sock"
+        self.log = self.folder / "controller.log"
+        self.bindings = self.folder / "bindings"
+        self.endpoint = self.folder / "controller.json"
+        """Of the controller that is ready: its process id, and its page's address and token."""
+        self.testbed = self.folder / "testbed"
+        """A link to the folder of the testbed that `hire up` started."""
+        self._lock = self.folder / "lock"
+
+    @property
+    def in_use(self) -> bool:
+        return is_locked(self._lock)
+
+    def read_endpoint(self) -> dict[str, Any]:
+        endpoint: dict[str, Any] = json.loads(self.endpoint.read_bytes())
+        return endpoint
+
+    def prepare(self) -> None:
+        if len(os.fsencode(self.socket)) > LONGEST_SOCKET_PATH:
+            raise InputError(f"{self.folder} is too long a path for a Unix socket; choose a shorter --state")
+        try:
+            private_folder(self.folder)
+        except OSError as error:
+            raise InputError(f"{self.folder}: {error.strerror}") from None
+
+    @contextmanager
+    def sole_use(self) -> Iterator[None]:
+        """Holds a lock that the system releases however this process ends."""
+        self.prepare()
+        with self._lock.open("a") as lock:
+            make_private(self._lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise HireError(f"a controller is already running in {self.folder}") from None
+            self.endpoint.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self.endpoint.unlink(missing_ok=True)
+                self.socket.unlink(missing_ok=True)

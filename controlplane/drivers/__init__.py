@@ -1,1 +1,0 @@
-"""One driver for each service that has a data plane."""

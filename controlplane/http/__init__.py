@@ -1,0 +1,1 @@
+"""The HTTP API, its reports, Prometheus metrics and the live page."""

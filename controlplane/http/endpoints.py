@@ -1,0 +1,202 @@
+"""The HTTP API. docs/api.md is its reference."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from hire.common.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
+from hire.common.errors import HireError, InputError
+from hire.common.units import parse_duration
+from hire.controlplane.http import page_data as view
+from hire.controlplane.http import reports as status
+from hire.controlplane.http.metrics import metrics
+from hire.controlplane.lifecycle import maintenance
+from hire.controlplane.lifecycle.controller import (
+    Controller,
+    NameTakenError,
+    TooManyRequestsError,
+    UnknownNameError,
+)
+from hire.controlplane.lifecycle.journal import JournalError
+from hire.scheduler.live.explanation import explain
+from hire.scheduler.requests.parsing import parse_request
+
+PAGE = Path(__file__).with_name("page")
+ASSETS = {"/": "index.html", "/page.css": "page.css", "/page.js": "page.js"}
+LONGEST_WAIT_S = 300
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_STATUS_CODES = {
+    UnknownNameError: 404,
+    NameTakenError: 409,
+    InputError: 400,
+    TooManyRequestsError: 429,
+    JournalError: 507,
+    HireError: 503,
+}
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPException as error:
+        return web.json_response({"error": error.text}, status=error.status)
+    except (InputError, HireError) as error:
+        body = {"error": str(error)}
+        place = {"place": error.place, "cause": error.cause} if isinstance(error, PlacedError) else {}
+        code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
+        return web.json_response(body | place, status=code)
+
+
+def _too_deep(data: object, depth: int = 0) -> bool:
+    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return depth > MAX_DEPTH or any(_too_deep(value, depth + 1) for value in inner)
+
+
+async def _body(request: web.Request) -> object:
+    too_deep = InputError(f"the body is nested more than {MAX_DEPTH} deep")
+    try:
+        data = json.loads(await request.read())
+    except ValueError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    if _too_deep(data):
+        raise too_deep
+    return data
+
+
+class Api:
+    def __init__(self, controller: Controller, stopping: asyncio.Event) -> None:
+        self._controller = controller
+        self._stopping = stopping
+
+    def application(self, token: str | None) -> web.Application:
+        """With a token, everything but the page's own files needs it."""
+
+        @web.middleware
+        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if (
+                token
+                and request.path not in ASSETS
+                and not secrets.compare_digest(given, f"Bearer {token}".encode())
+            ):
+                raise web.HTTPUnauthorized(text="send the token as `Authorization: Bearer TOKEN`")
+            return await handler(request)
+
+        app = web.Application(middlewares=[_errors_as_json, guard], client_max_size=MAX_REQUEST_BYTES)
+        app.add_routes(
+            [
+                *(web.get(path, self._asset) for path in ASSETS),
+                web.get("/metrics", self._metrics),
+                web.get("/v1/status", self._status),
+                web.get("/v1/rounds", self._rounds),
+                web.get("/v1/network", self._network),
+                web.get("/v1/view", self._view),
+                web.post("/v1/requests", self._submit),
+                web.get("/v1/requests/{name}", self._request),
+                web.delete("/v1/requests/{name}", self._cancel),
+                web.get("/v1/requests/{name}/explanation", self._explain),
+                web.get("/v1/requests/{name}/composites/{composite}/state", self._dump),
+                web.delete("/v1/requests/{name}/composites/{composite}/state", self._reset),
+                web.get("/v1/switches/{switch}/entries", self._entries),
+                web.put("/v1/switches/{switch}/drain", self._drain),
+                web.delete("/v1/switches/{switch}/drain", self._drain),
+                web.post("/v1/stop", self._stop),
+            ]
+        )
+        return app
+
+    async def _asset(self, request: web.Request) -> web.StreamResponse:
+        policy = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+        return web.FileResponse(PAGE / ASSETS[request.path], headers=policy)
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return web.Response(text=await metrics(self._controller), content_type="text/plain")
+
+    async def _status(self, request: web.Request) -> web.Response:
+        controller = self._controller
+        await self._wait(request, lambda: controller.settled)
+        quick = "quick" in request.query
+        return web.json_response(
+            status.status(controller) if quick else await status.measured_status(controller)
+        )
+
+    async def _rounds(self, _: web.Request) -> web.Response:
+        return web.json_response({"rounds": status.rounds(self._controller)})
+
+    async def _network(self, _: web.Request) -> web.Response:
+        return web.json_response(text=self._controller.network.description.as_text())
+
+    async def _view(self, _: web.Request) -> web.Response:
+        return web.json_response(view.view(self._controller))
+
+    async def _submit(self, request: web.Request) -> web.Response:
+        controller = self._controller
+        wanted, patience = parse_request(await _body(request), controller.compstore), _patience(request)
+        if "check" in request.query:
+            return web.json_response({"name": wanted.name, "new": controller.check(wanted)})
+        new = await controller.submit(wanted)
+        reconciler = controller.reconciler(wanted.name)
+        await self._until(patience, lambda: controller.is_settled(wanted.name))
+        return web.json_response(status.request_status(controller, reconciler), status=201 if new else 200)
+
+    async def _request(self, request: web.Request) -> web.Response:
+        reconciler = self._controller.reconciler(request.match_info["name"])
+        await self._wait(request, lambda: self._controller.is_settled(reconciler.name))
+        return web.json_response(status.request_status(self._controller, reconciler))
+
+    async def _cancel(self, request: web.Request) -> web.Response:
+        await self._controller.cancel(request.match_info["name"])
+        return web.json_response({})
+
+    async def _explain(self, request: web.Request) -> web.Response:
+        controller = self._controller
+        reconciler = controller.reconciler(request.match_info["name"])
+        explanation = explain(controller.scheduler, reconciler.state)
+        explanation["reason"] = status.request_status(controller, reconciler)["reason"]
+        return web.json_response(
+            explanation | {"links": view.paths(reconciler.state, controller.switch_manager.routing)}
+        )
+
+    async def _dump(self, request: web.Request) -> web.Response:
+        names = request.match_info
+        return web.json_response(await maintenance.dump(self._controller, names["name"], names["composite"]))
+
+    async def _reset(self, request: web.Request) -> web.Response:
+        await maintenance.reset(self._controller, request.match_info["name"], request.match_info["composite"])
+        return web.json_response({})
+
+    async def _entries(self, request: web.Request) -> web.Response:
+        switch = self._controller.switch_manager.switches[
+            self._controller.switch_named(request.match_info["switch"])
+        ]
+        actual = await switch.read()
+        return web.json_response({"desired": status.listed(switch.desired), "actual": status.listed(actual)})
+
+    async def _drain(self, request: web.Request) -> web.Response:
+        await self._controller.drain(request.match_info["switch"], drained=request.method == "PUT")
+        return web.json_response({})
+
+    async def _stop(self, _: web.Request) -> web.Response:
+        self._stopping.set()
+        return web.json_response({})
+
+    async def _wait(self, request: web.Request, condition: Callable[[], bool]) -> None:
+        await self._until(_patience(request), condition)
+
+    async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._controller.until(condition)
+
+
+def _patience(request: web.Request) -> float:
+    return min(parse_duration(request.query.get("wait", 0)) / 1000, LONGEST_WAIT_S)

@@ -1,0 +1,113 @@
+"""What the controller can say of itself, as plain data."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import asdict
+
+from hire.common.types import Json
+from hire.controlplane.lifecycle.controller import Controller
+from hire.controlplane.lifecycle.deployer import Deployment
+from hire.controlplane.lifecycle.inspector import DROPS
+from hire.controlplane.lifecycle.request import RequestReconciler
+from hire.controlplane.lifecycle.wiring import FATES, recirculation_rate
+from hire.controlplane.p4runtime.entries import PINS, Entries, Key
+from hire.controlplane.p4runtime.session import SwitchError
+from hire.scheduler.live.report import describe_request, describe_switches
+
+MEASURE_S = 2.0
+"""A switch that takes longer is left out of the figures."""
+
+
+def request_status(controller: Controller, reconciler: RequestReconciler) -> Json:
+    described = describe_request(reconciler.state, controller.network.topology)
+    for name, composite in described["composites"].items():
+        composite |= {"live": reconciler.is_live(name), "state_lost": name in reconciler.lost}
+    if reconciler.leaving:
+        described["reason"] = "being removed"
+    elif described["state"] == "placed" and not reconciler.live:
+        described["reason"] = controller.last_errors.get(reconciler.name, "being installed")
+    return described | {
+        "live": reconciler.live,
+        "live_at": reconciler.live_at,
+        "expires_at": reconciler.expires_at,
+    }
+
+
+def status(controller: Controller) -> Json:
+    switch_manager, topology = controller.switch_manager, controller.network.topology
+    switches = describe_switches(controller.scheduler.cluster)
+    for i, switch in enumerate(switches.values()):
+        trouble = switch_manager.last_errors.get(i) or (
+            None if i in switch_manager.usable else "its links are down"
+        )
+        switch["state"] = "down" if trouble else "drained" if i in controller.detector.drained else "up"
+        switch["entries_written"] = switch_manager.switches[i].written
+        switch["reason"] = str(trouble) if trouble else None
+    return {
+        "requests": [
+            request_status(controller, reconciler) for reconciler in controller.reconcilers.values()
+        ],
+        "switches": switches,
+        "broken_links": [
+            [topology.switches[end].name for end in link] for link in sorted(switch_manager.broken)
+        ],
+        "dead_servers": [topology.servers[i].name for i in sorted(controller.context.outages.servers)],
+    }
+
+
+def rounds(controller: Controller) -> list[Json]:
+    return [asdict(record) | {"ms": round(record.ms, 2)} for record in controller.rounds]
+
+
+async def measured_status(controller: Controller) -> Json:
+    """`status`, with what each instance has really used beside what it has reserved."""
+    report = status(controller)
+    deployments = {
+        (request["name"], name): (composite, deployment)
+        for request in report["requests"]
+        for name, composite in request["composites"].items()
+        if (deployment := controller.reconcilers[request["name"]].deployments.get(name))
+    }
+
+    async def measure(switch: int, name: str) -> None:
+        with suppress(SwitchError, TimeoutError):
+            async with asyncio.timeout(MEASURE_S):
+                counts = await controller.deployer.inspector.counts(switch)
+                report["switches"][name]["drops"] = {
+                    cause: counts[Key("drops", (i,))] for i, cause in enumerate(DROPS)
+                }
+                for composite, deployment in deployments.values():
+                    if (
+                        switch in deployment.switches
+                        and deployment.instance.id in controller.deployer.deployments
+                    ):
+                        usage = await _usage(controller, deployment, switch, counts)
+                        composite.setdefault("usage", {})[name] = usage
+
+    await asyncio.gather(*(measure(i, name) for i, name in enumerate(report["switches"])))
+    return report
+
+
+async def _usage(controller: Controller, deployment: Deployment, switch: int, counts: dict[Key, int]) -> Json:
+    instance = deployment.instance
+    return {
+        "records_reserved": instance.slots,
+        "records_used": (await controller.deployer.inspector.summary(instance, switch)).used,
+        "recirculation_pps_reserved": recirculation_rate(instance, switch, controller.network),
+        "recirculated": counts.get(Key("passes", (instance.id, 1)), 0),
+        "throttled": counts.get(Key("passes", (instance.id, 0)), 0),
+        "hot_keys": len(controller.switch_manager.switches[switch].wanted.get((PINS, instance.id), ())),
+        "packets": {fate: counts.get(Key("fates", (instance.id, i)), 0) for i, fate in enumerate(FATES)},
+    }
+
+
+def listed(entries: Entries) -> list[Json]:
+    return [
+        {
+            "table": key.table,
+            "match": list(key.match),
+            "action": action.name,
+            "arguments": list(action.arguments),
+        }
+        for key, action in sorted(entries.items())
+    ]

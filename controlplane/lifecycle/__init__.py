@@ -1,0 +1,1 @@
+"""A request's life: journaled, scheduled, installed, repaired and removed."""

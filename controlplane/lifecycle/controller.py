@@ -1,0 +1,329 @@
+"""The controller: runs scheduling rounds and hands what they decide to the reconcilers."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hire.common.errors import HireError, InputError, unknown
+from hire.controlplane.lifecycle.agent_client import Agent
+from hire.controlplane.lifecycle.catalogue import Catalogue
+from hire.controlplane.lifecycle.deployer import Deployer, UnfitError
+from hire.controlplane.lifecycle.failure_detector import FailureDetector
+from hire.controlplane.lifecycle.journal import Journal, JournalRecord
+from hire.controlplane.lifecycle.request import ControllerContext, Outages, RequestReconciler
+from hire.controlplane.network.description import Network
+from hire.controlplane.network.switch_manager import SwitchManager
+from hire.controlplane.p4runtime.entries import Entries
+from hire.controlplane.timing import Timing, now_ms
+from hire.hosts.binding import Directory
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.model.ledger import OverdrawnError
+from hire.scheduler.requests.compstore import CompStore
+from hire.scheduler.requests.parsing import Request, parse_request
+
+MAX_REQUESTS = 2048
+ROUNDS_KEPT = 512
+
+log = logging.getLogger(__name__)
+
+
+class UnknownNameError(InputError):
+    pass
+
+
+class NameTakenError(InputError):
+    pass
+
+
+class TooManyRequestsError(HireError):
+    pass
+
+
+@dataclass
+class RoundRecord:
+    """A round that changed something, or a departure or repair between rounds."""
+
+    kind: str
+    at: int
+    placed: int = 0
+    """Tasks."""
+    requests: list[str] = field(default_factory=list)
+    entries_written: int = 0
+    ms: float = 0.0
+    """From its start until all that it caused was live, or gone."""
+
+
+class Controller:
+    """Use it inside `running`."""
+
+    def __init__(
+        self,
+        switch_manager: SwitchManager,
+        scheduler: LiveScheduler,
+        compstore: CompStore,
+        catalogue: Catalogue,
+        journal: Journal,
+        agent: Agent | None,
+        bindings: Path,
+        timing: Timing,
+    ) -> None:
+        self.switch_manager = switch_manager
+        self.network: Network = switch_manager.network
+        self.scheduler = scheduler
+        self.compstore = compstore
+        self.deployer = Deployer(switch_manager, catalogue, agent)
+        self.context = ControllerContext(
+            scheduler, self.deployer, catalogue, journal, Directory(bindings), Outages()
+        )
+        self.detector = FailureDetector(switch_manager, self.context, agent, timing)
+        self.reconcilers: dict[str, RequestReconciler] = {}
+        self.last_errors: dict[str, str] = {}
+        """For a request whose installation keeps failing: the last cause."""
+        self.rounds: deque[RoundRecord] = deque(maxlen=ROUNDS_KEPT)
+        self.totals: Counter[str] = Counter()
+        self._timing = timing
+        self._workers: dict[str, asyncio.Task[None]] = {}
+        self._causes: dict[str, tuple[RoundRecord, float]] = {}
+        self._wake = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On leaving, the switches and server tasks run on as they are."""
+        self._resume()
+        try:
+            async with self._tasks:
+                loops = [self._tasks.create_task(self.switch_manager.run(self))]
+                await self.switch_manager.first_contact()
+                self._tidy_bindings()
+                await self._check_health()
+                loops += [
+                    self._tasks.create_task(self._schedule()),
+                    self._tasks.create_task(self._health_loop()),
+                ]
+                yield
+                for task in [*loops, *self._workers.values()]:
+                    task.cancel()
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from group.exceptions[0].__cause__
+
+    def check(self, request: Request) -> bool:
+        """Raises if `submit` would. Returns whether the request is new."""
+        known = self.reconcilers.get(request.name)
+        if known and not known.leaving:
+            if known.state.request != request:
+                raise NameTakenError(
+                    f"a different request is already named {request.name!r}; cancel it first"
+                )
+            return False
+        if len(self.reconcilers) >= MAX_REQUESTS:
+            raise TooManyRequestsError(f"the controller holds its limit of {MAX_REQUESTS} requests")
+        return True
+
+    async def submit(self, request: Request) -> bool:
+        """Returns, once the request is safe in the journal, whether it was new."""
+        await self.until(
+            lambda: request.name not in self.reconcilers or not self.reconcilers[request.name].leaving
+        )
+        if not self.check(request):
+            return False
+        self.context.journal.save(request.name, JournalRecord(request.document))
+        self.reconcilers[request.name] = RequestReconciler(
+            self.scheduler.submit(request, now_ms()), self.context
+        )
+        self.totals["submitted"] += 1
+        self._wake.set()
+        return True
+
+    async def cancel(self, name: str) -> None:
+        """Returns when all that it had is free again."""
+        reconciler = self.reconciler(name)
+        self._dismiss(reconciler)
+        await self.until(lambda: self.reconcilers.get(name) is not reconciler)
+
+    async def drain(self, switch: str, drained: bool) -> None:
+        """Moves everything off a switch and keeps it off. The switch still forwards."""
+        self.detector.drain(self.switch_named(switch), drained)
+        await self._check_health()
+
+    def reconciler(self, name: str) -> RequestReconciler:
+        if name not in self.reconcilers:
+            raise UnknownNameError(unknown("request", name, self.reconcilers))
+        return self.reconcilers[name]
+
+    def switch_named(self, name: str) -> int:
+        names = [switch.name for switch in self.network.topology.switches]
+        if name not in names:
+            raise UnknownNameError(unknown("switch", name, names))
+        return names.index(name)
+
+    def is_settled(self, name: str) -> bool:
+        """Whether nothing more will happen to the request until something else changes."""
+        return name not in self._workers and not self.scheduler.is_placing(name)
+
+    @property
+    def settled(self) -> bool:
+        return not self._workers and self.scheduler.next_round is None
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    # What the switch manager reports
+
+    def wiped(self, switch: int) -> None:
+        for deployment in self.deployer.deployments.values():
+            if switch in deployment.switches:
+                deployment.wiped.add(switch)
+                self.deployer.rewire(deployment)
+        for reconciler in self.reconcilers.values():
+            if any(switch in deployment.wiped for deployment in reconciler.deployments.values()):
+                reconciler.save()
+
+    def found(self, switch: int, entries: Entries) -> None:
+        self.deployer.adopt_pins(switch, entries)
+
+    def packet_in(self, switch: int, frame: bytes) -> None:
+        self.deployer.inspector.packet_in(frame)
+
+    def digest(self, switch: int, fields: list[int]) -> None:
+        self.deployer.hot_key(switch, *fields)
+
+    # Starting
+
+    def _resume(self) -> None:
+        journal, topology = self.context.journal, dict(self.network.description.topology)
+        records = journal.requests()
+        requests = {name: self._reread(name, record) for name, record in records.items()}
+        if journal.setting("topology") != topology:
+            # Placements mean nothing on another cluster. The requests stand, and are placed anew.
+            for name, record in records.items():
+                lost = sorted({*record.lost, *record.instances})
+                records[name] = replace(record, assignments={}, notes={}, instances={}, wiped={}, lost=lost)
+                journal.save(name, records[name])
+            journal.set("drained", [])
+            journal.set("topology", topology)
+        self.detector.drained = set(journal.setting("drained"))
+        for name, record in records.items():
+            try:
+                state = self.scheduler.restore(requests[name], record.assignments, now_ms())
+                self.reconcilers[name] = RequestReconciler(state, self.context)
+                self.reconcilers[name].resume(record)
+            except (OverdrawnError, UnfitError, KeyError):
+                raise InputError(
+                    f"request {name} was placed under another CompStore or other services"
+                ) from None
+
+    def _reread(self, name: str, record: JournalRecord) -> Request:
+        try:
+            return parse_request(record.request, self.compstore)
+        except InputError as error:
+            raise InputError(f"request {name} in the journal needs its own --compstore: {error}") from None
+
+    def _tidy_bindings(self) -> None:
+        for name in self.context.directory.names():
+            if name.partition("/")[0] not in self.reconcilers:
+                self.context.directory.withdraw(name)
+        for reconciler in self.reconcilers.values():
+            reconciler.publish()
+
+    # Running
+
+    async def _schedule(self) -> None:
+        while True:
+            self._wake.clear()
+            due = self.scheduler.next_round
+            if due is not None and due <= now_ms():
+                self._round()
+                await asyncio.sleep(0)
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if due is None else (due - now_ms()) / 1000):
+                        await self._wake.wait()
+
+    def _round(self) -> None:
+        started, record = time.perf_counter(), RoundRecord("round", now_ms())
+        record.placed, completed = self.scheduler.round(record.at)
+        record.ms = (time.perf_counter() - started) * 1000
+        self.totals.update(rounds=1, round_us=int(record.ms * 1000))
+        if record.placed or completed:
+            self.rounds.append(record)
+        for state in completed:
+            self._work_on(self.reconcilers[state.request.name], record, started)
+        self._announce()
+
+    async def _health_loop(self) -> None:
+        while True:
+            await asyncio.sleep(self._timing.tick)
+            self.switch_manager.probe()
+            await self._check_health()
+
+    async def _check_health(self) -> None:
+        await self.detector.check()
+        for reconciler in self.reconcilers.values():
+            if reconciler.expires_at is not None and reconciler.expires_at <= now_ms():
+                with suppress(HireError):
+                    self._dismiss(reconciler)
+            elif reconciler.name not in self._workers and (
+                reconciler.needs_work or (reconciler.live and not reconciler.live_at)
+            ):
+                self._between_rounds("repair", reconciler)
+        self._announce()
+
+    def _dismiss(self, reconciler: RequestReconciler) -> None:
+        if not reconciler.leaving:
+            self.context.journal.forget(reconciler.name)
+            reconciler.leaving = True
+            self._between_rounds("departure", reconciler)
+
+    def _between_rounds(self, kind: str, reconciler: RequestReconciler) -> None:
+        self.rounds.append(record := RoundRecord(kind, now_ms()))
+        self.totals[f"{kind}s"] += 1
+        self._work_on(reconciler, record, time.perf_counter())
+
+    def _work_on(self, reconciler: RequestReconciler, record: RoundRecord, started: float) -> None:
+        record.requests.append(reconciler.name)
+        self._causes[reconciler.name] = record, started
+        if reconciler.name not in self._workers:
+            self._workers[reconciler.name] = self._tasks.create_task(self._work(reconciler))
+
+    async def _work(self, reconciler: RequestReconciler) -> None:
+        """One at a time for each request, so that a slow switch holds up only those that are on it."""
+        name, pause = reconciler.name, self._timing.tick
+        while name in self._causes and name in self.reconcilers:
+            record, started = cause = self._causes.pop(name)
+            try:
+                with self.switch_manager.tally() as tally:
+                    await self._step(reconciler)
+                self.last_errors.pop(name, None)
+            except (HireError, OSError) as error:
+                log.warning("%s: %s", name, error)
+                self.last_errors[name] = str(error)
+                self._causes.setdefault(name, cause)
+                self._announce()
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, self._timing.longest_retry)
+            record.entries_written += tally.written
+            record.ms = max(record.ms, (time.perf_counter() - started) * 1000)
+        self._causes.pop(name, None)
+        del self._workers[name]
+        self._announce()
+
+    async def _step(self, reconciler: RequestReconciler) -> None:
+        async with reconciler.lock:
+            if reconciler.leaving:
+                await reconciler.leave()
+                del self.reconcilers[reconciler.name]
+            else:
+                await reconciler.converge()
+
+    def _announce(self) -> None:
+        self._wake.set()
+        self._changed.set()
+        self._changed = asyncio.Event()

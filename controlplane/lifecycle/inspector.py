@@ -1,0 +1,108 @@
+"""A check inside instances: their counters, and their memory by packet-out and packet-in.
+
+P4Runtime can neither read nor write BMv2's registers, so the resident program does it on request.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from finsy.proto import p4r
+
+from hire.controlplane.lifecycle.instances import Instance
+from hire.controlplane.network.switch_manager import SwitchManager
+from hire.controlplane.p4runtime.entries import Key
+from hire.controlplane.p4runtime.session import SwitchError
+from hire.p4src.wire import ETHERTYPE_MAINTENANCE, PACKET_BYTES, RECORD, Op, Packet, Record
+
+DROPS = ("malformed", "not_admitted", "no_route")
+"""In the order of hire.p4."""
+WINDOW = 32
+"""Maintenance packets open at once. BMv2's egress queues hold 64."""
+TRIES = 4
+ANSWER_S = 0.5
+_ETHERNET = bytes(12) + ETHERTYPE_MAINTENANCE
+_SUMMARY = 1
+
+
+class Cell(NamedTuple):
+    used: int
+    """How many of the instance's records have been written."""
+    record: Record
+
+
+class Inspector:
+    def __init__(self, switch_manager: SwitchManager) -> None:
+        self._switch_manager = switch_manager
+        self._open: dict[int, asyncio.Future[Cell]] = {}
+
+    def packet_in(self, frame: bytes) -> None:
+        body = frame.removeprefix(_ETHERNET)
+        packet, state = Packet.unpack(body[:PACKET_BYTES]), body[PACKET_BYTES:]
+        answer = self._open.get(packet.request) if packet and len(state) == 4 + RECORD.size else None
+        if answer and not answer.done():
+            answer.set_result(Cell(int.from_bytes(state[:4]), Record(*RECORD.unpack(state[4:]))))
+
+    async def summary(self, instance: Instance, switch: int) -> Cell:
+        return await self._ask(instance, switch, Packet(Op.DUMP, flags=_SUMMARY))
+
+    async def dump(self, instance: Instance, switch: int) -> dict[int, Record]:
+        """The records that are not blank, by slot."""
+        used = (await self.summary(instance, switch)).used
+        records: dict[int, Record] = {}
+        for start in range(0, instance.slots, WINDOW):
+            if len(records) >= used:
+                break
+            slots = range(start, min(start + WINDOW, instance.slots))
+            cells = await asyncio.gather(
+                *(self._ask(instance, switch, Packet(Op.DUMP, slot=s)) for s in slots)
+            )
+            records |= {slot: c.record for slot, c in zip(slots, cells, strict=True) if c.record != Record()}
+            used = cells[-1].used
+        return records
+
+    async def load(self, instance: Instance, switch: int, records: Mapping[int, Record]) -> None:
+        writes = list(records.items())
+        for start in range(0, len(writes), WINDOW):
+            batch = writes[start : start + WINDOW]
+            await asyncio.gather(*(self._ask(instance, switch, Packet(Op.LOAD, slot=s), r) for s, r in batch))
+
+    async def reset(self, instance: Instance, switch: int) -> None:
+        await self._ask(instance, switch, Packet(Op.RESET))
+
+    async def counts(self, switch: int) -> dict[Key, int]:
+        """Packets by `fates` entry, by `passes` entry, and by Key("drops", (cause,))."""
+        codec = self._switch_manager.codec
+        wanted = [p4r.Entity(counter_entry=p4r.CounterEntry(counter_id=codec.counters["drops"]))]
+        for table in ("fates", "passes"):
+            entry = p4r.TableEntry(table_id=codec.tables[table].preamble.id, counter_data=p4r.CounterData())
+            wanted.append(p4r.Entity(table_entry=entry))
+        counts = {}
+        for entity in await self._switch_manager.switches[switch].connected().read(wanted):
+            if entity.HasField("counter_entry"):
+                counts[Key("drops", (entity.counter_entry.index.index,))] = (
+                    entity.counter_entry.data.packet_count
+                )
+            else:
+                counts[codec.decode_key(entity.table_entry)] = entity.table_entry.counter_data.packet_count
+        return counts
+
+    async def _ask(
+        self, instance: Instance, switch: int, packet: Packet, record: Record | None = None
+    ) -> Cell:
+        request = secrets.randbits(64)
+        header = packet._replace(instance=instance.id, token=instance.token, request=request).pack()
+        frame = _ETHERNET + header + bytes(4) + RECORD.pack(*record or Record())
+        answer = self._open[request] = asyncio.Future[Cell]()
+        target = self._switch_manager.switches[switch]
+        try:
+            for _ in range(TRIES):
+                target.connected().packet_out(0, frame)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(ANSWER_S):
+                        return await asyncio.shield(answer)
+            raise SwitchError(f"{target.name} does not answer for {instance.name}")
+        finally:
+            del self._open[request]

@@ -1,0 +1,50 @@
+"""What an operator can do to a live instance's switch memory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from hire.common.errors import InputError, unknown
+from hire.common.types import Json
+from hire.controlplane.lifecycle.controller import Controller, UnknownNameError
+from hire.controlplane.lifecycle.deployer import Deployment
+from hire.controlplane.lifecycle.wiring import Gate
+from hire.p4src.wire import Record
+
+
+@asynccontextmanager
+async def _held(controller: Controller, request: str, composite: str) -> AsyncIterator[Deployment]:
+    reconciler = controller.reconciler(request)
+    if composite not in reconciler.state.request.composites:
+        raise UnknownNameError(unknown("composite", composite, reconciler.state.request.composites))
+    async with reconciler.lock:
+        deployment = reconciler.deployments.get(composite)
+        if deployment is None or not deployment.switches:
+            raise InputError(f"{request}/{composite} is not running on switches")
+        yield deployment
+
+
+def _plain(record: Record) -> Json:
+    return record._asdict() | {"key": record.key.hex(), "value": record.value.hex()}
+
+
+async def dump(controller: Controller, request: str, composite: str) -> Json:
+    """It keeps serving meanwhile, so under writes the records are not of one instant."""
+    inspector, switches = controller.deployer.inspector, {}
+    async with _held(controller, request, composite) as deployment:
+        for switch in deployment.switches:
+            records = await inspector.dump(deployment.instance, switch)
+            switches[controller.switch_manager.switches[switch].name] = {
+                "summary": _plain((await inspector.summary(deployment.instance, switch)).record),
+                "records": [{"slot": slot} | _plain(record) for slot, record in records.items()],
+            }
+    return {"switches": switches}
+
+
+async def reset(controller: Controller, request: str, composite: str) -> None:
+    """It admits no traffic meanwhile, so that the switches of a chain or tree stay in step."""
+    deployer = controller.deployer
+    async with _held(controller, request, composite) as deployment:
+        await deployer.set_gate(deployment, Gate.CONTROLLER)
+        for switch in deployment.switches:
+            await deployer.inspector.reset(deployment.instance, switch)
+        await deployer.set_gate(deployment, Gate.TRAFFIC)

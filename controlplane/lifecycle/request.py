@@ -1,0 +1,235 @@
+"""One request's life on the network: installed, kept whole through failures, and removed.
+
+Two rules make any moment safe for a crash. An instance is journaled before its binding is published, so one
+that is not in the journal never had a client. And a placement leaves the journal before the ledger frees it.
+"""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from hire.controlplane.lifecycle.catalogue import Catalogue
+from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
+from hire.controlplane.lifecycle.journal import Journal, JournalRecord
+from hire.controlplane.lifecycle.wiring import Gate
+from hire.controlplane.p4runtime.reconciler import RefusedError
+from hire.controlplane.timing import now_ms
+from hire.hosts.binding import Directory
+from hire.hosts.snapshot import Snapshot
+from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Outages:
+    """What instances must leave, and the server tasks that have died."""
+
+    switches: frozenset[int] = frozenset()
+    servers: frozenset[int] = frozenset()
+    tasks: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ControllerContext:
+    """What all reconcilers share."""
+
+    scheduler: LiveScheduler
+    deployer: Deployer
+    catalogue: Catalogue
+    journal: Journal
+    directory: Directory
+    outages: Outages
+
+
+class RequestReconciler:
+    def __init__(self, state: RequestState, context: ControllerContext) -> None:
+        self.state = state
+        self.name = state.request.name
+        self.deployments: dict[str, Deployment] = {}
+        """By composite: those that have gone live."""
+        self.lost: set[str] = set()
+        self.live_at: int | None = None
+        self.leaving = False
+        self.lock = asyncio.Lock()
+        """Held by whoever changes or inspects its instances."""
+        self._carried: dict[str, Snapshot] = {}
+        self._context = context
+
+    def resume(self, record: JournalRecord) -> None:
+        """Takes its instances over as they run, without touching them."""
+        self.state.notes.update(record.notes)
+        self.lost, self.live_at = set(record.lost), record.live_at
+        self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
+        for name, instance in record.instances.items():
+            self.deployments[name] = self._context.deployer.register(
+                instance, Gate.TRAFFIC, record.wiped[name]
+            )
+
+    def save(self, releasing: Collection[str] = ()) -> None:
+        if self.leaving:
+            return
+        record = JournalRecord(
+            request=self.state.request.document,
+            assignments={c: placed for c, placed in self.state.assignments.items() if c not in releasing},
+            notes=self.state.notes,
+            instances={c: deployment.instance for c, deployment in self.deployments.items()},
+            wiped={c: sorted(deployment.wiped) for c, deployment in self.deployments.items()},
+            carried={c: data.as_json() for c, data in self._carried.items()},
+            lost=sorted(self.lost),
+            live_at=self.live_at,
+        )
+        self._context.journal.save(self.name, record)
+
+    def publish(self) -> None:
+        for deployment in self.deployments.values():
+            self._context.directory.publish(deployment.wiring.binding)
+
+    @property
+    def expires_at(self) -> int | None:
+        duration = self.state.request.duration
+        return None if duration is None or self.live_at is None else self.live_at + duration
+
+    @property
+    def live(self) -> bool:
+        return self.state.state == "placed" and all(map(self.is_live, self.state.request.composites))
+
+    def is_live(self, composite: str) -> bool:
+        """Containers that have no program of ours count as live once they are reserved."""
+        if composite not in self.state.assignments or self.leaving or self._must_move(composite):
+            return False
+        if deployment := self.deployments.get(composite):
+            return deployment.gate is Gate.TRAFFIC and not self._degraded(composite)
+        return self._driver(composite) is None
+
+    @property
+    def needs_work(self) -> bool:
+        return any(
+            self._must_move(c) or self._degraded(c) or self._installable(c) for c in self.state.assignments
+        )
+
+    async def converge(self) -> None:
+        """Brings what runs into line with the state and the outages. Safe to repeat after any failure."""
+        for composite in list(self.state.assignments):
+            if self._must_move(composite) or self._degraded(composite):
+                await self._take_down(composite)
+            if self._must_move(composite):
+                self._replace([composite])
+        for composite in list(self.state.assignments):
+            if self._installable(composite) and not self.leaving:
+                await self._install(composite)
+        if self.state.state == "rejected" and self.state.assignments:
+            await self._remove_all()
+            self._replace(list(self.state.assignments))
+        if self.live and self.live_at is None:
+            self.live_at = now_ms()
+        self.save()
+        self.publish()
+
+    async def leave(self) -> None:
+        await self._remove_all()
+        self._context.scheduler.cancel(self.name, now_ms())
+
+    def _driver(self, composite: str) -> str | None:
+        implementation = self.state.assignments[composite].implementation
+        return self._context.catalogue.driver_for(self.state.request.composites[composite], implementation)
+
+    def _surviving(self, composite: str) -> tuple[int, ...]:
+        return tuple(
+            s for s in self.state.assignments[composite].switches if s not in self._context.outages.switches
+        )
+
+    def _must_move(self, composite: str) -> bool:
+        """A chain that has nowhere to go runs on, shorter, until there is somewhere."""
+        placed, surviving = self.state.assignments[composite], self._surviving(composite)
+        if not self._context.outages.servers.isdisjoint(placed.servers):
+            return True
+        if surviving == placed.switches:
+            return False
+        need = self.state.request.composites[composite].implementations[placed.implementation].switches
+        can_shorten = bool(surviving) and need is not None and need.shape == "chain"
+        return not can_shorten or self._context.scheduler.could_replace(self.name, composite)
+
+    def _degraded(self, composite: str) -> bool:
+        deployment = self.deployments.get(composite)
+        return deployment is not None and (
+            bool(deployment.wiped)
+            or deployment.gate is not Gate.TRAFFIC
+            or tuple(deployment.switches) != self._surviving(composite)
+            or not self._context.outages.tasks.isdisjoint(deployment.instance.task_ids)
+            or not self._workers_are_seated(composite, deployment)
+        )
+
+    def _workers_are_seated(self, composite: str, deployment: Deployment) -> bool:
+        partners, assignments = self.state.request.partners(composite), self.state.assignments
+        if not partners or not assignments.keys() >= set(partners):
+            return True
+        hosts = {server for partner in partners for server in assignments[partner].servers}
+        return all(worker.server in hosts for worker in deployment.instance.workers)
+
+    def _installable(self, composite: str) -> bool:
+        return (
+            self.state.state != "rejected"
+            and composite not in self.deployments
+            and self._driver(composite) is not None
+            and all(partner in self.state.assignments for partner in self.state.request.partners(composite))
+        )
+
+    async def _install(self, composite: str) -> None:
+        try:
+            await self._go_live(composite)
+        except (RefusedError, UnfitError) as error:
+            log.warning("%s/%s: %s", self.name, composite, error)
+            implementation = f"{composite}/{self.state.assignments[composite].implementation}"
+            self._replace(
+                [composite], {error.switch if isinstance(error, RefusedError) else implementation: str(error)}
+            )
+        else:
+            self.publish()
+
+    async def _go_live(self, composite: str) -> None:
+        deployer, name = self._context.deployer, self._driver(composite)
+        assert name is not None
+        placed = replace(self.state.assignments[composite], switches=self._surviving(composite))
+        driver = self._context.catalogue.drivers[name]
+        deployment = deployer.register(deployer.allocator.create(self.state, composite, placed, name, driver))
+        data = self._carried.get(composite)
+        try:
+            await deployer.install(deployment, data or Snapshot())
+            self.deployments[composite] = deployment
+            self._carried.pop(composite, None)
+            self.save()
+        except Exception:
+            self.deployments.pop(composite, None)
+            if data:
+                self._carried[composite] = data
+            await deployer.remove(deployment)
+            raise
+
+    async def _take_down(self, composite: str) -> None:
+        """Its binding stays until the next instance replaces it, so that clients wait and then follow."""
+        if (deployment := self.deployments.get(composite)) is None:
+            return
+        data, whole = await self._context.deployer.recover_state(deployment)
+        self._carried[composite] = data
+        if not whole:
+            self.lost.add(composite)
+            log.warning("%s: its data was lost", deployment.instance.name)
+        del self.deployments[composite]
+        try:
+            self.save()
+        except Exception:
+            self.deployments[composite] = deployment
+            raise
+        await self._context.deployer.remove(deployment)
+
+    async def _remove_all(self) -> None:
+        for composite in self.state.request.composites:
+            self._context.directory.withdraw(f"{self.name}/{composite}")
+        while self.deployments:
+            await self._context.deployer.remove(self.deployments.popitem()[1])
+
+    def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
+        self.save(releasing=composites)
+        self._context.scheduler.replace(self.name, composites, now_ms(), avoid or {})

@@ -1,0 +1,116 @@
+"""From an instance, by way of its driver, to the entries on its switches and the binding for its clients."""
+
+from enum import Enum
+from ipaddress import IPv4Address
+
+from hire.common.units import PERCENT
+from hire.controlplane.lifecycle.instances import Endpoint, Instance
+from hire.controlplane.network.description import Network
+from hire.controlplane.network.routing import Routing
+from hire.controlplane.p4runtime.codec import replicas
+from hire.controlplane.p4runtime.entries import ADMISSION, GROUP, SHARES, Action, Admit, Entries, Key
+from hire.hosts.binding import Binding, Seat
+from hire.p4src.program import PAGE_RECORDS
+from hire.p4src.wire import INC_PORT, Address
+from hire.services.driver import Driver, Layout
+
+FATES = ("refused", "absorbed", "answered", "relayed", "forwarded", "multicast")
+"""What became of an instance's packets on a switch, in the order of service.p4."""
+FLOOR_PPS = 50
+"""Recirculations a second that an instance gets, however small its share."""
+LEAST_BURST = 64
+
+
+class Gate(Enum):
+    """What an instance's admission entry lets in."""
+
+    NOTHING = "nothing"
+    CONTROLLER = "controller"
+    TRAFFIC = "traffic"
+
+
+def recirculation_rate(instance: Instance, switch: int, network: Network) -> int:
+    packet_rate = network.topology.switches[switch].type.packet_rate
+    return max(FLOOR_PPS, round(packet_rate * instance.recirculation // (100 * PERCENT), -1))
+
+
+class Wiring:
+    def __init__(self, instance: Instance, driver: Driver, network: Network) -> None:
+        self.instance = instance
+        self.driver = driver
+        self._network = network
+        topology = network.topology
+
+        def address(endpoint: Endpoint) -> Address:
+            return str(network.host(endpoint.server).ip), endpoint.port
+
+        switches = [node.switch for node in instance.nodes]
+        self.layout = Layout(
+            switches=[(str(network.switch_ip(switch)), INC_PORT) for switch in switches],
+            servers=list(map(address, instance.tasks)),
+            workers=list(map(address, instance.workers)),
+            hops=[topology.distances[topology.racks[w.server], switches].tolist() for w in instance.workers],
+            parameters=instance.parameters,
+        )
+        self._parts = driver.parts(self.layout) if switches else []
+        self.binding = self._binding()
+
+    def _binding(self) -> Binding:
+        instance, layout = self.instance, self.layout
+        places = self.driver.seats(layout) if instance.nodes else [(0, [])] * len(instance.workers)
+        seats = [
+            Seat(self._network.topology.servers[worker.server].name, worker.port, member, path)
+            for worker, (member, path) in zip(instance.workers, places, strict=True)
+        ]
+        return Binding(
+            name=instance.name,
+            implementation=instance.implementation,
+            client=self.driver.client,
+            program=self.driver.program_of(instance.implementation),
+            instance=instance.id,
+            token=instance.token,
+            slots=instance.slots,
+            switches=list(layout.switches),
+            servers=list(layout.servers),
+            seats=seats,
+            parameters=instance.parameters,
+        )
+
+    def entries(self, position: int, gate: Gate, routing: Routing) -> Entries:
+        """For the instance's switch at `position`, its service's shared context included."""
+        instance, node, part = self.instance, self.instance.nodes[position], self._parts[position]
+        own = instance.id
+        rate = recirculation_rate(instance, node.switch, self._network)
+        entries = {Key("contexts", (self.driver.number, op)): Action("enable") for op in self.driver.ops}
+        entries |= {Key("pages", (own, i)): Action("map_page", (page,)) for i, page in enumerate(node.pages)}
+        entries |= {Key("peers", (own, i)): Action("address_to", _pair(a)) for i, a in part.peers.items()}
+        entries |= {Key("fates", (own, fate)): Action("count_fate") for fate in range(len(FATES))}
+        entries |= {Key("passes", (own, granted)): Action("count_pass") for granted in (0, 1)}
+        entries[Key(SHARES, (own,))] = Action("charge", (rate, max(LEAST_BURST, rate // 10)))
+        if part.members:
+            copies = []
+            for replica, member in enumerate(part.members, 1):
+                entries[Key("members", (node.group, replica))] = Action("address_member", _pair(member))
+                if (port := routing.port_towards(node.switch, member[0])) is not None:
+                    copies.append((port, replica))
+            entries[Key(GROUP, (node.group,))] = replicas(copies)
+        if gate is not Gate.NOTHING:
+            admit = Admit(
+                service=self.driver.number,
+                open=int(gate is Gate.TRAFFIC),
+                slots=instance.slots,
+                home=node.pages[0] * PAGE_RECORDS,
+                epoch=instance.epoch,
+                group=node.group if part.members else 0,
+                member=part.member,
+                first=int(part.first),
+                last=int(part.last),
+                arg0=part.arg0,
+                arg1=part.arg1,
+            )
+            entries[Key(ADMISSION, (own, instance.token))] = Action("admit", tuple(admit))
+        return entries
+
+
+def _pair(address: Address) -> tuple[int, int]:
+    return int(IPv4Address(address[0])), address[1]

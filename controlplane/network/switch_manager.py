@@ -1,0 +1,194 @@
+"""All the switches: keeps each connected, programmed and routed, and none waits for another."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from hire.common.errors import HireError
+from hire.controlplane.network.description import Network, SwitchAccess
+from hire.controlplane.network.link_probes import LinkProbes, largest_component
+from hire.controlplane.network.routing import Link, Routing
+from hire.controlplane.p4runtime.entries import Entries
+from hire.controlplane.p4runtime.reconciler import SwitchReconciler
+from hire.controlplane.p4runtime.session import NotPrimaryError, Pipeline, Session
+from hire.controlplane.timing import Timing
+from hire.p4src.wire import ETHERTYPE_PROBE
+
+BASE = "base"
+PUSHES_AT_ONCE = 8
+
+log = logging.getLogger(__name__)
+
+Connect = Callable[[str, SwitchAccess], Session]
+
+
+@dataclass
+class Tally:
+    written: int = 0
+
+
+_tally: ContextVar[Tally] = ContextVar("tally")
+
+
+async def all_of(steps: Iterable[Awaitable[object]]) -> None:
+    """Lets every step end before it raises, so that nothing is still under way when an undo begins."""
+    for result in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def _until_one_fails(*loops: Awaitable[None]) -> None:
+    """Not a task group, which before Python 3.13 loses a cancellation that comes together with an error."""
+    tasks = list(map(asyncio.ensure_future, loops))
+    try:
+        failed, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        failed.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Listener(Protocol):
+    def wiped(self, switch: int) -> None:
+        """The switch has lost its memory. Called before it gets a pipeline, so that this is never missed."""
+
+    def found(self, switch: int, entries: Entries) -> None:
+        """The switch was already running our program, with these entries."""
+
+    def packet_in(self, switch: int, frame: bytes) -> None: ...
+
+    def digest(self, switch: int, fields: list[int]) -> None: ...
+
+
+class SwitchManager:
+    def __init__(
+        self, network: Network, pipeline: Pipeline, timing: Timing, connect: Connect = Session
+    ) -> None:
+        self.network = network
+        self.codec = pipeline.codec
+        names = [switch.name for switch in network.topology.switches]
+        self.switches = [SwitchReconciler(i, name, pipeline.codec) for i, name in enumerate(names)]
+        self.routing = Routing(network)
+        self.broken: frozenset[Link] = frozenset()
+        self.usable = frozenset(range(len(names)))
+        self.last_errors: dict[int, HireError] = {}
+        """Why each switch that is not connected is not."""
+        self.pushes = 0
+        self._pipeline = pipeline
+        self._timing = timing
+        self._connect = connect
+        self._probes = LinkProbes(network)
+        self._pushing = asyncio.Semaphore(PUSHES_AT_ONCE)
+        self._tried = [asyncio.Event() for _ in names]
+        self._route()
+
+    async def run(self, listener: Listener) -> None:
+        async with asyncio.TaskGroup() as keepers:
+            for switch in self.switches:
+                keepers.create_task(self._keep(switch, listener))
+
+    async def first_contact(self) -> None:
+        """Returns when each switch is ready or has failed once."""
+        for tried in self._tried:
+            await tried.wait()
+        for trouble in self.last_errors.values():
+            if isinstance(trouble, NotPrimaryError) or len(self.last_errors) == len(self.switches):
+                raise trouble
+
+    def probe(self) -> None:
+        for switch, port, frame in self._probes.due(self._connected()):
+            self.switches[switch].connected().packet_out(port, frame)
+
+    def survey(self) -> bool:
+        """Updates `broken` and `usable`, and routes round what has failed. Returns whether routes changed."""
+        connected = self._connected()
+        broken = self._probes.broken(connected)
+        changed, self.broken = broken != self.broken, broken
+        self.usable = largest_component(self.network, connected, broken)
+        if changed:
+            self.routing = Routing(self.network, broken)
+            self._route()
+        return changed
+
+    async def sync(self, switches: Iterable[int], owner: Hashable = None) -> None:
+        """Brings them up to date, all at once."""
+        targets = [self.switches[i] for i in switches]
+        try:
+            await all_of(target.sync(owner) for target in targets)
+        finally:
+            for target in targets:
+                _tally.get(Tally()).written += target.unclaimed
+                target.unclaimed = 0
+
+    @contextmanager
+    def tally(self) -> Iterator[Tally]:
+        """Counts the updates that `sync` writes on behalf of this task and those that it starts."""
+        token = _tally.set(Tally())
+        try:
+            yield _tally.get()
+        finally:
+            _tally.reset(token)
+
+    def _connected(self) -> set[int]:
+        return {switch.switch for switch in self.switches if switch.session}
+
+    def _route(self) -> None:
+        for switch in self.switches:
+            switch.wanted[BASE] = self.routing.base_entries(switch.switch, self.codec)
+            switch.behind.set()
+
+    async def _keep(self, switch: SwitchReconciler, listener: Listener) -> None:
+        while True:
+            session = self._connect(switch.name, self.network.access(switch.switch))
+            try:
+                await session.open()
+                await self._serve(switch, session, listener)
+            except HireError as trouble:
+                if switch.switch not in self.last_errors:
+                    log.warning("%s", trouble)
+                self.last_errors[switch.switch] = trouble
+            finally:
+                switch.session = switch.actual = None
+                await session.close()
+            self._tried[switch.switch].set()
+            await asyncio.sleep(self._timing.tick)
+
+    async def _serve(self, switch: SwitchReconciler, session: Session, listener: Listener) -> None:
+        def on_packet(_port: int, frame: bytes) -> None:
+            hear = self._probes.heard if frame[12:14] == ETHERTYPE_PROBE else listener.packet_in
+            hear(switch.switch, frame)
+
+        if (cookie := await session.cookie()) == self._pipeline.cookie:
+            listener.found(switch.switch, await session.read_entries(self.codec))
+        else:
+            listener.wiped(switch.switch)
+            async with self._pushing:
+                await session.push(self._pipeline, replacing=cookie is not None)
+            self.pushes += 1
+        switch.session, switch.actual = session, None
+        await _until_one_fails(
+            session.stream(on_packet, partial(listener.digest, switch.switch)), self._audit(switch)
+        )
+
+    async def _audit(self, switch: SwitchReconciler) -> None:
+        """Writes what nobody is waiting for, and now and then puts right what others have changed."""
+        await switch.sync(BASE)
+        if self.last_errors.pop(switch.switch, None):
+            log.warning("%s is back", switch.name)
+        self._tried[switch.switch].set()
+        due = time.monotonic() + self._timing.audit
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due - time.monotonic()):
+                    await switch.behind.wait()
+            switch.behind.clear()
+            if reread := time.monotonic() >= due:
+                due = time.monotonic() + self._timing.audit
+            await switch.sync(BASE, reread)

@@ -1,0 +1,76 @@
+"""A switch's forwarding state as plain values, so that two states can be compared."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    table: str
+    match: tuple[int, ...]
+    """In the table's order. A prefix takes two: the value and its length."""
+
+
+class Action(NamedTuple):
+    name: str
+    arguments: tuple[int, ...] = ()
+
+
+Entries = dict[Key, Action]
+
+# StateFolder that is not in tables goes under names that no table can have.
+GROUP = "multicast group"
+CLONE = "clone session"
+DIGEST = "digest"
+REPLICAS = "replicas"
+"""The action of a group or session. Its arguments are a port and a replica id for each copy."""
+
+BASE_TABLES = ("addresses", "routes", "hosts", CLONE, DIGEST)
+"""What a switch holds whoever its tenants are."""
+ADMISSION = "admission"
+PINS = "pins"
+SHARES = "shares"
+"""Its action's arguments are the meter's rate and burst. Rates go in tens: BMv2 may read back one less."""
+
+
+class Admit(NamedTuple):
+    """The arguments of `admit` in tenants.p4."""
+
+    service: int
+    open: int
+    slots: int
+    home: int
+    epoch: int
+    group: int
+    member: int
+    first: int
+    last: int
+    arg0: int
+    arg1: int
+
+
+class Update(NamedTuple):
+    key: Key
+    old: Action | None
+    new: Action | None
+
+
+def phases(actual: Entries, desired: Entries) -> list[list[Update]]:
+    """The updates from one state to the other. Each phase must be written before the next begins.
+
+    Admission closes first and opens last. Removals come before additions, so a full table can turn over.
+    """
+    closing: list[Update] = []
+    removals: list[Update] = []
+    replication: list[Update] = []
+    additions: list[Update] = []
+    opening: list[Update] = []
+    for key in sorted(actual.keys() - desired.keys()):
+        phase = closing if key.table == ADMISSION else removals
+        phase.append(Update(key, actual[key], None))
+    for key, action in desired.items():
+        if actual.get(key) != action:
+            if key.table == ADMISSION:
+                phase = closing if key in actual and not Admit(*action.arguments).open else opening
+            else:
+                phase = replication if key.table in (GROUP, CLONE) else additions
+            phase.append(Update(key, actual.get(key), action))
+    return [closing, removals, replication, additions, opening]

@@ -1,0 +1,1 @@
+"""What runs on a host whatever the service. Standard library only, so that a task starts quickly."""

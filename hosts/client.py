@@ -1,0 +1,186 @@
+"""What all clients of a composite share: finding it, and exchanging packets with it reliably."""
+
+import os
+import pkgutil
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from hire.common.errors import HireError, InputError, unknown
+from hire.hosts.binding import Binding, Directory
+from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
+from hire.p4src.wire import Address, Op, Packet, Status
+
+CLIENTS = {
+    "key-value": "hire.services.keyvalue.client:KeyValue",
+    "aggregator": "hire.services.aggregation.client:Aggregator",
+    "balancer": "hire.services.balancing.client:Balancer",
+}
+BUSY_PAUSE_S = 0.02
+BACK_OFF = 1.5
+LONGEST_PAUSE_S = 1.0
+"""Retransmissions slow down to this, so that they do not deepen the congestion that delays a reply."""
+
+Outgoing = tuple[Address, Packet]
+
+
+class NoAnswerError(HireError, TimeoutError):
+    """A write that ends so may or may not have been applied."""
+
+
+class Site(NamedTuple):
+    """Where a client runs."""
+
+    directory: Directory
+    host: str | None
+    open_transport: Callable[[int], Transport]
+
+
+class Traffic(NamedTuple):
+    received: int
+    sent: int
+
+
+class Client:
+    """Not for several threads at once. If its composite moves or changes flavor, it follows."""
+
+    def __init__(
+        self, binding: Binding, site: Site, *, timeout: float = 15.0, retry_after: float = 0.25
+    ) -> None:
+        self.binding = binding
+        self.timeout = timeout
+        self.retry_after = retry_after
+        self.sent = 0
+        self.retransmitted = 0
+        self._site = site
+        self._edition: object = None
+        self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
+        self._transport = site.open_transport(self._port())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    @property
+    def implementation(self) -> str:
+        """The flavor that the scheduler picked."""
+        return self.binding.implementation
+
+    def server_traffic(self, op: int = 0) -> list[Traffic]:
+        """Packets so far at each server task: all of them, or those of one operation."""
+        self._follow()
+        before = self.sent, self.retransmitted
+        asks = [(server, Packet(Op.STATS, member=op)) for server in self.binding.servers]
+        replies = self.exchange_all(map(self.fixed, asks))
+        self.sent, self.retransmitted = before
+        return [Traffic(reply.version, reply.stamp) for reply in replies]
+
+    def send(self, address: Address, packet: Packet) -> None:
+        self.sent += 1
+        signed = packet._replace(instance=self.binding.instance, token=self.binding.token)
+        self._transport.send(address, signed.pack())
+
+    def exchange(self, build: Callable[[], Outgoing], extra_wait: float = 0.0) -> Packet:
+        """Sends until a reply comes. `build` is called for each try, as the binding may change."""
+        self._follow()
+        return self.exchange_all([build], extra_wait=extra_wait)[0]
+
+    def fixed(self, outgoing: Outgoing) -> Callable[[], Outgoing]:
+        """For a packet that makes sense only to the instance that runs now."""
+        instance = self.binding.instance
+
+        def build() -> Outgoing:
+            if self.binding.instance != instance:
+                raise NoAnswerError(f"{self.binding.name} moved in the middle of an operation")
+            return outgoing
+
+        return build
+
+    def exchange_all(
+        self, builds: Iterable[Callable[[], Outgoing]], window: int = 16, extra_wait: float = 0.0
+    ) -> list[Packet]:
+        """The replies, in order, with `window` requests open at once."""
+        unsent = deque(builds)
+        replies: dict[int, Packet | None] = {}
+        unanswered: dict[int, Callable[[], Outgoing]] = {}
+        retry_at = give_up_at = pause = 0.0
+        progress = True
+        while unsent or unanswered:
+            while unsent and len(unanswered) < window:
+                address, packet = unsent[0]()
+                request = packet.request or next(self._requests)
+                replies[request], unanswered[request] = None, unsent.popleft()
+                self.send(address, packet._replace(request=request))
+            now = time.monotonic()
+            if progress:
+                pause = self.retry_after
+                retry_at, give_up_at = now + pause + extra_wait, now + self.timeout + extra_wait
+            elif now >= give_up_at:
+                raise NoAnswerError(f"{self.binding.name} did not answer within {self.timeout:g} s")
+            elif now >= retry_at:
+                self._retransmit(unanswered)
+                pause = max(min(pause * BACK_OFF, LONGEST_PAUSE_S), self.retry_after)
+                retry_at = now + pause + extra_wait
+            reply = self._receive(min(retry_at, give_up_at) - now)
+            progress = False
+            if reply and reply.request in unanswered:
+                if self._is_final(reply):
+                    replies[reply.request], progress = reply, True
+                    del unanswered[reply.request]
+                else:
+                    retry_at = min(retry_at, now + BUSY_PAUSE_S)
+        return [reply for reply in replies.values() if reply]
+
+    def _is_final(self, reply: Packet) -> bool:
+        return reply.status != Status.BUSY
+
+    def _port(self) -> int:
+        return 0
+
+    def _moved(self) -> None:
+        """Forgets what held only for the last instance."""
+
+    def _follow(self) -> None:
+        """Before each call too: a switch that the controller has lost may still answer as it did."""
+        if (edition := self._site.directory.edition(self.binding.name)) != self._edition:
+            self._edition, current = edition, self._site.directory.find(self.binding.name)
+            if current and current.instance != self.binding.instance:
+                self.binding = current
+                self._moved()
+
+    def _receive(self, timeout: float) -> Packet | None:
+        datagram = self._transport.receive(timeout)
+        packet = Packet.unpack(datagram[0]) if datagram else None
+        ours = packet and (packet.instance, packet.token) == (self.binding.instance, self.binding.token)
+        return packet if ours else None
+
+    def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
+        self._follow()
+        for request, build in unanswered.items():
+            address, packet = build()
+            self.retransmitted += 1
+            self.send(address, packet._replace(request=request))
+
+
+def open_at(site: Site, name: str, **options: Any) -> Any:
+    binding = site.directory.find(name)
+    if binding is None:
+        raise InputError(unknown("live composite", name, site.directory.names()))
+    return pkgutil.resolve_name(CLIENTS.get(binding.client, binding.client))(binding, site, **options)
+
+
+def open_composite(name: str, **options: Any) -> Any:
+    """The client of `request/composite`, whichever flavor it runs in, for a program on a testbed host."""
+    if BINDINGS_VARIABLE not in os.environ:
+        raise HireError(f"run this program with `hire exec HOST -- ...`, or set {BINDINGS_VARIABLE}")
+    site = Site(Directory(Path(os.environ[BINDINGS_VARIABLE])), os.environ.get(HOST_VARIABLE), open_transport)
+    return open_at(site, name, **options)

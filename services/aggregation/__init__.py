@@ -1,0 +1,1 @@
+"""Aggregators: SHArP and DAIET (gather.p4)."""

@@ -1,0 +1,1 @@
+"""The load balancer: R2P2 (steering.p4)."""

@@ -1,0 +1,1 @@
+"""Caches: NetCache, DistCache and IncBricks (cache.p4)."""

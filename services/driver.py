@@ -1,0 +1,68 @@
+"""What a service tells the control plane. docs/own-service.md walks through one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from hire.p4src.wire import Address
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where an instance was placed."""
+
+    switches: Sequence[Address]
+    """In the order of its shape: a chain from head to tail, a tree from its root."""
+    servers: Sequence[Address]
+    workers: Sequence[Address]
+    hops: Sequence[Sequence[int]]
+    """[worker][switch]."""
+    parameters: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One switch's part in an instance. Its P4 control sees all but the addresses, as `self`."""
+
+    peers: Mapping[int, Address] = field(default_factory=dict)
+    """Where `send_to_peer` leads, for numbers below 64."""
+    members: Sequence[Address] = ()
+    """Where `TO_MEMBERS` leads: up to 32."""
+    member: int = 0
+    first: bool = False
+    last: bool = False
+    arg0: int = 0
+    arg1: int = 0
+
+
+class Driver:
+    """Subclass it, and name the subclass in the entry-point group `hire.services`."""
+
+    number: ClassVar[int]
+    """Selects its control in the switch. Users' services take from 128 to 255."""
+    ops: ClassVar[Sequence[int]]
+    """The operations that it takes. These are its shared context."""
+    client: ClassVar[str]
+    """The class that `open_composite` returns, as `module:Class`."""
+    program: ClassVar[str | None] = None
+    """What the server tasks behind its switches run, as `module:Class`."""
+    server_program: ClassVar[str | None] = None
+    """What the server flavor runs."""
+    source: ClassVar[Path | None] = None
+    control: ClassVar[str] = ""
+    """A user's service names its P4 file, and the control in it."""
+    has_workers: ClassVar[bool] = False
+    keeps_data: ClassVar[Literal["nowhere", "on switches", "on servers"]] = "nowhere"
+    """Where its keys and values are, which a repair must carry over."""
+
+    def parts(self, layout: Layout) -> list[Part]:
+        """One for each switch. By default each has the servers as its peers."""
+        return [Part(peers=dict(enumerate(layout.servers))) for _ in layout.switches]
+
+    def seats(self, layout: Layout) -> list[tuple[int, list[int]]]:
+        """For each worker: its number at its first switch, and the switches that its packets pass."""
+        return []
+
+    def program_of(self, implementation: str) -> str | None:
+        return self.server_program if implementation == "server" else self.program

@@ -1,0 +1,1 @@
+"""Replicators: Harmonia (steering.p4) and HovercRaft (gather.p4)."""

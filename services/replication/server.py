@@ -1,0 +1,123 @@
+"""A replicated store with a fixed leader: under Harmonia, under HovercRaft, or on servers alone.
+
+The leader decides each write against its own latest state, and logs the outcome. A follower takes entries
+only in order, and asks for any that it missed. There are no timers: a client's retransmission becomes a new
+entry that changes nothing, and acknowledging that entry acknowledges all before it.
+"""
+
+from collections import deque
+
+from hire.hosts.binding import Binding
+from hire.hosts.server import Server
+from hire.hosts.snapshot import Snapshot
+from hire.hosts.transport import Transport
+from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Status, newer
+from hire.services.keyvalue.store import WRITES, KeyValueStore
+
+TERM = 1
+LOG_ENTRIES = 65_536
+REPAIR_ENTRIES = 48
+"""Sent for one request, so as not to overflow a queue."""
+
+
+class Replica(Server):
+    def __init__(self, binding: Binding, index: int, transport: Transport) -> None:
+        super().__init__(binding, index, transport)
+        self._leader, *self._followers = binding.servers
+        self._harmonia = binding.implementation == "harmonia"
+        self._fan_out = binding.switches[0] if binding.implementation == "hovercraft" else None
+        # Harmonia lets any replica serve a read, so a write needs them all.
+        self._quorum = len(self._followers) if self._harmonia else len(binding.servers) // 2
+        self._store = KeyValueStore()
+        self._applied = 0
+        self._written_under: dict[bytes, int] = {}
+        """The switch's number for the last write of each key."""
+        # The leader's own
+        self._latest = KeyValueStore()
+        self._log: deque[Packet] = deque(maxlen=LOG_ENTRIES)
+        self._open: deque[tuple[Packet, Packet, Address]] = deque()
+        self._matched = [0] * len(self._followers)
+        self._numbered = self._completed = 0
+
+    def load(self, data: Snapshot) -> None:
+        self._store, self._latest = KeyValueStore(*data), KeyValueStore(*data)
+
+    def save(self) -> Snapshot:
+        return self._store.snapshot()
+
+    def handle(self, packet: Packet, source: Address) -> None:
+        if packet.op == Op.GET:
+            self._read(packet, source)
+        elif self.index:
+            if packet.op == Op.APPEND:
+                self._follow(packet)
+        elif packet.op in WRITES:
+            self._write(packet, source)
+        elif packet.op == Op.COMMIT:
+            self._commit(packet.version)
+        elif packet.op == Op.ACK and packet.member < len(self._followers):
+            self._matched[packet.member] = max(self._matched[packet.member], packet.version)
+            self._commit(sorted(self._matched)[-self._quorum])
+        elif packet.op == Op.MISSING and packet.member < len(self._followers):
+            self._resend(packet.version, self._followers[packet.member])
+
+    def _read(self, packet: Packet, source: Address) -> None:
+        safe = self._harmonia and not newer(self._written_under.get(packet.key, packet.stamp), packet.stamp)
+        if self.index and not safe:
+            self.send(self._leader, packet._replace(origin=packet.origin or source))
+        else:
+            self.reply(self._store.read(packet), source)
+
+    def _write(self, packet: Packet, source: Address) -> None:
+        if self._harmonia:
+            if not newer(packet.stamp, self._numbered):
+                # Overtaken, or the switch was reset. Telling it what has completed brings it up to date.
+                self.send(source, packet._replace(op=Op.STORED, status=Status.BUSY, stamp=self._completed))
+                for follower, matched in zip(self._followers, self._matched, strict=True):
+                    self._resend(matched + 1, follower)
+                return
+            self._numbered = packet.stamp
+        answer, _ = self._latest.write(packet)
+        index = self._applied + len(self._open) + 1
+        entry = answer._replace(
+            op=Op.APPEND,
+            origin=None,
+            version=index,
+            stamp=packet.stamp if self._harmonia else TERM,
+            slot=index % self.binding.slots if self._fan_out else 0,
+        )
+        self._log.append(entry)
+        self._open.append((entry, answer, source))
+        if not self._followers:
+            self._commit(index)
+        else:
+            for address in [self._fan_out] if self._fan_out else self._followers:
+                self.send(address, entry)
+
+    def _commit(self, index: int) -> None:
+        while self._open and self._applied < index:
+            entry, answer, source = self._open.popleft()
+            self._apply(entry)
+            self._completed = entry.stamp
+            self.send(source, answer._replace(op=Op.STORED if self._harmonia else Op.REPLY))
+
+    def _resend(self, first: int, follower: Address) -> None:
+        if self._log and (start := first - self._log[0].version) >= 0:
+            for position in range(start, min(start + REPAIR_ENTRIES, len(self._log))):
+                self.send(follower, self._log[position])
+
+    def _follow(self, entry: Packet) -> None:
+        if entry.version > self._applied + 1:
+            self.send(self._leader, Packet(Op.MISSING, member=self.index - 1, version=self._applied + 1))
+            return
+        if entry.version == self._applied + 1:
+            self._apply(entry)
+        self.send(self._fan_out or self._leader, entry._replace(op=Op.ACK, member=self.index - 1))
+
+    def _apply(self, entry: Packet) -> None:
+        """Comes to the outcome that the leader came to."""
+        op = Op.PUT if entry.status == Status.OK else Op.PUT_IF
+        _, new = self._store.write(entry._replace(op=op, version=NO_VERSION))
+        if new and self._harmonia:
+            self._written_under[entry.key] = entry.stamp
+        self._applied += 1

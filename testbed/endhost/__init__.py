@@ -1,1 +1,0 @@
-"""What runs on hosts. Standard library only, so that a process starts quickly."""

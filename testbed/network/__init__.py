@@ -1,0 +1,1 @@
+"""Links and hosts: in Mininet, or within one process."""

@@ -1,0 +1,108 @@
+"""The network in Mininet: real namespaces, veth links and UDP sockets."""
+
+import asyncio
+import socket
+import subprocess
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from hire.controlplane.network.description import Description
+from hire.hosts.transport import udp_socket
+from hire.testbed.network.blueprint import far_ends
+from hire.testbed.network.fabric import Caller, Tap
+from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside
+from hire.testbed.setups import SwitchKind
+from hire.testbed.switches.restartable import RestartableSwitch
+
+ALL_PROTOCOLS = 0x0003
+FORCE_RECEIVE_BUFFER = 33
+FRAMES_A_TURN = 64
+
+
+class MininetFabric:
+    """Runs in a network namespace that holds the switches' interfaces and no others.
+
+    It makes the network, unless a user's own script has, and has left the plumbing in `folder`.
+    """
+
+    def __init__(self, description: Description, kind: SwitchKind, tap: Tap | None, folder: Path) -> None:
+        if not (folder / PLUMBING_FILE).exists():
+            self._net, made = build(description)
+            made.save(folder)
+        self._plumbing = Plumbing.load(folder)
+        self._far_ends = far_ends(description)
+        self._kind = kind
+        self._tap = tap
+        self._interfaces = {
+            name: {port: self._plumbing.interfaces[name][other] for other, port in access.ports.items()}
+            for name, access in description.switches.items()
+        }
+        self._ports = {self._interfaces[switch][port]: (switch, port) for switch, port in self._far_ends}
+        self._wire: socket.socket | None = None
+        if kind == "builtin" or tap:
+            # One socket hears every interface of the namespace.
+            self._wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ALL_PROTOCOLS))
+            self._wire.setsockopt(socket.SOL_SOCKET, FORCE_RECEIVE_BUFFER, 32 << 20)
+            self._wire.setblocking(False)
+            asyncio.get_running_loop().add_reader(self._wire, self._read_frames, self._wire)
+        self.devices = {
+            name: RestartableSwitch(kind, access, partial(self._transmit, name), self._interfaces[name])
+            for name, access in description.switches.items()
+        }
+
+    def command_on(self, host: str) -> list[str]:
+        return ["nsenter", f"--target={self._plumbing.pids[host]}", "--net", "--"]
+
+    def environment(self) -> dict[str, str]:
+        return {}
+
+    async def bind(self, host: str, port: int, caller: Caller) -> None:
+        with inside(self._plumbing.pids[host]):
+            sock = udp_socket(port)
+        with sock:
+            caller.answer({"port": sock.getsockname()[1]}, lend=sock.fileno())
+
+    def lend_namespace(self, host: str | None, caller: Caller) -> None:
+        with Path(f"/proc/{self._plumbing.pids[host] if host else 'self'}/ns/net").open("rb") as namespace:
+            caller.answer({}, lend=namespace.fileno())
+
+    def set_link(self, switch: str, port: int, up: bool) -> None:
+        """Gives both ends a queue with no room. An interface that is down would stall all of BMv2's ports."""
+        end = self._far_ends[switch, port]
+        other = end if isinstance(end, str) else end[0]
+        for machine, towards in ((switch, other), (other, switch)):
+            prefix = self.command_on(machine) if machine in self._plumbing.pids else []
+            queue = ["noqueue"] if up else ["pfifo", "limit", "0"]
+            command = [
+                "tc",
+                "qdisc",
+                "replace",
+                "dev",
+                self._plumbing.interfaces[machine][towards],
+                "root",
+                *queue,
+            ]
+            subprocess.run([*prefix, *command], check=True)
+
+    def _read_frames(self, wire: socket.socket) -> None:
+        for _ in range(FRAMES_A_TURN):
+            try:
+                frame, (interface, _, direction, *_) = wire.recvfrom(65535)
+            except BlockingIOError:
+                return
+            if interface not in self._ports:
+                continue
+            switch, port = self._ports[interface]
+            if self._tap:
+                self._tap(switch, frame)
+            if self._kind == "builtin" and direction != socket.PACKET_OUTGOING:
+                self.devices[switch].receive(port, frame)
+
+    def _transmit(self, switch: str, port: int, frame: bytes) -> None:
+        assert self._wire is not None
+        if self._tap:
+            self._tap(switch, frame)
+        # As on a wire: a port that is absent or down, or a full queue, loses the frame.
+        with suppress(KeyError, OSError):
+            self._wire.sendto(frame, (self._interfaces[switch][port], 0))

@@ -1,0 +1,110 @@
+"""Hosts and switch ports as Mininet makes them: network namespaces joined by veth pairs."""
+
+import ctypes
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
+
+from mininet.net import Mininet
+from mininet.node import Node, Switch
+
+from hire.common.files import write_private
+from hire.controlplane.network.description import Description
+from hire.testbed.network.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
+
+PLUMBING_FILE = "plumbing.json"
+
+
+class Plumbing(NamedTuple):
+    interfaces: Mapping[str, Mapping[str, str]]
+    """For each machine, its interface towards each neighbour."""
+    pids: Mapping[str, int]
+    """For each host, a process in its namespace."""
+
+    def save(self, folder: Path) -> None:
+        write_private(folder / PLUMBING_FILE, json.dumps(self._asdict()))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / PLUMBING_FILE).read_bytes()))
+
+
+@contextmanager
+def inside(pid: int) -> Iterator[None]:
+    """Moves this thread into that process's network namespace for a moment."""
+
+    def enter(namespace: IO[bytes]) -> None:
+        if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+            raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
+
+    with Path("/proc/thread-self/ns/net").open("rb") as own, Path(f"/proc/{pid}/ns/net").open("rb") as its:
+        enter(its)
+        try:
+            yield
+        finally:
+            enter(own)
+
+
+def silence_ipv6(node: Node) -> None:
+    """BMv2 would take the kernel's discovery packets for traffic."""
+    with inside(node.pid), suppress(FileNotFoundError):
+        Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text("1")
+
+
+class Visitor(Node):  # type: ignore[misc]
+    """A node whose shell enters the existing network namespace at the path `namespace`, if that is given."""
+
+    def _popen(self, cmd: list[str], **params: Any) -> Any:
+        if namespace := self.params.get("namespace"):
+            cmd = ["nsenter", f"--net={namespace}", "env", *self.params.get("variables", ()), *cmd]
+        return super()._popen(cmd, **params)
+
+
+class PassiveSwitch(Switch):  # type: ignore[misc]
+    """Owns a switch's interfaces in Mininet. The switch itself runs in the testbed's process."""
+
+    def start(self, controllers: Any) -> None:
+        pass
+
+
+def route_through_switch(hosts: Mapping[Node, str]) -> None:
+    """Sends all that each host sends to a gateway for which it never has to ask by ARP.
+
+    Takes each host's address. Interface names reach a shell, as they already have inside Mininet.
+    """
+    for node, ip in hosts.items():
+        link = node.defaultIntf().name
+        node.sendCmd(
+            f"ip link set lo up && ip address replace {ip}/32 dev {link} && ip route flush dev {link}"
+            f" && ip neighbour replace {GATEWAY_IP} lladdr {GATEWAY_MAC} dev {link}"
+            f" && ip route replace default via {GATEWAY_IP} dev {link} onlink"
+            # With offloading, a veth leaves checksums unmade, and the receiver drops the packet.
+            f" && ethtool -K {link} tx off > /dev/null"
+        )
+    for node in hosts:
+        if complaint := node.waitOutput().strip():
+            raise OSError(f"cannot set up host {node.name}: {complaint}")
+
+
+def build(description: Description) -> tuple[Mininet, Plumbing]:
+    """In the testbed's private namespaces. All of it ends with them, far sooner than Mininet deletes it."""
+    # Otherwise Mininet raises limits of the whole machine.
+    Mininet.inited = True
+    net = Mininet(switch=PassiveSwitch, controller=None, build=False)
+    # Mininet's names are made up here, because they end up in shell commands and interface names.
+    nodes = {name: net.addSwitch(f"s{i}") for i, name in enumerate(description.switches, 1)}
+    nodes |= {name: net.addHost(f"h{i}", ip=None) for i, name in enumerate(description.hosts, 1)}
+    for node in [net.switches[0], *net.hosts]:
+        silence_ipv6(node)
+    net.switches[0].cmd("ip link set lo up")
+    interfaces: dict[str, dict[str, str]] = {name: {} for name in nodes}
+    for (switch, port), end in far_ends(description).items():
+        other, its_port = (end, 0) if isinstance(end, str) else end
+        if other not in interfaces[switch]:
+            mac = description.hosts[other].mac if isinstance(end, str) else None
+            link = net.addLink(nodes[switch], nodes[other], port, its_port, addr2=mac or net.randMac())
+            interfaces[switch][other], interfaces[other][switch] = link.intf1.name, link.intf2.name
+    route_through_switch({nodes[name]: str(host.ip) for name, host in description.hosts.items()})
+    return net, Plumbing(interfaces, {name: nodes[name].pid for name in description.hosts})

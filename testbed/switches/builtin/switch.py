@@ -1,0 +1,60 @@
+"""The switch as a testbed sees it: frames in, frames out, and P4Runtime at an address."""
+
+from collections.abc import Callable
+from typing import Self
+
+import grpc
+from finsy.proto import p4r, p4r_grpc
+
+from hire.testbed.switches.builtin.service import P4RuntimeService
+from hire.testbed.switches.builtin.sockets import claim_socket
+
+_STOP_GRACE_S = 1
+_SERVER_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
+
+
+class BuiltinTarget:
+    """An async context manager that serves P4Runtime at `address` (`unix:PATH`) while it is open.
+
+    Everything, `transmit` included, runs on the event loop that entered it.
+    """
+
+    def __init__(
+        self, address: str, *, device_id: int, cpu_port: int | None, transmit: Callable[[int, bytes], None]
+    ) -> None:
+        self.address = address
+        self._cpu_port = cpu_port
+        self._transmit = transmit
+        self._service = P4RuntimeService(device_id, self._packet_out)
+
+    async def __aenter__(self) -> Self:
+        claim_socket(self.address)
+        self._server = grpc.aio.server(options=_SERVER_OPTIONS)
+        p4r_grpc.add_P4RuntimeServicer_to_server(self._service, self._server)  # type: ignore[arg-type]
+        try:
+            self._server.add_insecure_port(self.address)
+        except RuntimeError as error:
+            raise OSError(f"the built-in switch cannot listen at {self.address}") from error
+        await self._server.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self._service.close(_STOP_GRACE_S)
+        finally:
+            await self._server.stop(_STOP_GRACE_S)
+
+    def receive(self, port: int, frame: bytes) -> None:
+        """Run a frame through the pipeline now, and only then transmit what comes out."""
+        device = self._service.forwarding
+        if device is None:
+            return
+        for egress_port, sent in device.process(port, frame):
+            if egress_port != self._cpu_port:
+                self._transmit(egress_port, sent)
+            elif (packet := device.packet_in.to_packet_in(sent)) is not None:
+                self._service.notify(p4r.StreamMessageResponse(packet=packet))
+
+    def _packet_out(self, frame: bytes) -> None:
+        if self._cpu_port is not None:
+            self.receive(self._cpu_port, frame)
