@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from hire.profiler.running import Figure, Program
+from hire.profiler.running import Command, Metric
 
 ROWS = 120_000
 NGINX = """daemon off; master_process off; pid nginx.pid; events {}
@@ -25,12 +25,12 @@ WITH_REDIS = (
 
 class Subject(NamedTuple):
     about: str
-    program: Program
+    program: Command
     latency_critical: bool = False
 
 
-def _shell(line: str, latency: str | None = None) -> Program:
-    return Program(("sh", "-c", line), Figure(latency, higher_is_better=False) if latency else None)
+def _shell(line: str, latency: str | None = None) -> Command:
+    return Command(("sh", "-c", line), Metric(latency, higher_is_better=False) if latency else None)
 
 
 SUBJECTS = {
@@ -46,7 +46,7 @@ SUBJECTS = {
         _shell(f"{WITH_NGINX} ab -q -k -c 8 -n 15000 http://127.0.0.1:8080/page", r"request:(.*)\(mean\)"),
         latency_critical=True,
     ),
-    "gzip": Subject("gzip -9 of 5 MB of text", Program(("gzip", "-9", "-c", "text"))),
+    "gzip": Subject("gzip -9 of 5 MB of text", Command(("gzip", "-9", "-c", "text"))),
     "xz": Subject("xz -6 of 600 kB of text", _shell("head -c 600000 text | xz -6 -T1")),
     "sqlite": Subject(
         "SQLite: skewed look-ups in a 30 MB table that starts on the disk",

@@ -22,10 +22,10 @@ import numpy as np
 from profile_programs import SUBJECTS, make_inputs
 
 from hire.profiler import files, grid, network, stressors
-from hire.profiler.exertion import yardstick
 from hire.profiler.injection import inject
 from hire.profiler.learning import Samples, learn
 from hire.profiler.limits import LEAST, LIMITED, Limits
+from hire.profiler.pressure import calibrate
 from hire.profiler.running import run_well, usual_speed
 from hire.profiler.surface import fit_surface, noise, predict, ranking
 from hire.scheduler.profiles.profile import Pressure, Profile, Trial
@@ -70,7 +70,7 @@ def measure_limits(names: Sequence[str]) -> None:
 
 
 def measure_pressure(names: Sequence[str]) -> None:
-    with yardstick() as workers:
+    with calibrate() as workers:
         for name in names:
             samples = inject(SUBJECTS[name].program, workers, around=network.namespace())
             plain = samples._replace(exerts=samples.exerts.vector)._asdict()

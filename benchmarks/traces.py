@@ -19,7 +19,7 @@ import polars as pl
 from hire.sim.config import SimConfig
 from hire.sim.traces.alibaba import MACHINE
 from hire.sim.traces.sources import load_trace
-from hire.sim.workload.generator import Workload
+from hire.sim.workload.generator import WorkloadGenerator
 from hire.sim.workload.model import HOUR, load_model
 
 HOURS = 192
@@ -30,7 +30,7 @@ UNFINISHED = pl.col("job").str.ends_with("00")
 
 
 def drawn(start, hours):
-    return Workload(load_model()).window(1000 * HOUR * start, 1000 * HOUR * hours)
+    return WorkloadGenerator(load_model()).window(1000 * HOUR * start, 1000 * HOUR * hours)
 
 
 def write_archive(archive):

@@ -24,7 +24,7 @@ from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import cores
 from hire.sim.workload.distributions import choose, fit_percentiles, ks_distance, mean_of, rounded
 from hire.sim.workload.fit import fit_model, fit_residents
-from hire.sim.workload.generator import Workload
+from hire.sim.workload.generator import WorkloadGenerator
 from hire.sim.workload.model import HOUR, WEEK, Model, load_model, save_model
 from hire.topologies.machines import PAPER_SERVER
 
@@ -53,7 +53,7 @@ def compare(log, split):
     chosen = week.is_in(weeks[: len(weeks) // 2].tolist())
     known, unseen = log.groups.filter(chosen), samples(log.groups.filter(~chosen))
     model = fit_model(replace(log, groups=known), "")
-    drawn = pl.concat(Workload(model, split).first_jobs(0, len(unseen[0])))
+    drawn = pl.concat(WorkloadGenerator(model, split).first_jobs(0, len(unseen[0])))
     uniform = [random.integers(values.min(), values.max() + 1, len(values)) for values in samples(known)]
     return [
         [*map(ks_distance, sample, unseen), abs(correlation(sample) - correlation(unseen))]
@@ -108,7 +108,7 @@ def with_real_job_sizes(model, tasks, mean_tasks, real):
 
     def drawn(choice, jobs):
         return pl.concat(
-            part.select("job", "tasks") for part in Workload(variant(*choice)).first_jobs(0, jobs)
+            part.select("job", "tasks") for part in WorkloadGenerator(variant(*choice)).first_jobs(0, jobs)
         )
 
     def misfit(choice):
@@ -180,7 +180,7 @@ def built_in(directory):
     )
     for seed in range(5):
         began = time.process_time()
-        workload = Workload(load_model(), seed)
+        workload = WorkloadGenerator(load_model(), seed)
         batch, residents = pl.concat(workload.window(0, PAPER_HOURS * HOUR_MS)), workload.residents(0)
         groups = pl.concat([residents, batch])
         print(

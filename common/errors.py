@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 
 class HireError(Exception):
@@ -10,6 +11,16 @@ class HireError(Exception):
 
 class InputError(HireError, ValueError):
     """A file, flag or argument is wrong. Nothing was changed."""
+
+
+class MissingRequirement(NamedTuple):
+    """Something that a feature needs and this machine does not have, and how to get it."""
+
+    what: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.what}; {self.fix}"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hire.common.errors import HireError
-from hire.profiler.limits import LEAST, Lack, Limits, show
+from hire.common.errors import HireError, MissingRequirement
+from hire.profiler.limits import LEAST, Limits, show
 from hire.scheduler.profiles.profile import Limited
 
 PERIOD_US = 20_000
@@ -20,7 +20,7 @@ V2: Mapping[Limited, str] = {"cpu": "cpu", "memory": "memory", "disk": "io"}
 REMOVAL_TRIES = 200
 
 
-class Home(NamedTuple):
+class ParentGroup(NamedTuple):
     """Our own group, in the hierarchy that has a controller."""
 
     folder: Path
@@ -82,7 +82,7 @@ def _v1_quota(group: Path, cores: float) -> int:
     return int(cores * PERIOD_US)
 
 
-class Group(NamedTuple):
+class ControlGroup(NamedTuple):
     """One run's folders, one in each hierarchy."""
 
     folders: Mapping[Limited, Path]
@@ -101,12 +101,12 @@ class Group(NamedTuple):
         return "oom_kill" in words and words[words.index("oom_kill") + 1] != "0"
 
 
-class Controls:
+class CgroupControls:
     """The limits that can be applied here, and why the others cannot."""
 
     def __init__(self, root: Path, undo: ExitStack) -> None:
-        self.homes: dict[Limited, Home] = {}
-        self.lacks: dict[Limited, Lack] = {}
+        self.homes: dict[Limited, ParentGroup] = {}
+        self.missing: dict[Limited, MissingRequirement] = {}
         self._undo = undo
         self._stepped_aside = False
         self._disks = sorted(
@@ -117,35 +117,41 @@ class Controls:
         own = _own_groups(root) if (root / "proc/self/cgroup").exists() else {}
         for resource in V1:
             if lack := self._adopt(resource, own):
-                self.lacks[resource] = lack
+                self.missing[resource] = lack
                 self.homes.pop(resource, None)
 
-    def _adopt(self, resource: Limited, own: Mapping[str, Path]) -> Lack | None:
+    def _adopt(self, resource: Limited, own: Mapping[str, Path]) -> MissingRequirement | None:
         """Finds the resource's controller, and tries a limit with it."""
         if V1[resource] in own:
-            home = Home(own[V1[resource]], v2=False)
+            home = ParentGroup(own[V1[resource]], v2=False)
         elif "" not in own:
-            return Lack(f"no {V2[resource]} controller is mounted", "use Linux with control groups")
+            return MissingRequirement(
+                f"no {V2[resource]} controller is mounted", "use Linux with control groups"
+            )
         elif V2[resource] in _words(own[""] / "cgroup.controllers"):
-            home = Home(own[""], v2=True)
+            home = ParentGroup(own[""], v2=True)
         else:
             fix = f"{'sudo ' if os.geteuid() else ''}systemd-run --scope -p Delegate=yes hire profile ..."
-            return Lack(f"the {V2[resource]} controller is not delegated to {own['']}", fix)
+            return MissingRequirement(f"the {V2[resource]} controller is not delegated to {own['']}", fix)
         if resource == "disk" and not self._disks:
-            return Lack("this machine shows no block device", "use a machine or VM with a disk of its own")
+            return MissingRequirement(
+                "this machine shows no block device", "use a machine or VM with a disk of its own"
+            )
         if not (os.access(home.folder, os.W_OK) and os.access(home.folder / "cgroup.procs", os.W_OK)):
             as_user = _delegation_fix() if home.v2 else "run the command with sudo"
             fix = as_user if os.geteuid() else "in a container, add --privileged"
-            return Lack(f"{home.folder} cannot be written", fix)
+            return MissingRequirement(f"{home.folder} cannot be written", fix)
         self.homes[resource] = home
         try:
             if home.v2 and not self._hand_down(home.folder, V2[resource]):
                 what = "other processes share our control group, so v2 lets it have no limited child"
-                return Lack(what, _delegation_fix())
+                return MissingRequirement(what, _delegation_fix())
             with self.group({resource: LEAST[resource]}):
                 return None
         except (OSError, HireError) as error:
-            return Lack(str(error), f"use a kernel that can limit {resource} with control groups")
+            return MissingRequirement(
+                str(error), f"use a kernel that can limit {resource} with control groups"
+            )
 
     def _hand_down(self, home: Path, controller: str) -> bool:
         """Only the root, or a group with no process, may do so. We wait in a child of our own meanwhile."""
@@ -181,7 +187,7 @@ class Controls:
         return [(file, f"{disk} {whole}") for file in files for disk in self._disks]
 
     @contextmanager
-    def group(self, limits: Limits) -> Iterator[Group]:
+    def group(self, limits: Limits) -> Iterator[ControlGroup]:
         """A new group with those of the limits that are ours to apply."""
         with ExitStack() as made:
             doing = "make a control group"
@@ -195,10 +201,10 @@ class Controls:
                         (folders[resource] / file).write_text(str(value))
             except OSError as error:
                 raise HireError(f"the kernel refused to {doing}: {error.strerror}") from None
-            yield Group(folders)
+            yield ControlGroup(folders)
 
 
 @contextmanager
-def controls(root: Path = Path("/")) -> Iterator[Controls]:
+def controls(root: Path = Path("/")) -> Iterator[CgroupControls]:
     with ExitStack() as undo:
-        yield Controls(root, undo)
+        yield CgroupControls(root, undo)

@@ -6,21 +6,24 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hire.common.errors import HireError
+from hire.common.errors import HireError, MissingRequirement
 from hire.common.types import Floats
-from hire.profiler.limits import Lack
 
 NOISE = 0.05
 """Residuals beyond this count linearly, so that one disturbed run does not bend the fit."""
 
 
-def lack_for_fitting() -> Lack | None:
-    return None if find_spec("sklearn") else Lack("scikit-learn is not installed", "pip install '.[profile]'")
+def missing_for_fitting() -> MissingRequirement | None:
+    return (
+        None
+        if find_spec("sklearn")
+        else MissingRequirement("scikit-learn is not installed", "pip install '.[profile]'")
+    )
 
 
 def check_fitting() -> None:
-    if lack := lack_for_fitting():
-        raise HireError(f"fitting a profile: {lack.what}; {lack.fix}")
+    if lack := missing_for_fitting():
+        raise HireError(f"fitting a profile: {lack}")
 
 
 def robust_fit(residuals: Callable[[Floats], Floats], start: Floats, least: Floats, most: Floats) -> Floats:

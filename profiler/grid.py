@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from hire.common.errors import HireError
+from hire.common.errors import HireError, MissingRequirement
 from hire.profiler import cgroups, network
-from hire.profiler.limits import LEAST, LIMITED, RATES, Lack, Limits, show_limits, significant
-from hire.profiler.running import ANYWHERE, Program, Progress, Run, run, run_well, usual_speed
+from hire.profiler.limits import LEAST, LIMITED, RATES, Limits, show_limits, significant
+from hire.profiler.running import ANYWHERE, Command, Measurement, Progress, run, run_well, usual_speed
 from hire.scheduler.profiles.profile import Limited, Outcome, Trial
 
 RATE_STEPS = (2, 1, 0.55, 0.3)
@@ -28,7 +28,7 @@ PATIENCE = 10
 """A limited run is ended after this many times the unlimited run's time, and a second."""
 NOTICEABLE: Mapping[Limited, float] = {"cpu": 0, "disk": 1e6, "network": 2e5}
 """A run that moves fewer bytes than this does not use the resource."""
-UNREACHABLE = Lack(
+UNREACHABLE = MissingRequirement(
     "the command fails in a network namespace, where it reaches only its own loopback",
     "start the server and the client both in the command",
 )
@@ -38,47 +38,49 @@ Grid = Mapping[Limited, Sequence[float]]
 WHOLE_GRID: Grid = dict.fromkeys(LIMITED, ())
 
 
-def _lacks(controls: cgroups.Controls, resources: Sequence[Limited]) -> dict[Limited, Lack]:
-    lacks = {resource: lack for resource, lack in controls.lacks.items() if resource in resources}
-    if "network" in resources and (lack := network.lack_for_namespace(LEAST["network"])):
-        lacks["network"] = lack
-    return lacks
+def _missing(
+    controls: cgroups.CgroupControls, resources: Sequence[Limited]
+) -> dict[Limited, MissingRequirement]:
+    missing = {resource: lack for resource, lack in controls.missing.items() if resource in resources}
+    if "network" in resources and (lack := network.missing_for_namespace(LEAST["network"])):
+        missing["network"] = lack
+    return missing
 
 
-def lacks_for_limits() -> dict[Limited, Lack]:
+def missing_for_limits() -> dict[Limited, MissingRequirement]:
     with cgroups.controls() as controls:
-        return _lacks(controls, LIMITED)
+        return _missing(controls, LIMITED)
 
 
-class Attempt(NamedTuple):
+class LimitedRun(NamedTuple):
     limits: Limits
     outcome: Outcome
-    run: Run
+    run: Measurement
     speed: float
 
 
 @dataclass
-class Bench:
+class LimitBench:
     """A program, ready to be run under limits."""
 
-    program: Program
-    controls: cgroups.Controls
+    program: Command
+    controls: cgroups.CgroupControls
     progress: Progress
-    lacks: dict[Limited, Lack]
+    missing: dict[Limited, MissingRequirement]
     isolated: bool = False
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[LimitedRun] = field(default_factory=list)
 
-    def _attempt(self, program: Program, limits: Limits) -> Attempt:
+    def _attempt(self, program: Command, limits: Limits) -> LimitedRun:
         self.progress(f"Run {len(self.attempts) + 1}: {show_limits(limits)}")
         around = network.namespace(limits.get("network")) if self.isolated else ANYWHERE
         with self.controls.group(limits) as group:
             done = run(program, around._replace(groups=sorted(set(group.folders.values()))))
             done.uses["memory"] = group.peak_memory() or done.uses["memory"]
             if limits and group.ran_out_of_memory():
-                return Attempt(limits, "killed", done, 0)
+                return LimitedRun(limits, "killed", done, 0)
         if speed := done.speed(program):
-            return Attempt(limits, "done", done, speed)
-        return Attempt(limits, "timed-out" if done.status is None else "failed", done, 0)
+            return LimitedRun(limits, "done", done, speed)
+        return LimitedRun(limits, "timed-out" if done.status is None else "failed", done, 0)
 
     def try_unlimited(self) -> None:
         attempt = self._attempt(self.program, {})
@@ -95,7 +97,7 @@ class Bench:
         return self._trial(len(self.attempts) - 1)
 
     @property
-    def unlimited(self) -> list[Run]:
+    def unlimited(self) -> list[Measurement]:
         return [attempt.run for attempt in self.attempts if not attempt.limits]
 
     @property
@@ -117,31 +119,33 @@ class Bench:
         return [self._trial(turn) for turn in range(len(self.attempts))]
 
 
-def _is_used(resource: Limited, done: Run) -> bool:
+def _is_used(resource: Limited, done: Measurement) -> bool:
     return resource == "memory" or done.uses[resource] * done.seconds > NOTICEABLE[resource]
 
 
 @contextmanager
-def bench(program: Program, grid: Grid = WHOLE_GRID, progress: Progress = lambda _: None) -> Iterator[Bench]:
+def bench(
+    program: Command, grid: Grid = WHOLE_GRID, progress: Progress = lambda _: None
+) -> Iterator[LimitBench]:
     program.check()
     with cgroups.controls() as controls:
-        made = Bench(program, controls, progress, _lacks(controls, list(grid)))
-        if len(made.lacks) == len(grid):
-            reasons = "".join(f"\n  {name}: {what}; fix: {fix}" for name, (what, fix) in made.lacks.items())
+        made = LimitBench(program, controls, progress, _missing(controls, list(grid)))
+        if len(made.missing) == len(grid):
+            reasons = "".join(f"\n  {name}: {what}; fix: {fix}" for name, (what, fix) in made.missing.items())
             raise HireError(f"no limit can be applied here{reasons}")
         progress("Warming up")
         run_well(program)
-        if "network" in grid and "network" not in made.lacks:
+        if "network" in grid and "network" not in made.missing:
             alone = run(program, network.namespace())
             if alone.speed(program) is None:
-                made.lacks["network"] = UNREACHABLE
+                made.missing["network"] = UNREACHABLE
             else:
                 made.isolated = bool(grid["network"]) or _is_used("network", alone)
         made.try_unlimited()
         yield made
 
 
-def _walk_memory(bench: Bench, given: Sequence[float]) -> list[Trial]:
+def _walk_memory(bench: LimitBench, given: Sequence[float]) -> list[Trial]:
     """Down to where the program dies or crawls, and then more finely where its performance falls fastest."""
     if given:
         return [bench.try_limits({"memory": level}) for level in given]
@@ -176,9 +180,9 @@ def _mixes(levels: Mapping[Limited, Sequence[float]], draw: random.Random) -> li
     return [dict(zip(levels, row, strict=True)) for row in dict.fromkeys(zip(*columns, strict=True))]
 
 
-def explore(bench: Bench, grid: Grid = WHOLE_GRID, repeats: int = 2) -> None:
+def explore(bench: LimitBench, grid: Grid = WHOLE_GRID, repeats: int = 2) -> None:
     draw = random.Random(0)
-    studied = [resource for resource in grid if resource not in bench.lacks]
+    studied = [resource for resource in grid if resource not in bench.missing]
     for _ in range(2):
         bench.try_unlimited()
     squeezed = _walk_memory(bench, grid["memory"]) if "memory" in studied else []

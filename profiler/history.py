@@ -15,7 +15,7 @@ from hire.common.errors import InputError, unknown
 from hire.common.types import Floats
 from hire.common.units import format_size
 from hire.profiler.learning import FOLDS, IDLE, Samples, cost_alone
-from hire.profiler.running import Figure
+from hire.profiler.running import Metric
 from hire.scheduler.profiles.profile import SHARED, Pressure
 
 MAX_BYTES = 100_000_000
@@ -42,7 +42,7 @@ _COST = re.compile(r"slowdown|latency|duration|(run|response) ?time")
 _RATE = re.compile(r"throughput|\b(qps|rps|tps|ops)\b")
 
 
-class History(NamedTuple):
+class MonitoringHistory(NamedTuple):
     samples: Samples
     knows_exerts: bool
     notes: list[str]
@@ -175,13 +175,13 @@ def _shares(table: _Table) -> dict[str, Floats]:
     return shares
 
 
-def _performance_column(table: _Table, figure: Figure | None) -> tuple[int, bool]:
+def _performance_column(table: _Table, metric: Metric | None) -> tuple[int, bool]:
     """Its position, and whether more is better."""
     names = [" ".join(_words(heading)) for heading in table.header]
-    if figure:
-        if (wanted := " ".join(_words(figure.pattern))) not in names:
-            raise table.error(unknown("column", figure.pattern, table.header))
-        return names.index(wanted), figure.higher_is_better
+    if metric:
+        if (wanted := " ".join(_words(metric.pattern))) not in names:
+            raise table.error(unknown("column", metric.pattern, table.header))
+        return names.index(wanted), metric.higher_is_better
     found = [at for at, name in enumerate(names) if _COST.search(name) or _RATE.search(name)]
     found = [at for at in found if names[at] == "slowdown"] or found
     if len(found) != 1:
@@ -197,14 +197,14 @@ def _exerts(shares: dict[str, Floats]) -> Pressure | None:
     return Pressure.of((own / own[0]).clip(0, 1).round(3)) if own[0] else None
 
 
-def read_history(path: Path, figure: Figure | None = None) -> History:
-    """`figure` names the column of performance, where the header leaves a doubt."""
+def read_history(path: Path, metric: Metric | None = None) -> MonitoringHistory:
+    """`metric` names the column of performance, where the header leaves a doubt."""
     try:
         table = _Table(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     shares = _shares(table)
-    at, higher_is_better = _performance_column(table, figure)
+    at, higher_is_better = _performance_column(table, metric)
     heading, measured, per_cent = table.column(at)
     pressures = np.column_stack([shares.get(name, np.zeros(len(measured))) for name in SHARED])
     usable = (measured > 0) & ~np.isnan(pressures).any(axis=1)
@@ -230,4 +230,6 @@ def read_history(path: Path, figure: Figure | None = None) -> History:
         notes.append(f"Ignored the columns {', '.join(map(repr, ignored))}.")
     stretches = np.arange(len(costs)) * FOLDS // len(costs)
     exerts = _exerts(shares)
-    return History(Samples(pressures, costs, stretches, exerts or Pressure(cpu=1)), exerts is not None, notes)
+    return MonitoringHistory(
+        Samples(pressures, costs, stretches, exerts or Pressure(cpu=1)), exerts is not None, notes
+    )

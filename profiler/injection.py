@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from hire.profiler import stressors
-from hire.profiler.exertion import Yardstick
 from hire.profiler.learning import Samples
-from hire.profiler.running import ANYWHERE, Program, Progress, Surroundings, run_well, usual_speed
+from hire.profiler.pressure import Calibration
+from hire.profiler.running import ANYWHERE, Command, Progress, RunEnvironment, run_well, usual_speed
 from hire.scheduler.profiles.profile import Pressure
 
 LEVELS = (0.25, 0.5, 0.75, 1.0)
@@ -31,14 +31,14 @@ def conditions(resources: Sequence[str]) -> list[dict[str, float]]:
 
 
 def inject(
-    program: Program,
-    yardstick: Yardstick,
+    program: Command,
+    calibration: Calibration,
     repeats: int = 2,
-    around: Surroundings = ANYWHERE,
+    around: RunEnvironment = ANYWHERE,
     progress: Progress = lambda _: None,
 ) -> Samples:
     """Each run is compared with the nearest runs alone, so that a drift of the machine is not a slowdown."""
-    settings = conditions(list(yardstick.workers))
+    settings = conditions(list(calibration.workers))
     order = random.Random(0).sample(list(range(len(settings))) * repeats, len(settings) * repeats)
     solos, runs, speeds = {}, [], []
     for turn, setting in enumerate(order):
@@ -49,14 +49,16 @@ def inject(
             runs.append(done)
         with ExitStack() as pressures:
             for resource, level in settings[setting].items():
-                pressures.enter_context(stressors.pressing(resource, level, yardstick.scratch))
+                pressures.enter_context(stressors.pressing(resource, level, calibration.scratch))
             time.sleep(stressors.SETTLE_S)
             speeds.append(run_well(program, around)[0])
     alone = [usual_speed(solos, turn) for turn in range(len(order))]
     progress("Measuring the pressure that it exerts")
     uses = {name: statistics.median(done.uses[name] for done in runs) for name in runs[0].uses}
-    width, exerts = yardstick.of_program(program, around, uses)
-    vectors = [sum(level * yardstick.of_stressor(name) for name, level in each.items()) for each in settings]
+    width, exerts = calibration.of_program(program, around, uses)
+    vectors = [
+        sum(level * calibration.of_stressor(name) for name, level in each.items()) for each in settings
+    ]
     return Samples(
         np.array(vectors)[order].clip(0, 1),
         np.array(alone) / speeds,

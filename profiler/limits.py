@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from hire.common.documents import choice
 from hire.common.errors import InputError
@@ -16,11 +16,6 @@ LEAST: Mapping[Limited, float] = {"cpu": 0.05, "memory": 1e6, "disk": 1e4, "netw
 
 Limits = Mapping[Limited, float]
 """Cores, bytes, or bytes a second. A resource that is left out has no limit."""
-
-
-class Lack(NamedTuple):
-    what: str
-    fix: str
 
 
 def parse_limit(resource: Limited, text: str) -> float:

@@ -3,8 +3,8 @@
 import os
 import shutil
 
-from hire.profiler.limits import Lack
-from hire.profiler.running import Program, StartError, Surroundings, run
+from hire.common.errors import MissingRequirement
+from hire.profiler.running import Command, RunEnvironment, StartError, run
 
 LEAST_BURST = 80_000
 """Loopback's largest packet must fit."""
@@ -18,7 +18,7 @@ def _tool(name: str) -> str | None:
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
 
 
-def namespace(rate: float | None = None) -> Surroundings:
+def namespace(rate: float | None = None) -> RunEnvironment:
     """`rate` is in bytes a second, of both directions together."""
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
     setup = [[_tool("ip") or "ip", "link", "set", "lo", "up"]]
@@ -26,18 +26,20 @@ def namespace(rate: float | None = None) -> Surroundings:
         burst = max(LEAST_BURST, min(rate * BURST_S, QUEUE))
         bucket = f"rate {8 * rate:.0f}bit burst {burst:.0f} limit {QUEUE}"
         setup.append([_tool("tc") or "tc", "qdisc", "add", "dev", "lo", "root", "tbf", *bucket.split()])
-    return Surroundings(["unshare", "--net", *as_user], setup)
+    return RunEnvironment(["unshare", "--net", *as_user], setup)
 
 
-def lack_for_namespace(rate: float | None = None) -> Lack | None:
+def missing_for_namespace(rate: float | None = None) -> MissingRequirement | None:
     needed = ["unshare", "ip", *(["tc"] if rate else [])]
     if missing := [name for name in needed if not (shutil.which(name) if name == "unshare" else _tool(name))]:
-        return Lack(f"{' and '.join(missing)} cannot be found", "sudo apt install iproute2 util-linux")
+        return MissingRequirement(
+            f"{' and '.join(missing)} cannot be found", "sudo apt install iproute2 util-linux"
+        )
     try:
-        run(Program(("/bin/true",)), namespace(rate))
+        run(Command(("/bin/true",)), namespace(rate))
     except StartError as error:
         if str(error).startswith("tc:") and "qdisc kind" in str(error):
-            return Lack("the kernel has no token bucket filter", "sudo modprobe sch_tbf")
+            return MissingRequirement("the kernel has no token bucket filter", "sudo modprobe sch_tbf")
         fix = "run the command with sudo" if os.geteuid() else "in a container, add --privileged"
-        return Lack(f"a network namespace cannot be set up ({error})", fix)
+        return MissingRequirement(f"a network namespace cannot be set up ({error})", fix)
     return None

@@ -66,6 +66,6 @@ def report(study: Study, points: Sequence[Limits] = ()) -> dict[str, Any]:
         "surface": profile.surface and _surface(profile.surface),
         "predictions": _predictions(profile.surface, points),
         "interference": profile.interference and _interference(profile.interference),
-        "not_applied": {name: {"problem": what, "fix": fix} for name, (what, fix) in study.lacks.items()},
+        "not_applied": {name: {"problem": what, "fix": fix} for name, (what, fix) in study.missing.items()},
         "notes": study.notes,
     }

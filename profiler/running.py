@@ -34,7 +34,7 @@ class StartError(HireError):
     """The command, or what surrounds it, could not be started."""
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     """A number that the program prints: the pattern's first group, or else the first number after it."""
 
     pattern: str
@@ -51,9 +51,9 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class Command:
     command: tuple[str, ...]
-    figure: Figure | None = None
+    metric: Metric | None = None
     """Without one, performance is 1 / run time."""
     timeout_s: float | None = None
 
@@ -70,12 +70,12 @@ class Program:
             hint = "; for a shell line, use sh -c '...'" if " " in name else ""
             raise InputError(f"{name}: no such command{hint}")
         try:
-            re.compile(self.figure.pattern if self.figure else "")
+            re.compile(self.metric.pattern if self.metric else "")
         except re.error as error:
             raise InputError(f"{error.pattern!r} is not a regular expression: {error.msg}") from None
 
 
-class Surroundings(NamedTuple):
+class RunEnvironment(NamedTuple):
     wrapper: Sequence[str] = ()
     """A command that runs the rest of its arguments."""
     setup: Sequence[Sequence[str]] = ()
@@ -84,28 +84,28 @@ class Surroundings(NamedTuple):
     cores: Sequence[int] = ()
 
 
-ANYWHERE = Surroundings()
+ANYWHERE = RunEnvironment()
 
 
-class Run(NamedTuple):
+class Measurement(NamedTuple):
     status: int | None
     """None if it was still running when its time was up."""
     seconds: float
     uses: dict[Limited, float]
     output: str
 
-    def speed(self, program: Program) -> float | None:
+    def speed(self, program: Command) -> float | None:
         """Performance before it is normalised. None if the run has none."""
         if self.status != 0:
             return None
-        if program.figure is None:
+        if program.metric is None:
             return 1 / self.seconds
-        value = program.figure.read(self.output)
+        value = program.metric.read(self.output)
         if not value or not math.isfinite(value):
             return None
-        return value if program.figure.higher_is_better else 1 / value
+        return value if program.metric.higher_is_better else 1 / value
 
-    def failure(self, program: Program) -> HireError:
+    def failure(self, program: Command) -> HireError:
         if self.status is None:
             cause = (
                 f"was still running after {self.seconds:.3g} s; raise --timeout, or for a server give a "
@@ -113,8 +113,8 @@ class Run(NamedTuple):
             )
         elif self.status < 0:
             cause = f"was ended by a signal: {signal.strsignal(-self.status)}"
-        elif self.status == 0 and program.figure:
-            cause = f"printed no number above 0 for {program.figure.pattern!r}"
+        elif self.status == 0 and program.metric:
+            cause = f"printed no number above 0 for {program.metric.pattern!r}"
         else:
             cause = f"failed with status {self.status}"
         lines = [line for line in self.output.splitlines() if line.strip()][-3:]
@@ -129,7 +129,7 @@ def _tail(stream: IO[bytes]) -> str:
     return kept.decode(errors="replace")
 
 
-class Running:
+class BackgroundRun:
     def __init__(self, line: socket.socket, output: Callable[[], str]) -> None:
         self._line = line
         self._output = output
@@ -141,12 +141,12 @@ class Running:
         except ConnectionError:
             return  # it has ended, and `result` says why
 
-    def stop(self) -> Run:
+    def stop(self) -> Measurement:
         self._line.shutdown(socket.SHUT_WR)
         return self.result
 
     @cached_property
-    def result(self) -> Run:
+    def result(self) -> Measurement:
         """Waits for the end."""
         output = self._output()
         try:
@@ -164,17 +164,17 @@ class Running:
             "disk": max(report["read"], report["written"]) / seconds,
             "network": report["network"] / seconds,
         }
-        return Run(report["status"], seconds, uses, output)
+        return Measurement(report["status"], seconds, uses, output)
 
 
 @contextmanager
 def started(
-    program: Program, around: Surroundings = ANYWHERE, repeat: bool = False, duty: float = 1
-) -> Iterator[Running]:
+    program: Command, around: RunEnvironment = ANYWHERE, repeat: bool = False, duty: float = 1
+) -> Iterator[BackgroundRun]:
     """The program in the background, again and again if `repeat`. No process of it outlives the block."""
     orders = {
         "command": program.command,
-        "keep_output": program.figure is not None,
+        "keep_output": program.metric is not None,
         "timeout": math.inf if repeat else program.timeout_s or TIMEOUT_S,
         "setup": around.setup,
         "groups": [os.fspath(group) for group in around.groups],
@@ -195,7 +195,7 @@ def started(
             )
         assert warden.stdout is not None
         try:
-            yield Running(ours, reader.submit(_tail, warden.stdout).result)
+            yield BackgroundRun(ours, reader.submit(_tail, warden.stdout).result)
         finally:
             ours.shutdown(socket.SHUT_WR)
             warden.wait()
@@ -203,12 +203,12 @@ def started(
             warden.stdout.close()
 
 
-def run(program: Program, around: Surroundings = ANYWHERE) -> Run:
+def run(program: Command, around: RunEnvironment = ANYWHERE) -> Measurement:
     with started(program, around) as running:
         return running.result
 
 
-def run_well(program: Program, around: Surroundings = ANYWHERE) -> tuple[float, Run]:
+def run_well(program: Command, around: RunEnvironment = ANYWHERE) -> tuple[float, Measurement]:
     """The speed of a run that has to succeed."""
     done = run(program, around)
     if (speed := done.speed(program)) is None:

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hire.common.errors import HireError
+from hire.common.errors import HireError, MissingRequirement
 from hire.profiler import network
-from hire.profiler.limits import Lack
-from hire.profiler.running import ANYWHERE, Program, Running, Surroundings, started
+from hire.profiler.running import ANYWHERE, BackgroundRun, Command, RunEnvironment, started
 
 STRESS_NG = "stress-ng"
 SETTLE_S = 0.25
@@ -19,9 +18,11 @@ SETTLE_S = 0.25
 USUAL_CACHE = 32 * 2**20
 
 
-def lack_for_stress() -> Lack | None:
+def missing_for_stress() -> MissingRequirement | None:
     return (
-        None if shutil.which(STRESS_NG) else Lack(f"{STRESS_NG} is not on PATH", "sudo apt install stress-ng")
+        None
+        if shutil.which(STRESS_NG)
+        else MissingRequirement(f"{STRESS_NG} is not on PATH", "sudo apt install stress-ng")
     )
 
 
@@ -57,14 +58,14 @@ def _arguments(resource: str, workers: int) -> str:
     }[resource]
 
 
-def stressor(resource: str, workers: int, scratch: Path) -> tuple[Program, Surroundings]:
+def stressor(resource: str, workers: int, scratch: Path) -> tuple[Command, RunEnvironment]:
     """Its sockets listen on every address, so they get a namespace."""
     command = (STRESS_NG, *_arguments(resource, workers).split(), "--temp-path", str(scratch))
-    return Program(command), network.namespace() if resource == "network" else ANYWHERE
+    return Command(command), network.namespace() if resource == "network" else ANYWHERE
 
 
 @contextmanager
-def neighbour(program: Program, around: Surroundings, duty: float = 1) -> Iterator[Running]:
+def neighbour(program: Command, around: RunEnvironment, duty: float = 1) -> Iterator[BackgroundRun]:
     """A program that must keep running for as long as the block does."""
     with started(program, around, repeat=True, duty=duty) as running:
         yield running

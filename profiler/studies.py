@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from hire.common.errors import HireError
-from hire.profiler import exertion, files, grid, stressors
-from hire.profiler.fitting import check_fitting, lack_for_fitting
+from hire.common.errors import HireError, MissingRequirement
+from hire.profiler import files, grid, pressure, stressors
+from hire.profiler.fitting import check_fitting, missing_for_fitting
 from hire.profiler.history import read_history
 from hire.profiler.injection import inject
 from hire.profiler.learning import learn
-from hire.profiler.limits import LIMITED, Lack
-from hire.profiler.running import Figure, Program, Progress, run_well
+from hire.profiler.limits import LIMITED
+from hire.profiler.running import Command, Metric, Progress, run_well
 from hire.profiler.surface import fit_surface
 from hire.scheduler.profiles.profile import Profile
 
@@ -24,17 +24,17 @@ CROWDED = 0.2
 
 class Study(NamedTuple):
     profile: Profile
-    lacks: Mapping[str, Lack] = {}
+    missing: Mapping[str, MissingRequirement] = {}
     """The resources that had to be left out."""
     notes: tuple[str, ...] = ()
 
 
-def lacks_for_profiling() -> dict[str, Lack | None]:
-    limits = grid.lacks_for_limits()
+def missing_for_profiling() -> dict[str, MissingRequirement | None]:
+    limits = grid.missing_for_limits()
     return {
-        "hire profile": lack_for_fitting(),
+        "hire profile": missing_for_fitting(),
         **{f"hire profile, {resource} limits": limits.get(resource) for resource in LIMITED},
-        "hire profile --pressure": stressors.lack_for_stress(),
+        "hire profile --pressure": stressors.missing_for_stress(),
     }
 
 
@@ -58,13 +58,13 @@ def _crowding() -> list[str]:
 
 
 def under_limits(
-    base: Profile, program: Program, levels: grid.Grid, repeats: int, progress: Progress
+    base: Profile, program: Command, levels: grid.Grid, repeats: int, progress: Progress
 ) -> Study:
     check_fitting()
     with grid.bench(program, levels, progress) as bench:
         grid.explore(bench, levels, repeats)
     progress("Fitting")
-    studied = [resource for resource in levels if resource not in bench.lacks]
+    studied = [resource for resource in levels if resource not in bench.missing]
     surface = fit_surface(bench.trials, studied, f"limits on {files.machine()}")
     notes = [f"A run with no limit takes {bench.seconds:.3g} s.", *_brevity(bench.seconds), *_crowding()]
     if "network" in studied:
@@ -73,28 +73,28 @@ def under_limits(
         )
     if surface.uses.get("disk") and not bench.controls.homes["disk"].v2:
         notes.append("Control groups v1 limit reads and direct or synced writes, but not buffered ones.")
-    lacks = {str(resource): lack for resource, lack in bench.lacks.items()}
-    return Study(base.model_copy(update={"surface": surface}), lacks, tuple(notes))
+    missing = {str(resource): lack for resource, lack in bench.missing.items()}
+    return Study(base.model_copy(update={"surface": surface}), missing, tuple(notes))
 
 
-def under_pressure(base: Profile, program: Program, repeats: int, progress: Progress) -> Study:
+def under_pressure(base: Profile, program: Command, repeats: int, progress: Progress) -> Study:
     program.check()
     check_fitting()
-    if lack := stressors.lack_for_stress():
-        raise HireError(f"{lack.what}; {lack.fix}")
+    if lack := stressors.missing_for_stress():
+        raise HireError(str(lack))
     progress("Warming up")
     _, first = run_well(program)
-    with exertion.yardstick(progress) as yardstick:
-        samples = inject(program, yardstick, repeats, progress=progress)
+    with pressure.calibrate(progress) as calibration:
+        samples = inject(program, calibration, repeats, progress=progress)
     progress("Fitting")
     interference = learn(samples, f"stress-ng on {files.machine()}")
     profile = base.model_copy(update={"interference": interference})
-    return Study(profile, yardstick.lacks, (*_brevity(first.seconds), *_crowding()))
+    return Study(profile, calibration.missing, (*_brevity(first.seconds), *_crowding()))
 
 
-def from_history(base: Profile, path: Path, figure: Figure | None) -> Study:
+def from_history(base: Profile, path: Path, metric: Metric | None) -> Study:
     check_fitting()
-    samples, knows_exerts, notes = read_history(path, figure)
+    samples, knows_exerts, notes = read_history(path, metric)
     if not knows_exerts and base.interference:
         samples = samples._replace(exerts=base.interference.exerts, cores=base.interference.cores)
     elif not knows_exerts:

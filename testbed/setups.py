@@ -5,10 +5,10 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hire.common.documents import choice
-from hire.common.errors import HireError
+from hire.common.errors import HireError, MissingRequirement
 
 SwitchKind = Literal["bmv2", "builtin"]
 NetKind = Literal["mininet", "local"]
@@ -19,32 +19,29 @@ PRIVATE_NAMESPACES = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--
 """Whatever ends the testbed then ends its processes and links too, and none of them is seen outside."""
 
 
-class Lack(NamedTuple):
-    what: str
-    fix: str
-
-
-def lack_for_bmv2() -> Lack | None:
+def missing_for_bmv2() -> MissingRequirement | None:
     if shutil.which(BMV2):
         return None
-    return Lack(
+    return MissingRequirement(
         f"{BMV2} is not on PATH", "install BMv2: https://github.com/p4lang/behavioral-model#installing-bmv2"
     )
 
 
-def lack_for_mininet() -> Lack | None:
+def missing_for_mininet() -> MissingRequirement | None:
     if not sys.platform.startswith("linux"):
-        return Lack("Mininet needs Linux", "use a Linux machine or VM")
+        return MissingRequirement("Mininet needs Linux", "use a Linux machine or VM")
     # The system's tools are often off an ordinary user's PATH.
     search = None if os.geteuid() == 0 else os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
     if missing := [tool for tool in MININET_TOOLS if not shutil.which(tool, path=search)]:
-        return Lack(
+        return MissingRequirement(
             f"Mininet needs {', '.join(missing)}", "sudo apt install mininet iproute2 net-tools ethtool"
         )
     if os.geteuid() != 0:
-        return Lack("Mininet needs root", "run the command with sudo")
+        return MissingRequirement("Mininet needs root", "run the command with sudo")
     if subprocess.run([*PRIVATE_NAMESPACES, "true"], capture_output=True, check=False).returncode:
-        return Lack("this system does not let root make namespaces", "in a container, add --privileged")
+        return MissingRequirement(
+            "this system does not let root make namespaces", "in a container, add --privileged"
+        )
     return None
 
 
@@ -69,16 +66,16 @@ def choose(switch_asked: str = "auto", net_asked: str = "auto") -> Setup:
     switch, net = kinds_asked(switch_asked, net_asked)
     reasons = []
     if switch != "builtin":
-        lack = lack_for_bmv2()
+        lack = missing_for_bmv2()
         if lack and switch == "bmv2":
-            raise HireError(f"--switch bmv2: {lack.what}; {lack.fix}")
+            raise HireError(f"--switch bmv2: {lack}")
         if switch == "auto":
             switch = "builtin" if lack else "bmv2"
             reasons.append(lack.what if lack else f"{BMV2} is installed")
     if net != "local":
-        lack = lack_for_mininet()
+        lack = missing_for_mininet()
         if lack and net == "mininet":
-            raise HireError(f"--net mininet: {lack.what}; {lack.fix}")
+            raise HireError(f"--net mininet: {lack}")
         if net == "auto":
             net = "local" if lack else "mininet"
             reasons.append(lack.what if lack else "root and Mininet are at hand")

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from hire.profiler.cgroups import controls
-from hire.profiler.stressors import lack_for_stress
-from hire.testbed.setups import lack_for_bmv2, lack_for_mininet
+from hire.profiler.stressors import missing_for_stress
+from hire.testbed.setups import missing_for_bmv2, missing_for_mininet
 
 SHARED = Path(__file__).parents[2] / "shared"
 
 
-def lack_for_cgroups():
+def missing_for_cgroups():
     with controls() as ours:
         return ours.lacks.get("cpu") or ours.lacks.get("memory")
 
@@ -19,10 +19,10 @@ def lack_for_cgroups():
 def pytest_collection_modifyitems(items):
     """Skips what this machine cannot run, unless HIRE_REQUIRE names it: then that is a failure."""
     lacks = {
-        "bmv2": (lack := lack_for_bmv2()) and lack.what,
-        "mininet": (lack := lack_for_mininet()) and lack.what,
-        "cgroups": (lack := lack_for_cgroups()) and lack.what,
-        "stress": (lack := lack_for_stress()) and lack.what,
+        "bmv2": (lack := missing_for_bmv2()) and lack.what,
+        "mininet": (lack := missing_for_mininet()) and lack.what,
+        "cgroups": (lack := missing_for_cgroups()) and lack.what,
+        "stress": (lack := missing_for_stress()) and lack.what,
         "p4c": None if shutil.which("p4c-bm2-ss") else "p4c-bm2-ss is not on PATH",
         "chromium": None if shutil.which("chromium") else "chromium is not on PATH",
         "shell": None

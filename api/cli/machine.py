@@ -13,18 +13,21 @@ from hire.common.errors import HireError, InputError
 
 def doctor(as_json: options.AsJson = False) -> None:
     """Say what this machine can run, and the fix for each thing that it lacks."""
+    from hire.common.errors import MissingRequirement
     from hire.p4src.program import COMPILER, COMPILER_FIX, Program
-    from hire.profiler.studies import lacks_for_profiling
-    from hire.testbed.setups import Lack, choose, lack_for_bmv2, lack_for_mininet
+    from hire.profiler.studies import missing_for_profiling
+    from hire.testbed.setups import choose, missing_for_bmv2, missing_for_mininet
 
     lacks = {
         "simulator, plan, built-in switch": None
         if Program().is_current
-        else Lack("the compiled program is older than its sources", "make p4"),
-        "--switch bmv2": lack_for_bmv2(),
-        "--net mininet": lack_for_mininet(),
-        "hire build": None if shutil.which(COMPILER) else Lack(f"{COMPILER} is not on PATH", COMPILER_FIX),
-    } | {name: lack and Lack(*lack) for name, lack in lacks_for_profiling().items()}
+        else MissingRequirement("the compiled program is older than its sources", "make p4"),
+        "--switch bmv2": missing_for_bmv2(),
+        "--net mininet": missing_for_mininet(),
+        "hire build": None
+        if shutil.which(COMPILER)
+        else MissingRequirement(f"{COMPILER} is not on PATH", COMPILER_FIX),
+    } | missing_for_profiling()
     setup = choose()
     checks = [
         {"name": name, "ok": lack is None, "problem": lack and lack.what, "fix": lack and lack.fix}

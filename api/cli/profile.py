@@ -78,7 +78,7 @@ def profile(
     from hire.profiler import studies
     from hire.profiler.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler.report import report
-    from hire.profiler.running import Figure, Program
+    from hire.profiler.running import Command, Metric
     from hire.scheduler.profiles.profile import load_profile
 
     given: dict[str, object] = {
@@ -97,8 +97,8 @@ def profile(
     timeout_s = options.parsed("--timeout", timeout, parse_duration) / 1000 if timeout else None
     if timeout_s == 0:
         raise InputError("--timeout: should be more than 0")
-    figure = Figure(pattern, bool(throughput)) if (pattern := throughput or latency) else None
-    program = Program(tuple(command or ()), figure, timeout_s)
+    metric = Metric(pattern, bool(throughput)) if (pattern := throughput or latency) else None
+    program = Command(tuple(command or ()), metric, timeout_s)
     start = load_profile(base) if base else _blank(out or history or Path(program.command[0]), str(program))
     start = _renamed(start, name).model_copy(update={"latency_critical": True} if latency_critical else {})
 
@@ -116,7 +116,7 @@ def profile(
             status.update(text)
 
         if history:
-            study = studies.from_history(start, history, figure)
+            study = studies.from_history(start, history, metric)
         elif pressure:
             study = studies.under_pressure(start, program, repeats or 2, progress)
         elif limiting:

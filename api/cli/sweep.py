@@ -16,7 +16,7 @@ from hire.common.errors import HireError, InputError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from hire.sim.sweep.run import Run, Status
+    from hire.sim.sweep.run import SweepRun, SweepStatus
 
 _STATES = ("done", "reused", "failed", "pending")
 _MOST_CAUSES = 10
@@ -132,7 +132,7 @@ class _Display:
         self._as_json = as_json
         self._said: set[str] = set()
 
-    def show(self, status: "Status") -> None:
+    def show(self, status: "SweepStatus") -> None:
         total, pending = len(status.runs), status.count("pending")
         if status.cores == 0:
             self._once("idle", "The cluster has no workers. Waiting for one.")
@@ -180,7 +180,7 @@ def _stopping_cleanly() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _facts(status: "Status", wall_s: float) -> dict[str, object]:
+def _facts(status: "SweepStatus", wall_s: float) -> dict[str, object]:
     from hire.sim.sweep.grid import AXES
 
     return {
@@ -197,8 +197,8 @@ def _facts(status: "Status", wall_s: float) -> dict[str, object]:
     }
 
 
-def _failures(status: "Status") -> str:
-    by_cause: dict[str | None, list[Run]] = {}
+def _failures(status: "SweepStatus") -> str:
+    by_cause: dict[str | None, list[SweepRun]] = {}
     for run in status.runs:
         if run.state == "failed":
             by_cause.setdefault(run.error, []).append(run)

@@ -142,14 +142,14 @@ def generate(
 ) -> None:
     """Draw a synthetic trace from a model: so many jobs, or those of a stretch of time."""
     from hire.sim.workload.export import write_workload
-    from hire.sim.workload.generator import Workload
+    from hire.sim.workload.generator import WorkloadGenerator
     from hire.sim.workload.model import load_model
     from hire.sim.workload.summary import number, time_span
 
     _keep_inputs(out, [model] if model else [])
     if jobs and duration:
         raise InputError("give --jobs or --duration, not both")
-    drawn = Workload(load_model(model), seed, load)
+    drawn = WorkloadGenerator(load_model(model), seed, load)
     report = write_workload(
         drawn, out, _time("--start", start), _time("--duration", duration), jobs, residents
     )

@@ -36,7 +36,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Jobs:
+class JobArrays:
     """Times are seconds from the first arrival. A job's *delay* is how much later it ends than it could."""
 
     # [group], job by job
@@ -99,9 +99,9 @@ def _groups(config: SimConfig) -> pl.DataFrame:
     )
 
 
-def _jobs(groups: pl.DataFrame) -> Jobs:
+def _jobs(groups: pl.DataFrame) -> JobArrays:
     latest_starts = groups.select(col("end").max().over("job") - col("duration")).to_series()
-    return Jobs(
+    return JobArrays(
         groups["arrival"].to_numpy(),
         groups["duration"].to_numpy(),
         latest_starts.to_numpy(),
@@ -110,7 +110,7 @@ def _jobs(groups: pl.DataFrame) -> Jobs:
     )
 
 
-def _prices(large: Jobs, small: Jobs, spans: list[Span], delays: Floats) -> dict[Span, float]:
+def _prices(large: JobArrays, small: JobArrays, spans: list[Span], delays: Floats) -> dict[Span, float]:
     """The duals of a linear program that shares each large job out among delays, and delays no small one.
 
     A share between two delays costs the shorter and does the work of the longer. A span gets a row only when
@@ -147,7 +147,7 @@ def _prices(large: Jobs, small: Jobs, spans: list[Span], delays: Floats) -> dict
     return {spans[n]: -row.dual_value() for n, row in rows.items() if row.dual_value() < 0}
 
 
-def _least_delay(jobs: Jobs, prices: dict[Span, float], delays: Floats) -> float:
+def _least_delay(jobs: JobArrays, prices: dict[Span, float], delays: Floats) -> float:
     """Summed over all jobs. By weak duality it is a bound at any prices, however they were found."""
     bills = np.zeros((len(jobs.firsts), len(delays) - 1))
     for span, price in prices.items():

@@ -15,8 +15,8 @@ from polars import col
 
 from hire.common.types import Floats
 from hire.sim.report.experiments import Experiment
-from hire.sim.report.look import BY_MU, COLUMN_INCHES, Look, policy_looks
 from hire.sim.report.measures import RESOURCES, Measure
+from hire.sim.report.style import BY_MU, COLUMN_INCHES, LineStyle, policy_styles
 
 SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
 _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))
@@ -34,19 +34,19 @@ def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Fig
     mus = pl.DataFrame({"mu": table["mu"].unique().sort()})
     if len(mus) == 1:
         return _dots(experiment, table, measure)
-    looks = _looks(experiment, table)
-    figure = _figure(table, _PANEL_INCHES, looks)
+    styles = _styles(experiment, table)
+    figure = _figure(table, _PANEL_INCHES, styles)
     x = 100 * mus["mu"].to_numpy()
-    nudges = (np.arange(len(looks)) - (len(looks) - 1) / 2) * np.diff(x).min() / 35
+    nudges = (np.arange(len(styles)) - (len(styles) - 1) / 2) * np.diff(x).min() / 35
     for axes, panel in _panels(figure, table):
         _fit(axes, "y", table, measure)
         with_bars = _bands_would_blur(axes, table)
-        for nudge, (policy, look) in zip(nudges, looks.items(), strict=True):
+        for nudge, (policy, style) in zip(nudges, styles.items(), strict=True):
             line = mus.join(panel.filter(policy=policy), "mu", "left", maintain_order="left")
             if with_bars:
-                _barred_line(axes, x + nudge, line, look)
+                _barred_line(axes, x + nudge, line, style)
             else:
-                _banded_line(axes, x, line, look, None)
+                _banded_line(axes, x, line, style, None)
         if len(mus) > _MOST_LARGE_MARKERS:
             for drawn in axes.lines:
                 drawn.set(markersize=2.8, markeredgewidth=0.6)
@@ -58,10 +58,12 @@ def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Fig
 
 
 def latency(experiment: Experiment, table: pl.DataFrame) -> Figure:
-    looks = _looks(experiment, table)
-    figure = _figure(table, _PANEL_INCHES, looks)
+    styles = _styles(experiment, table)
+    figure = _figure(table, _PANEL_INCHES, styles)
     for axes, panel in _panels(figure, table):
-        _distributions(axes, {look: _above_zero(panel).filter(policy=name) for name, look in looks.items()})
+        _distributions(
+            axes, {style: _above_zero(panel).filter(policy=name) for name, style in styles.items()}
+        )
         axes.set(xlabel=f"Placement latency at {_mu(table)}", ylabel="Share that wait longer")
         _tail_scale(axes, table)
         axes.label_outer()
@@ -71,14 +73,16 @@ def latency(experiment: Experiment, table: pl.DataFrame) -> Figure:
 def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
     """The distribution above, and its tail below."""
     mus = table["mu"].unique().sort().to_list()
-    looks = dict(zip(mus, BY_MU[-len(mus) :], strict=True))
-    figure = _figure(table, 1.75 * _PANEL_INCHES, {f"µ = {100 * mu:g} %": look for mu, look in looks.items()})
+    styles = dict(zip(mus, BY_MU[-len(mus) :], strict=True))
+    figure = _figure(
+        table, 1.75 * _PANEL_INCHES, {f"µ = {100 * mu:g} %": style for mu, style in styles.items()}
+    )
     panels = sorted(table.partition_by("switches", as_dict=True).items())
     grid = figure.subplots(2, len(panels), sharex=True, sharey="row", squeeze=False)
     for ((setup,), tail), above, below in zip(panels, *grid, strict=True):
         within = tail.with_columns(mean=1 - col("mean"), low=1 - col("high"), high=1 - col("low"))
         for axes, shares in ((above, within), (below, _above_zero(tail))):
-            _distributions(axes, {look: shares.filter(mu=mu) for mu, look in looks.items()})
+            _distributions(axes, {style: shares.filter(mu=mu) for mu, style in styles.items()})
         above.set(title=SETUP_NAMES[setup], ylabel="Share within this time")
         below.set(xlabel=f"Solver time of {_short(table['policy'][0])}", ylabel="Share that take longer")
         _tail_scale(below, table)
@@ -89,17 +93,17 @@ def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
 
 def violins(experiment: Experiment, table: pl.DataFrame) -> Figure:
     """A row of panels for each set-up, and a column for each resource."""
-    looks = _looks(experiment, table)
+    styles = _styles(experiment, table)
     panels = sorted(table.partition_by("switches", as_dict=True).items())
-    height = 0.3 + len(panels) * (0.45 + 1.15 * _ROW_INCHES * len(looks))
+    height = 0.3 + len(panels) * (0.45 + 1.15 * _ROW_INCHES * len(styles))
     figure = Figure((2 * COLUMN_INCHES, height), layout="constrained")
     grid = figure.subplots(len(panels), len(RESOURCES), sharex=True, sharey=True, squeeze=False)
     for ((setup,), panel), row in zip(panels, grid, strict=True):
         for resource, axes in zip(RESOURCES, row, strict=True):
-            for place, (policy, look) in enumerate(looks.items()):
+            for place, (policy, style) in enumerate(styles.items()):
                 if len(loads := panel.filter(policy=policy, resource=resource)):
-                    _violin(axes, place, loads, look)
-            _name_rows(axes, list(looks))
+                    _violin(axes, place, loads, style)
+            _name_rows(axes, list(styles))
             axes.set(xlim=(-2, 102), xlabel=f"{_RESOURCE_NAMES[resource]} in use [%]")
             axes.label_outer()
         row[1].set_title(f"{SETUP_NAMES[setup]}, {_mu(table)}")
@@ -108,7 +112,7 @@ def violins(experiment: Experiment, table: pl.DataFrame) -> Figure:
 
 def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
     """Policies against services, with a shade and a number in each cell."""
-    policies, names = list(_looks(experiment, table)), table["service"].unique().sort().to_list()
+    policies, names = list(_styles(experiment, table)), table["service"].unique().sort().to_list()
     panels = sorted(table.partition_by("switches", as_dict=True).items())
     size = (max(COLUMN_INCHES, 1.2 + 0.62 * len(names)), len(panels) * (0.55 + _ROW_INCHES * len(policies)))
     figure = Figure(size, layout="constrained")
@@ -135,55 +139,55 @@ def plus_minus(cell: Mapping[str, Any], digits: int) -> str:
 
 def _dots(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
     """With one mu there is no curve, so each policy has a row."""
-    looks = _looks(experiment, table)
-    figure = _figure(table, 0.8 + _ROW_INCHES * len(looks), {})
+    styles = _styles(experiment, table)
+    figure = _figure(table, 0.8 + _ROW_INCHES * len(styles), {})
     for axes, panel in _panels(figure, table):
-        for place, (policy, look) in enumerate(looks.items()):
-            _dot(axes, place, panel.filter(policy=policy), look)
-        _name_rows(axes, list(looks))
+        for place, (policy, style) in enumerate(styles.items()):
+            _dot(axes, place, panel.filter(policy=policy), style)
+        _name_rows(axes, list(styles))
         axes.set_xlabel(f"{measure.label} at {_mu(table)}")
         _fit(axes, "x", table, measure)
         axes.label_outer()
     return figure
 
 
-def _dot(axes: Axes, place: int, point: pl.DataFrame, look: Look) -> None:
+def _dot(axes: Axes, place: int, point: pl.DataFrame, style: LineStyle) -> None:
     for mean, low, high in point.select("mean", "low", "high").to_numpy():
-        axes.plot([low, high], [place, place], color=look.colour)
-        axes.plot(mean, place, **look.line(), clip_on=False)
+        axes.plot([low, high], [place, place], color=style.colour)
+        axes.plot(mean, place, **style.line(), clip_on=False)
 
 
-def _violin(axes: Axes, place: int, loads: pl.DataFrame, look: Look) -> None:
+def _violin(axes: Axes, place: int, loads: pl.DataFrame, style: LineStyle) -> None:
     """Evenly spaced percentiles have the same density as the samples that they come from."""
     percentiles = loads["mean"].to_numpy()
     levels = np.linspace(percentiles[0], percentiles[-1], 40)
     width = max(float(percentiles.std()) / 3, 0.5)
     density = np.exp(-0.5 * ((levels[:, None] - percentiles) / width) ** 2).sum(axis=1)
     half = 0.42 * density / density.max()
-    axes.fill_between(levels, place - half, place + half, color=look.colour, alpha=0.3, linewidth=0)
-    _dot(axes, place, loads.filter(percentile=50), look)
+    axes.fill_between(levels, place - half, place + half, color=style.colour, alpha=0.3, linewidth=0)
+    _dot(axes, place, loads.filter(percentile=50), style)
 
 
-def _distributions(axes: Axes, lines: Mapping[Look, pl.DataFrame]) -> None:
-    for place, (look, line) in enumerate(lines.items()):
+def _distributions(axes: Axes, lines: Mapping[LineStyle, pl.DataFrame]) -> None:
+    for place, (style, line) in enumerate(lines.items()):
         step = max(1, math.ceil(len(line) / _MOST_MARKERS))
-        _banded_line(axes, line["ms"].to_numpy(), line, look, (place * step // len(lines), step))
+        _banded_line(axes, line["ms"].to_numpy(), line, style, (place * step // len(lines), step))
     axes.set_xscale("log")
     _log_ticks(axes.xaxis, _time_text)
 
 
 def _banded_line(
-    axes: Axes, x: Floats, line: pl.DataFrame, look: Look, marks: tuple[int, int] | None
+    axes: Axes, x: Floats, line: pl.DataFrame, style: LineStyle, marks: tuple[int, int] | None
 ) -> None:
     mean, low, high = line.select("mean", "low", "high").to_numpy().T
-    axes.fill_between(x, low, high, color=look.colour, alpha=0.12, linewidth=0)
-    axes.plot(x, mean, markevery=marks, **look.line())
+    axes.fill_between(x, low, high, color=style.colour, alpha=0.12, linewidth=0)
+    axes.plot(x, mean, markevery=marks, **style.line())
 
 
-def _barred_line(axes: Axes, x: Floats, line: pl.DataFrame, look: Look) -> None:
+def _barred_line(axes: Axes, x: Floats, line: pl.DataFrame, style: LineStyle) -> None:
     mean, low, high = line.select("mean", "low", "high").to_numpy().T
-    axes.vlines(x, low, high, color=look.colour, alpha=0.45, linewidth=0.6)
-    axes.plot(x, mean, **look.line())
+    axes.vlines(x, low, high, color=style.colour, alpha=0.45, linewidth=0.6)
+    axes.plot(x, mean, **style.line())
 
 
 def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
@@ -230,7 +234,7 @@ def _time_text(ms: float) -> str:
     return f"{ms:g} ms" if ms < 1000 else f"{ms / 1000:,.10g} s"
 
 
-def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, Look]) -> Figure:
+def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, LineStyle]) -> Figure:
     panels = table["switches"].n_unique()
     labels = [_short(label) for label in legend]
     entry_inches = 0.45 + 0.055 * max(map(len, labels), default=0)
@@ -238,7 +242,7 @@ def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, Look]) -> F
     height += 0.17 * math.ceil(len(labels) / columns)
     figure = Figure((panels * COLUMN_INCHES, height), layout="constrained")
     if legend:
-        handles = [Line2D([], [], **look.line()) for look in legend.values()]
+        handles = [Line2D([], [], **style.line()) for style in legend.values()]
         figure.legend(handles, labels, loc="outside upper center", ncols=columns)
     return figure
 
@@ -251,9 +255,9 @@ def _panels(figure: Figure, table: pl.DataFrame) -> Iterator[tuple[Axes, pl.Data
         yield axes, panel
 
 
-def _looks(experiment: Experiment, table: pl.DataFrame) -> dict[str, Look]:
+def _styles(experiment: Experiment, table: pl.DataFrame) -> dict[str, LineStyle]:
     drawn = set(table["policy"])
-    return {policy: look for policy, look in policy_looks(experiment.policies).items() if policy in drawn}
+    return {policy: style for policy, style in policy_styles(experiment.policies).items() if policy in drawn}
 
 
 def _name_rows(axes: Axes, policies: Sequence[str]) -> None:

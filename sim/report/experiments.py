@@ -31,7 +31,7 @@ _VARIED = {"policy", "equal_terms", "switches", "mu", "seed"}
 _MOST_NAMED = 3
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     policy: str
     """With a remark if it ran on equal terms."""
     switches: str
@@ -40,23 +40,25 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     result: Result
     stamp: Stamp | None
     """None for a result of `hire sim`."""
     made_at: float
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> GridCell:
         config = self.result.config
-        return Cell(config.policy + EQUAL_TERMS * config.equal_terms, config.switches, config.mu, config.seed)
+        return GridCell(
+            config.policy + EQUAL_TERMS * config.equal_terms, config.switches, config.mu, config.seed
+        )
 
 
 @dataclass
 class Experiment:
     settings: dict[str, str]
     """What its runs share, in words."""
-    runs: dict[Cell, Run]
+    runs: dict[GridCell, StoredRun]
     superseded: int = 0
     notes: list[str] = field(default_factory=list)
     apart: list[str] = field(default_factory=list)
@@ -101,7 +103,7 @@ def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], lis
             faults.append(str(error))
     if not runs:
         raise InputError(faults[0])
-    alike: dict[object, list[Run]] = defaultdict(list)
+    alike: dict[object, list[StoredRun]] = defaultdict(list)
     for run in runs:
         alike[_kind(run)].append(run)
     experiments = [_experiment(part) for group in alike.values() for part in _by_input(group)]
@@ -131,14 +133,14 @@ def _result_folders(directory: Path) -> list[Path]:
     return sorted(found)
 
 
-def _load(folder: Path) -> Run:
+def _load(folder: Path) -> StoredRun:
     result, stamp = load_result(folder), read_stamp(folder)
     if not isinstance(result.summary, dict) or not {"synthetic", "tasks"} <= result.summary.keys():
         raise InputError(f"{folder / RUN_FILE}: not a result of hire sim")
-    return Run(result, stamp, stamp.wanted_at if stamp else (folder / RUN_FILE).stat().st_mtime)
+    return StoredRun(result, stamp, stamp.wanted_at if stamp else (folder / RUN_FILE).stat().st_mtime)
 
 
-def _kind(run: Run) -> object:
+def _kind(run: StoredRun) -> object:
     """A trace is known by its name and size, since its folder differs between machines.
 
     The size of a synthetic workload depends on the seed.
@@ -147,7 +149,7 @@ def _kind(run: Run) -> object:
     return None if summary["synthetic"] else summary["tasks"], *_settings(run).items()
 
 
-def _settings(run: Run) -> dict[str, str]:
+def _settings(run: StoredRun) -> dict[str, str]:
     config = run.result.config
     files = " and ".join(path.name for path in config.trace)
     if run.result.summary["synthetic"]:
@@ -173,15 +175,15 @@ def _time(seconds: float) -> str:
     return f"{seconds / length:.10g} {unit}"
 
 
-def _by_input(runs: list[Run]) -> list[list[Run]]:
+def _by_input(runs: list[StoredRun]) -> list[list[StoredRun]]:
     """Files of one name may differ in content, which only a sweep records."""
-    parts: dict[str | None, list[Run]] = defaultdict(list)
+    parts: dict[str | None, list[StoredRun]] = defaultdict(list)
     for run in runs:
         parts[run.stamp.inputs if run.stamp else None].append(run)
     return [runs] if len(parts.keys() - {None}) <= 1 else list(parts.values())
 
 
-def _experiment(runs: list[Run]) -> Experiment:
+def _experiment(runs: list[StoredRun]) -> Experiment:
     latest = {run.cell: run for run in sorted(runs, key=lambda run: run.made_at)}
     experiment = Experiment(_settings(runs[0]), dict(sorted(latest.items())), len(runs) - len(latest))
     experiment.notes += _remarks(experiment)
@@ -195,7 +197,7 @@ def _remarks(experiment: Experiment) -> Iterator[str]:
         yield "There is one seed, so there are no confidence bands."
     whole = list(product(experiment.policies, experiment.setups, experiment.mus, experiment.seeds))
     missing = [
-        "{}, {}, mu {:g}, seed {}".format(*cell) for cell in whole if Cell(*cell) not in experiment.runs
+        "{}, {}, mu {:g}, seed {}".format(*cell) for cell in whole if GridCell(*cell) not in experiment.runs
     ]
     if missing:
         yield f"Missing: {len(missing):,} of the grid's {len(whole):,} runs ({_first_few(missing)})."
@@ -204,7 +206,7 @@ def _remarks(experiment: Experiment) -> Iterator[str]:
     yield from _mixed_code(list(experiment.runs.values()))
 
 
-def _mixed_code(runs: list[Run]) -> Iterator[str]:
+def _mixed_code(runs: list[StoredRun]) -> Iterator[str]:
     stamps = [(run.result.config.policy, run.stamp) for run in runs if run.stamp]
     releases = {run.result.hire_version for run in runs}
     if len(releases) > 1 or len({stamp.code for _, stamp in stamps}) > 1:

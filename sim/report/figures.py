@@ -32,7 +32,7 @@ HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2,
 
 
 @dataclass(frozen=True)
-class Topic:
+class FigureSpec:
     name: str
     """Of its files."""
     title: str
@@ -41,17 +41,17 @@ class Topic:
     draw: Callable[[Experiment, pl.DataFrame], Figure]
 
 
-def _curves(name: str, measure: Measure, caption: str) -> Topic:
+def _curves(name: str, measure: Measure, caption: str) -> FigureSpec:
     title = measure.label.partition(" [")[0]
     table = partial(measures.against_mu, measure=measure)
-    return Topic(name, title, caption, table, partial(charts.curves, measure=measure))
+    return FigureSpec(name, title, caption, table, partial(charts.curves, measure=measure))
 
 
-def _per_service(name: str, measure: Measure) -> Topic:
+def _per_service(name: str, measure: Measure) -> FigureSpec:
     title = f"{measure.label.partition(' [')[0]}, by service"
     caption = "Which services a policy turns away, at the highest µ. Darker is better."
     table = partial(measures.by_service, key=measure.key)
-    return Topic(name, title, caption, table, partial(charts.services, label=measure.label))
+    return FigureSpec(name, title, caption, table, partial(charts.services, label=measure.label))
 
 
 CHAPTERS = {
@@ -74,7 +74,7 @@ CHAPTERS = {
             "Tiers that traffic climbs above a group's switches to reach all its servers. A core switch "
             "always scores 0, so read it beside the hops. Lower is better.",
         ),
-        Topic(
+        FigureSpec(
             "switch-utilisation",
             "Switch utilisation",
             "The load of the switches that run a service, at the highest µ. The shape is its distribution "
@@ -82,7 +82,7 @@ CHAPTERS = {
             measures.utilisation,
             charts.violins,
         ),
-        Topic(
+        FigureSpec(
             "placement-latency",
             "Placement latency",
             "From a task group's arrival to the start of its last task, at the highest µ. A group that is "
@@ -91,7 +91,7 @@ CHAPTERS = {
             measures.latency_tail,
             charts.latency,
         ),
-        Topic(
+        FigureSpec(
             "solver-time",
             "Solver time",
             "The wall time of a round's min-cost flow. It depends on the machine and on what else ran there.",

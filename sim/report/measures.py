@@ -12,7 +12,7 @@ from polars import col
 from hire.common.errors import InputError
 from hire.common.types import Floats
 from hire.sim.report.bands import geometric_over_seeds, over_seeds
-from hire.sim.report.experiments import Cell, Experiment
+from hire.sim.report.experiments import Experiment, GridCell
 from hire.sim.results.store import Result, TableName
 
 CELL = {"policy": pl.String(), "switches": pl.String(), "mu": pl.Float64(), "seed": pl.Int64()}
@@ -125,13 +125,13 @@ def _figure(result: Result, key: str) -> Any:
     return reduce(lambda figures, name: (figures or {}).get(name), key.split("."), cast(Any, result.summary))
 
 
-def _at_top_mu(experiment: Experiment) -> dict[Cell, Result]:
+def _at_top_mu(experiment: Experiment) -> dict[GridCell, Result]:
     top = experiment.mus[-1]
     return {cell: run.result for cell, run in experiment.runs.items() if cell.mu == top}
 
 
 def _banded(
-    results: Mapping[Cell, Result],
+    results: Mapping[GridCell, Result],
     keys: Mapping[str, pl.DataType],
     rows: Callable[[Result], Iterator[tuple[object, ...]]],
     most: float,

@@ -9,7 +9,7 @@ from typing import Any
 
 from hire.sim.report.charts import SETUP_NAMES, plus_minus
 from hire.sim.report.experiments import Experiment
-from hire.sim.report.figures import HEADLINES, Topic
+from hire.sim.report.figures import HEADLINES, FigureSpec
 from hire.sim.report.measures import against_mu
 
 GENERATOR = '<meta name="generator" content="hire report">'
@@ -19,7 +19,7 @@ _PIXELS_AN_INCH = 132
 
 @dataclass(frozen=True)
 class Drawing:
-    topic: Topic
+    spec: FigureSpec
     stem: str
     """Of its files."""
     svg: bytes | None
@@ -103,15 +103,15 @@ def _span(cell: Mapping[str, Any], digits: int) -> str:
 
 
 def _figure(drawing: Drawing) -> Iterator[str]:
-    topic = drawing.topic
-    yield f'<figure id="{drawing.stem}"><figcaption>{_tag("h4", topic.title)}'
+    spec = drawing.spec
+    yield f'<figure id="{drawing.stem}"><figcaption>{_tag("h4", spec.title)}'
     if drawing.svg is None:
         yield "These runs have nothing to measure here.</figcaption></figure>"
         return
-    yield f"{escape(topic.caption)} <small>{drawing.stem}.pdf, {drawing.stem}.csv</small></figcaption>"
+    yield f"{escape(spec.caption)} <small>{drawing.stem}.pdf, {drawing.stem}.csv</small></figcaption>"
     source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.svg).decode()}"
     width = round(drawing.inches * _PIXELS_AN_INCH)
-    yield f'<img alt="Chart: {escape(topic.title)}" width="{width}" src="{source}"></figure>'
+    yield f'<img alt="Chart: {escape(spec.title)}" width="{width}" src="{source}"></figure>'
 
 
 def _notes(notes: Sequence[str]) -> Iterator[str]:

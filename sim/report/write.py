@@ -15,15 +15,15 @@ import polars.selectors as cs
 
 from hire.common.errors import InputError
 from hire.sim.report.experiments import Experiment, load_experiments
-from hire.sim.report.figures import CHAPTERS, Topic
-from hire.sim.report.look import SETTINGS
+from hire.sim.report.figures import CHAPTERS, FigureSpec
 from hire.sim.report.measures import every_run
 from hire.sim.report.page import GENERATOR, Drawing, page
+from hire.sim.report.style import SETTINGS
 
 PAGE = "index.html"
 RUNS = "runs"
-_TOPICS = [topic for topics in CHAPTERS.values() for topic in topics]
-_OUR_FILES = re.compile(rf"(\d+-)?({'|'.join([RUNS, *(topic.name for topic in _TOPICS)])})\.(pdf|csv|png)")
+_SPECS = [spec for specs in CHAPTERS.values() for spec in specs]
+_OUR_FILES = re.compile(rf"(\d+-)?({'|'.join([RUNS, *(spec.name for spec in _SPECS)])})\.(pdf|csv|png)")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
@@ -37,12 +37,12 @@ def write_report(
         for index, experiment in enumerate(experiments):
             prefix = f"{index + 1}-" if len(experiments) > 1 else ""
             write_csv(every_run(experiment), scratch / f"{prefix}{RUNS}.csv")
-            drawings: dict[Topic, Drawing] = {}
-            for topic in _TOPICS:
-                drawings[topic] = _draw(experiment, topic, scratch / f"{prefix}{topic.name}", png)
+            drawings: dict[FigureSpec, Drawing] = {}
+            for spec in _SPECS:
+                drawings[spec] = _draw(experiment, spec, scratch / f"{prefix}{spec.name}", png)
                 if progress:
-                    progress((index + len(drawings) / len(_TOPICS)) / len(experiments))
-            chapters = {title: [drawings[topic] for topic in topics] for title, topics in CHAPTERS.items()}
+                    progress((index + len(drawings) / len(_SPECS)) / len(experiments))
+            chapters = {title: [drawings[spec] for spec in specs] for title, specs in CHAPTERS.items()}
             sections.append((experiment, chapters))
             described.append(_describe(experiment, list(drawings.values()), out))
         (scratch / PAGE).write_text(page(sections, notes), "utf-8", "replace")
@@ -55,21 +55,21 @@ def write_csv(table: pl.DataFrame, path: Path) -> None:
     table.with_columns(texts, cs.float().round_sig_figs(8)).write_csv(path)
 
 
-def _draw(experiment: Experiment, topic: Topic, stem: Path, png: bool) -> Drawing:
-    table = topic.table(experiment)
+def _draw(experiment: Experiment, spec: FigureSpec, stem: Path, png: bool) -> Drawing:
+    table = spec.table(experiment)
     if table.is_empty():
-        return Drawing(topic, stem.name, None)
+        return Drawing(spec, stem.name, None)
     write_csv(table.with_columns(synthetic=experiment.synthetic), stem.with_suffix(".csv"))
-    figure = topic.draw(experiment, table)
+    figure = spec.draw(experiment, table)
     if experiment.synthetic:
         figure.supxlabel("Synthetic workload", x=0.995, ha="right", size=6.5, color="0.35")
     svg = BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     figure.set_layout_engine("none")  # The layout is found once, and is then the same in each format.
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"Title": topic.title, "CreationDate": None})
+    figure.savefig(stem.with_suffix(".pdf"), metadata={"Title": spec.title, "CreationDate": None})
     if png:
         figure.savefig(stem.with_suffix(".png"))
-    return Drawing(topic, stem.name, svg.getvalue(), figure.get_figwidth())
+    return Drawing(spec, stem.name, svg.getvalue(), figure.get_figwidth())
 
 
 def _describe(experiment: Experiment, drawings: Sequence[Drawing], out: Path) -> dict[str, object]:
@@ -84,7 +84,7 @@ def _describe(experiment: Experiment, drawings: Sequence[Drawing], out: Path) ->
         "seeds": experiment.seeds,
         "notes": experiment.notes,
         "figures": {
-            drawing.topic.name: {kind: str(out / f"{drawing.stem}.{kind}") for kind in ("pdf", "csv")}
+            drawing.spec.name: {kind: str(out / f"{drawing.stem}.{kind}") for kind in ("pdf", "csv")}
             for drawing in drawings
             if drawing.svg
         },

@@ -18,7 +18,7 @@ from distributed.system import MEMORY_LIMIT
 from hire.common.errors import HireError, InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
-from hire.sim.sweep.task import Order, Outcome, Verdict, check_worker, hire_run
+from hire.sim.sweep.task import RunOutcome, RunRequest, RunVerdict, check_worker, hire_run
 
 RETRIES = 2
 BYTES_A_RUN = 2 * 10**9
@@ -29,7 +29,7 @@ _NO_WEB_PAGES: dict[str, list[str]] = {
 }
 
 
-class Pool:
+class WorkerPool:
     """Runs orders on the workers of a cluster."""
 
     def __init__(self, client: Any, remote: bool) -> None:
@@ -62,12 +62,12 @@ class Pool:
             raise InputError("\n".join([*faults, advice]))
 
     def run(
-        self, orders: Sequence[Order], on_tick: Callable[[Mapping[SimConfig, float]], None]
-    ) -> Iterator[tuple[SimConfig, Outcome]]:
+        self, orders: Sequence[RunRequest], on_tick: Callable[[Mapping[SimConfig, float]], None]
+    ) -> Iterator[tuple[SimConfig, RunOutcome]]:
         """Yields the runs as they end. `on_tick` is told the share played of those under way."""
         topic = f"hire-{uuid.uuid4().hex}"
-        waiting: dict[str, tuple[SimConfig, Future[Outcome]]] = {}
-        ended: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        waiting: dict[str, tuple[SimConfig, Future[RunOutcome]]] = {}
+        ended: queue.SimpleQueue[Future[RunOutcome]] = queue.SimpleQueue()
         shares: dict[str, float] = {}
         with self._connected():
             self._client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
@@ -86,14 +86,14 @@ class Pool:
                 yield config, self._outcome(future)
             on_tick({waiting[key][0]: share for key, share in shares.copy().items() if key in waiting})
 
-    def _outcome(self, future: Any) -> Outcome:
+    def _outcome(self, future: Any) -> RunOutcome:
         with self._connected():
             if future.status != "error":
-                outcome: Outcome = future.result()
+                outcome: RunOutcome = future.result()
             elif isinstance(error := future.exception(), KilledWorker):
-                outcome = Outcome(Verdict("every worker that tried it died"))
+                outcome = RunOutcome(RunVerdict("every worker that tried it died"))
             else:
-                outcome = Outcome(Verdict(str(error)))
+                outcome = RunOutcome(RunVerdict(str(error)))
             future.release()
         return outcome
 
@@ -112,7 +112,7 @@ def _some(workers: Sequence[str]) -> str:
 
 
 @contextmanager
-def connect(address: str | None, workers: int | None, scratch: Path | None) -> Iterator[Pool]:
+def connect(address: str | None, workers: int | None, scratch: Path | None) -> Iterator[WorkerPool]:
     """To the scheduler at `address`, or else to a cluster of our own. Leaving stops the runs under way."""
     if address is not None:
         _check_address(address)
@@ -125,7 +125,7 @@ def connect(address: str | None, workers: int | None, scratch: Path | None) -> I
         except (OSError, ValueError, TypeError) as error:
             raise HireError(f"cannot reach the Dask scheduler: {error}") from None
         stack.callback(client.close)
-        yield Pool(client, remote=address is not None)
+        yield WorkerPool(client, remote=address is not None)
 
 
 def _check_address(address: str) -> None:

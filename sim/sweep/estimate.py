@@ -18,7 +18,7 @@ LONGEST_PILOT_S = 30
 WORTH_FINISHING_S = 8
 
 
-class Foretold(Exception):
+class EstimateReady(Exception):
     """Ends a pilot."""
 
     def __init__(self, extra_s: float) -> None:
@@ -40,7 +40,7 @@ class Pilot:
         self._first: tuple[float, float] | None = None
 
     def reached(self, share: float) -> None:
-        """Raises `Foretold` once it has seen enough, unless the run is as good as done."""
+        """Raises `EstimateReady` once it has seen enough, unless the run is as good as done."""
         now = self._clock() - self._loading_s
         if self._first is None:
             self._first = (now, share) if share > 0 else None
@@ -53,7 +53,7 @@ class Pilot:
             return
         rest_s = elapsed * (total - arrived) / max(arrived - before, 1)
         if rest_s > WORTH_FINISHING_S:
-            raise Foretold(rest_s - self._loading_s)
+            raise EstimateReady(rest_s - self._loading_s)
 
     def _arrived(self, share: float) -> int:
         """A short run ends before this is asked, and so never reads its trace twice."""

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from hire.common.errors import HireError, InputError
 from hire.sim.run import simulate
-from hire.sim.sweep.estimate import Foretold, Pilot
+from hire.sim.sweep.estimate import EstimateReady, Pilot
 from hire.sim.sweep.identity import mismatch
-from hire.sim.sweep.task import PROGRESS, RESULT, VERDICT, Order, Verdict
+from hire.sim.sweep.task import PROGRESS, RESULT, VERDICT, RunRequest, RunVerdict
 
 _PROGRESS_EVERY_S = 0.5
 
 
-def _carry_out(order: Order, scratch: Path) -> Verdict:
+def _carry_out(order: RunRequest, scratch: Path) -> RunVerdict:
     if reason := mismatch([order.config], order.identity):
-        return Verdict(f"on {socket.gethostname()}, {reason}")
+        return RunVerdict(f"on {socket.gethostname()}, {reason}")
     pilot = Pilot(order.config) if order.pilot else None
     told_at = 0.0
 
@@ -34,9 +34,9 @@ def _carry_out(order: Order, scratch: Path) -> Verdict:
 
     try:
         simulate(order.config, scratch / RESULT, progress)
-    except Foretold as foretold:
-        return Verdict(extra_s=foretold.extra_s)
-    return Verdict()
+    except EstimateReady as foretold:
+        return RunVerdict(extra_s=foretold.extra_s)
+    return RunVerdict()
 
 
 def _end_with_the_worker() -> None:
@@ -50,10 +50,10 @@ def main(scratch: Path) -> None:
     try:
         verdict = _carry_out(order, scratch)
     except HireError as error:
-        verdict = Verdict(str(error), bad_input=isinstance(error, InputError))
+        verdict = RunVerdict(str(error), bad_input=isinstance(error, InputError))
     except Exception as error:  # A user's policy may raise anything.
         traceback.print_exc()
-        verdict = Verdict(f"{type(error).__name__}: {error}")
+        verdict = RunVerdict(f"{type(error).__name__}: {error}")
     (scratch / VERDICT).write_bytes(pickle.dumps(verdict))
 
 

@@ -9,16 +9,16 @@ from typing import Literal
 
 from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.sweep.cluster import Pool, connect
+from hire.sim.sweep.cluster import WorkerPool, connect
 from hire.sim.sweep.estimate import choose_pilots, makespan, run_times
 from hire.sim.sweep.grid import Grid
 from hire.sim.sweep.identity import identify
-from hire.sim.sweep.store import Store
-from hire.sim.sweep.task import Order, Outcome
+from hire.sim.sweep.store import SweepStore
+from hire.sim.sweep.task import RunOutcome, RunRequest
 
 
 @dataclass
-class Run:
+class SweepRun:
     config: SimConfig
     directory: Path
     state: Literal["reused", "done", "failed", "pending"] = "pending"
@@ -27,10 +27,10 @@ class Run:
 
 
 @dataclass
-class Status:
+class SweepStatus:
     """Where a sweep stands."""
 
-    runs: list[Run]
+    runs: list[SweepRun]
     cores: int | None = None
     """None until the cluster is reached. With 0, the sweep waits for a worker."""
     estimate_s: float | None = None
@@ -47,18 +47,18 @@ class Sweep:
     def __init__(self, grid: Grid, out: Path, *, again: bool = False, dry_run: bool = False) -> None:
         """`again` reuses no result. A dry run estimates the time, and writes nothing."""
         self._identity = identify(grid.runs)
-        self._store = Store(out, self._identity)
+        self._store = SweepStore(out, self._identity)
         self._again = again
         self._dry_run = dry_run
-        self._runs = {config: Run(config, self._store.directory(config)) for config in grid.runs}
+        self._runs = {config: SweepRun(config, self._store.directory(config)) for config in grid.runs}
         self._seconds: dict[str, list[float]] = defaultdict(list)
-        self.status = Status(list(self._runs.values()))
+        self.status = SweepStatus(list(self._runs.values()))
 
     def run(
         self,
         scheduler: str | None = None,
         workers: int | None = None,
-        watch: Callable[[Status], None] = lambda status: None,
+        watch: Callable[[SweepStatus], None] = lambda status: None,
     ) -> None:
         """A run that fails does not stop the others. `status` stays true after any interruption."""
         with nullcontext() if self._dry_run else self._store.writing():
@@ -74,12 +74,12 @@ class Sweep:
                     self._update(pool, under_way)
                     watch(self.status)
 
-                self._fly_pilots(pool, tick)
+                self._run_pilots(pool, tick)
                 self._update(pool, {})
                 self.status.estimate_s = self.status.left_s
                 watch(self.status)
                 if not self._dry_run:
-                    orders = [Order(config, self._identity) for config in self._pending()]
+                    orders = [RunRequest(config, self._identity) for config in self._pending()]
                     for config, outcome in pool.run(orders, tick):
                         self._record(config, outcome)
 
@@ -95,16 +95,16 @@ class Sweep:
                     if not self._dry_run:
                         self._store.reuse(config, stamp)
 
-    def _fly_pilots(self, pool: Pool, tick: Callable[[Mapping[SimConfig, float]], None]) -> None:
+    def _run_pilots(self, pool: WorkerPool, tick: Callable[[Mapping[SimConfig, float]], None]) -> None:
         """They also find a bad trace before a thousand runs do. One that finishes counts as a run."""
         untimed = (config for config in self._pending() if not self._seconds[config.policy])
-        orders = [Order(config, self._identity, pilot=True) for config in choose_pilots(untimed)]
+        orders = [RunRequest(config, self._identity, pilot=True) for config in choose_pilots(untimed)]
         for config, outcome in pool.run(orders, tick):
             if outcome.verdict.bad_input:
                 raise InputError(outcome.verdict.error)
             self._record(config, outcome)
 
-    def _record(self, config: SimConfig, outcome: Outcome) -> None:
+    def _record(self, config: SimConfig, outcome: RunOutcome) -> None:
         run = self._runs[config]
         if outcome.verdict.error:
             if outcome.output and not self._dry_run:
@@ -116,7 +116,7 @@ class Sweep:
             self._store.add(config, outcome.files, outcome.seconds)
             run.state = "done"
 
-    def _update(self, pool: Pool, under_way: Mapping[SimConfig, float]) -> None:
+    def _update(self, pool: WorkerPool, under_way: Mapping[SimConfig, float]) -> None:
         status, pending = self.status, self._pending()
         status.cores, status.under_way = pool.cores, under_way
         times = zip(pending, run_times(pending, self._seconds), strict=True)

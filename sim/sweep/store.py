@@ -47,7 +47,7 @@ def read_stamp(directory: Path) -> Stamp | None:
         return None
 
 
-class Store:
+class SweepStore:
     def __init__(self, out: Path, identity: Identity) -> None:
         self.scratch = out.absolute() / _SCRATCH
         self._out = out

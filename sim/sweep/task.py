@@ -28,7 +28,7 @@ _ONE_CORE = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NU
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     config: SimConfig
     identity: Identity
     pilot: bool = False
@@ -36,7 +36,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RunVerdict:
     """How a run ended, in the words of its own process."""
 
     error: str | None = None
@@ -46,8 +46,8 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    verdict: Verdict
+class RunOutcome:
+    verdict: RunVerdict
     seconds: float = 0
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Empty for a run that failed and for a pilot that stopped early."""
@@ -59,7 +59,7 @@ async def check_worker(configs: Sequence[SimConfig], expected: Identity) -> str 
     return await asyncio.to_thread(mismatch, configs, expected)
 
 
-def hire_run(order: Order, topic: str) -> Outcome:
+def hire_run(order: RunRequest, topic: str) -> RunOutcome:
     """Raises if the process was killed, so that Dask tries again. Progress is published under `topic`."""
     from distributed import get_worker
 
@@ -75,7 +75,7 @@ def hire_run(order: Order, topic: str) -> Outcome:
         return _run_apart(order, Path(scratch), still_wanted)
 
 
-def _run_apart(order: Order, scratch: Path, still_wanted: Callable[[float], bool]) -> Outcome:
+def _run_apart(order: RunRequest, scratch: Path, still_wanted: Callable[[float], bool]) -> RunOutcome:
     began = time.monotonic()
     (scratch / PROGRESS).touch()
     with (scratch / OUTPUT).open("w+b") as output:
@@ -85,15 +85,15 @@ def _run_apart(order: Order, scratch: Path, still_wanted: Callable[[float], bool
     if status < 0:
         raise HireError(f"its process was ended ({signal.strsignal(-status)}), perhaps for lack of memory")
     if not (scratch / VERDICT).exists():
-        return Outcome(Verdict(f"its process ended early, with status {status}"), output=printed)
-    verdict: Verdict = pickle.loads((scratch / VERDICT).read_bytes())
+        return RunOutcome(RunVerdict(f"its process ended early, with status {status}"), output=printed)
+    verdict: RunVerdict = pickle.loads((scratch / VERDICT).read_bytes())
     files = {path.name: path.read_bytes() for path in (scratch / RESULT).glob("[!.]*")}
     if files and printed:
         files[OUTPUT] = printed
-    return Outcome(verdict, time.monotonic() - began + verdict.extra_s, files, printed)
+    return RunOutcome(verdict, time.monotonic() - began + verdict.extra_s, files, printed)
 
 
-def _watch(order: Order, scratch: Path, output: int, still_wanted: Callable[[float], bool]) -> int:
+def _watch(order: RunRequest, scratch: Path, output: int, still_wanted: Callable[[float], bool]) -> int:
     """The process ends by itself when its standard input closes, so it never outlives the worker."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "hire.sim.sweep.process", scratch],

@@ -9,7 +9,7 @@ from hire.common.errors import InputError, unknown
 from hire.sim.traces import alibaba, native
 from hire.sim.traces.files import Text, open_texts
 from hire.sim.traces.swf import is_swf
-from hire.sim.traces.tables import Columns, Layout, find_layout
+from hire.sim.traces.tables import Columns, TableLayout, find_layout
 
 Format = Literal["batch-task", "container-meta", "machine-meta", "swf", "hire", "model"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -78,7 +78,7 @@ def format_of(path: Path) -> Format | None:
     return None
 
 
-def _recognised(text: Text, layout: Layout) -> Format | None:
+def _recognised(text: Text, layout: TableLayout) -> Format | None:
     if _MODEL.search(text.head):
         return "model"
     if is_swf(text):
@@ -89,13 +89,13 @@ def _recognised(text: Text, layout: Layout) -> Format | None:
     return next((name for name, (_, pattern) in _TABLES.items() if layout.mostly(pattern)), None)
 
 
-def _other(text: Text, layout: Layout) -> str | None:
+def _other(text: Text, layout: TableLayout) -> str | None:
     tables = (what for pattern, what in _OTHER_TABLES.items() if layout.mostly(pattern))
     texts = (what for pattern, what in _OTHER_TEXTS.items() if re.match(pattern, text.head[:2000]))
     return next(texts, None) or next(tables, None)
 
 
-def _outline(layout: Layout) -> str:
+def _outline(layout: TableLayout) -> str:
     if not layout.width:
         return "text, or a table of fewer than four columns"
     names = f" ({', '.join(layout.header)[:120]!r})" if layout.header else ""

@@ -26,11 +26,11 @@ def load_trace(config: SimConfig) -> Trace:
 
 
 def _drawn(config: SimConfig, path: Path | None) -> Trace:
-    from hire.sim.workload.generator import Workload
+    from hire.sim.workload.generator import WorkloadGenerator
     from hire.sim.workload.model import load_model
 
     model = load_model(path)
-    workload = Workload(model, config.seed, config.load, paper_links=config.preset == "paper")
+    workload = WorkloadGenerator(model, config.seed, config.load, paper_links=config.preset == "paper")
     start = model.start if config.start_ms is None else config.start_ms
     periods = workload.window(start, config.duration_ms)
     groups = pl.concat([workload.residents(start), *periods])

@@ -16,7 +16,7 @@ _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", r"\n")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     separator: str
     skip: int
     """The lines before the first row: titles, comments and the header."""
@@ -40,7 +40,7 @@ def _column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip("# ").lower())
 
 
-def find_layout(text: Text) -> Layout:
+def find_layout(text: Text) -> TableLayout:
     lines = [line[:2000] for line in text.head.split("\n", _SAMPLE)[:_SAMPLE]]
     separator = max(",;\t", key="".join(lines).count)
     rows = {
@@ -56,9 +56,9 @@ def find_layout(text: Text) -> Layout:
     return _layout(separator, skip, (), list(rows.values()))
 
 
-def _layout(separator: str, skip: int, header: tuple[str, ...], rows: list[list[str]]) -> Layout:
+def _layout(separator: str, skip: int, header: tuple[str, ...], rows: list[list[str]]) -> TableLayout:
     width = len(header) or max(Counter(map(len, rows)).most_common(1), default=(0,))[0]
-    return Layout(separator, skip, header, width, Counter(map(_kinds, rows)))
+    return TableLayout(separator, skip, header, width, Counter(map(_kinds, rows)))
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class Columns:
     numbers: tuple[str, ...]
     optional: tuple[str, ...] = ()
 
-    def named_in(self, layout: Layout) -> bool:
+    def named_in(self, layout: TableLayout) -> bool:
         return not self.missing_in(layout)
 
-    def missing_in(self, layout: Layout) -> list[str]:
+    def missing_in(self, layout: TableLayout) -> list[str]:
         return [name for name in self.names if name not in (*self.optional, *layout.header)]
 
-    def read(self, text: Text, layout: Layout) -> Iterator[pl.DataFrame]:
+    def read(self, text: Text, layout: TableLayout) -> Iterator[pl.DataFrame]:
         """A block of rows at a time, with their `line`. An empty cell is null."""
         positions = self._positions(text, layout)
         width = max(layout.width, max(positions.values()) + 1)
@@ -89,7 +89,7 @@ class Columns:
                 table = table.filter(pl.col(name).str.to_lowercase().ne_missing(layout.header[at]))
             yield table.with_columns(self._number(text, table, name, layout) for name in self.numbers)
 
-    def _positions(self, text: Text, layout: Layout) -> dict[str, int]:
+    def _positions(self, text: Text, layout: TableLayout) -> dict[str, int]:
         if self.named_in(layout):
             return {name: layout.header.index(name) for name in self.names if name in layout.header}
         misplaced = any(
@@ -101,7 +101,7 @@ class Columns:
             raise text.error(f"it has {layout.width} columns, and should have these: {', '.join(self.names)}")
         return {name: at for at, name in enumerate(self.names)}
 
-    def _number(self, text: Text, table: pl.DataFrame, name: str, layout: Layout) -> pl.Series:
+    def _number(self, text: Text, table: pl.DataFrame, name: str, layout: TableLayout) -> pl.Series:
         cells, example = table[name], "1234.5"
         if layout.separator == ";" and re.search(r"\d,\d", text.head):
             # Beside decimal commas a point separates thousands, so it must not pass for a decimal one.

@@ -18,7 +18,7 @@ from hire.sim.workload.distributions import (
     value_at,
     whole_at,
 )
-from hire.sim.workload.model import ALWAYS_ZERO, DAY, HOUR, WEEK, Arrivals
+from hire.sim.workload.model import ALWAYS_ZERO, DAY, HOUR, WEEK, ArrivalModel
 
 DENSE = 600
 """From this many jobs an hour, a minute holds enough of them to show a surge."""
@@ -30,17 +30,19 @@ TRIAL_JOBS = 30_000
 MOST_TRIAL_PERIODS = 200
 
 
-def hourly_rates(arrivals: Arrivals) -> Floats:
+def hourly_rates(arrivals: ArrivalModel) -> Floats:
     return np.fromiter(chain.from_iterable(arrivals.jobs_per_hour), np.float64)
 
 
-def draw_surges(arrivals: Arrivals, random: Generator) -> Floats:
+def draw_surges(arrivals: ArrivalModel, random: Generator) -> Floats:
     """The factors on the rate, one after the other, of one period."""
     ranks = spread_ranks(np.ones(arrivals.period // arrivals.surge_every, np.int64), random)
     return value_at(arrivals.surge, ranks) / mean_of(arrivals.surge)
 
 
-def draw_arrivals(arrivals: Arrivals, seconds: range, surges: Floats, load: float, random: Generator) -> Ints:
+def draw_arrivals(
+    arrivals: ArrivalModel, seconds: range, surges: Floats, load: float, random: Generator
+) -> Ints:
     """In order, for the `seconds` of a period or of an equal part of one, given that period's surges."""
     surge_every = arrivals.surge_every // 1000
     step = math.gcd(surge_every, HOUR, len(seconds))
@@ -52,7 +54,7 @@ def draw_arrivals(arrivals: Arrivals, seconds: range, surges: Floats, load: floa
     return seconds.start + np.sort(times % len(seconds))
 
 
-def _burst_starts(arrivals: Arrivals, expected: Floats, random: Generator) -> Floats:
+def _burst_starts(arrivals: ArrivalModel, expected: Floats, random: Generator) -> Floats:
     """In steps, given the bursts expected in each: pauses are laid out on a clock that runs at that rate."""
     clock = np.append(0, np.cumsum(expected))
     count = int(clock[-1] + random.random())
@@ -63,7 +65,7 @@ def _burst_starts(arrivals: Arrivals, expected: Floats, random: Generator) -> Fl
     return np.asarray(np.interp(ticks, clock, np.arange(len(clock))))
 
 
-def _fill_bursts(arrivals: Arrivals, starts: Floats, load: float, random: Generator) -> Floats:
+def _fill_bursts(arrivals: ArrivalModel, starts: Floats, load: float, random: Generator) -> Floats:
     """Each job's arrival. A burst waits for the one before to end, or their jobs would mingle."""
     sizes = whole_at(arrivals.burst_jobs, spread_ranks(np.ones(len(starts), np.int64), random), least=1)
     firsts = np.cumsum(sizes) - sizes
@@ -80,7 +82,7 @@ def burst_leaders(times: Ints, gap: int) -> Ints:
     return np.flatnonzero(np.append(True, np.diff(times) >= gap))
 
 
-def fit_arrivals(times: Ints) -> Arrivals:
+def fit_arrivals(times: Ints) -> ArrivalModel:
     """`times` are in order. Two weeks or more are folded into one, which begins at time 0.
 
     Where a burst ends is a matter of definition. Several are tried, and the one whose draws come closest to
@@ -100,7 +102,7 @@ def fit_arrivals(times: Ints) -> Arrivals:
     return min(candidates, key=lambda candidate: ks_distance(_trial_gaps(candidate, trial_jobs), gaps))
 
 
-def _trial_gaps(arrivals: Arrivals, jobs: int) -> Ints:
+def _trial_gaps(arrivals: ArrivalModel, jobs: int) -> Ints:
     random, length, rates = np.random.default_rng(0), arrivals.period // 1000, hourly_rates(arrivals)
     periods = math.ceil(min(jobs * HOUR / length / rates.mean(), MOST_TRIAL_PERIODS))
     cycle = max(1, len(rates) * HOUR // length)
@@ -111,7 +113,7 @@ def _trial_gaps(arrivals: Arrivals, jobs: int) -> Ints:
     return np.concatenate([np.zeros(1, np.int64), *map(np.diff, drawn)])
 
 
-def _fit_bursts(times: Ints, gap: int, weekly: bool) -> Arrivals:
+def _fit_bursts(times: Ints, gap: int, weekly: bool) -> ArrivalModel:
     leaders = burst_leaders(times, gap)
     sizes = np.diff(leaders, append=len(times))
     gaps = np.delete(np.diff(times), leaders[1:] - 1)
@@ -130,7 +132,7 @@ def _fit_bursts(times: Ints, gap: int, weekly: bool) -> Arrivals:
         "burst-jobs": fit_percentiles(sizes),
         "burst-gap-s": fit_percentiles(gaps) if len(gaps) else ALWAYS_ZERO,
     }
-    return validate(Arrivals, fitted)
+    return validate(ArrivalModel, fitted)
 
 
 def _without_empty_weeks(times: Ints) -> Ints:

@@ -13,12 +13,12 @@ from hire.sim.traces.files import writing
 from hire.sim.traces.native import write_native
 from hire.sim.traces.rows import cores
 from hire.sim.traces.swf import write_swf
-from hire.sim.workload.generator import Workload
+from hire.sim.workload.generator import WorkloadGenerator
 from hire.sim.workload.model import WEEK
 
 
 def write_workload(
-    workload: Workload,
+    workload: WorkloadGenerator,
     out: Path,
     start: int | None = None,
     duration: int | None = None,

@@ -11,7 +11,7 @@ from hire.common.units import CORE, format_size
 from hire.sim.traces.log import Log
 from hire.sim.workload.arrivals import fit_arrivals
 from hire.sim.workload.distributions import Ints, fit_percentiles, rounded
-from hire.sim.workload.model import ALWAYS_ZERO, Jobs, Model
+from hire.sim.workload.model import ALWAYS_ZERO, JobModel, Model
 
 LEAST_JOBS = 10
 MOST_CLASSES = 9
@@ -42,7 +42,7 @@ def fit_model(log: Log, source: str) -> Model:
     return validate(Model, fitted)
 
 
-def _fit_jobs(groups: pl.DataFrame) -> Jobs:
+def _fit_jobs(groups: pl.DataFrame) -> JobModel:
     groups = groups.sort("job", "arrival", maintain_order=True).with_columns(
         later=pl.col("job").eq_missing(pl.col("job").shift()), job=pl.col("job").rle_id()
     )
@@ -60,7 +60,7 @@ def _fit_jobs(groups: pl.DataFrame) -> Jobs:
             "same-duration": _likeness(groups, pl.col("duration")),
             **_fit_links(groups),
         }
-    return validate(Jobs, fitted)
+    return validate(JobModel, fitted)
 
 
 def _likeness(groups: pl.DataFrame, value: pl.Expr) -> float:

@@ -14,7 +14,7 @@ from hire.common.types import Floats
 from hire.sim.traces.rows import ROWS, shaped
 from hire.sim.workload.arrivals import draw_arrivals, draw_surges, hourly_rates
 from hire.sim.workload.distributions import Ints, choose, mean_of, spread_ranks, whole_at
-from hire.sim.workload.model import DAY, HOUR, Jobs, Model, Shapes, SizeClass
+from hire.sim.workload.model import DAY, HOUR, JobModel, Model, Shapes, SizeClass
 
 MOST_GROUPS = 20_000_000
 """In one window, which is held in memory."""
@@ -26,7 +26,7 @@ _RESIDENTS, _PERIOD, _PART = range(3)
 
 
 @dataclass(frozen=True)
-class Workload:
+class WorkloadGenerator:
     """Its tables are in the schema `ROWS`, and its times in ms."""
 
     model: Model
@@ -146,7 +146,7 @@ def _ranks(job: Ints, same: float, random: Generator) -> Floats:
     return np.where(random.random(len(job)) < same, of_job[job], own)
 
 
-def _draw_tasks(jobs: Jobs, job: Ints, random: Generator) -> Ints:
+def _draw_tasks(jobs: JobModel, job: Ints, random: Generator) -> Ints:
     tasks = whole_at(jobs.tasks, _ranks(job, jobs.same_tasks, random), least=1)
     if jobs.most_tasks is None:
         return tasks
@@ -176,7 +176,7 @@ def _draw_by_class(
     return {"duration": duration, "cpu": cpu, "mem": mem, "application": application}
 
 
-def _draw_parents(jobs: Jobs, position: Ints, paper_links: bool, random: Generator) -> Ints:
+def _draw_parents(jobs: JobModel, position: Ints, paper_links: bool, random: Generator) -> Ints:
     """How many of the groups just before it link to each."""
     parents: Ints = np.minimum(
         whole_at(jobs.parents, random.random(len(position))), position.clip(max=MOST_PARENTS)

@@ -39,7 +39,7 @@ Shape = tuple[
 Shapes = Annotated[tuple[Shape, ...], Field(min_length=1)]
 
 
-class Arrivals(Section):
+class ArrivalModel(Section):
     """Jobs come in bursts. Bursts follow an hourly rate, which surges and ebbs at random."""
 
     jobs_per_hour: tuple[tuple[Amount, ...], ...]
@@ -70,7 +70,7 @@ class Arrivals(Section):
         return self
 
 
-class Jobs(Section):
+class JobModel(Section):
     """How a job is made of task groups."""
 
     groups: Percentiles = ALWAYS_ONE
@@ -101,7 +101,7 @@ class SizeClass(Section):
     """By their numbers in SWF, where -1 is an unknown one."""
 
 
-class Residents(Section):
+class ResidentModel(Section):
     """Applications of like containers that run from time 0 and never end."""
 
     applications: Annotated[Count, Field(le=10**6)]
@@ -114,10 +114,10 @@ class Model(Section):
     source: str = ""
     start: Time = 0
     """Where a window opens unless the user says otherwise."""
-    arrivals: Arrivals
-    jobs: Jobs = Jobs()
+    arrivals: ArrivalModel
+    jobs: JobModel = JobModel()
     classes: Annotated[tuple[SizeClass, ...], Field(min_length=1)]
-    residents: Residents | None = None
+    residents: ResidentModel | None = None
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> Self:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import matplotlib.style
 
-from hire.sim.report.look import SETTINGS
+from hire.sim.report.style import SETTINGS
 from hire.sim.report.write import write_csv
 from hire.sim.traces.files import replacing, writing
 from hire.sim.workload.analysis import Analysis
 from hire.sim.workload.plots import PLOTS, Plot
-from hire.sim.workload.summary import Table, facts, tables
+from hire.sim.workload.summary import TextTable, facts, tables
 
 PAGE = "workload.html"
 
@@ -62,7 +62,7 @@ def _page(analysis: Analysis, title: str, images: dict[Plot, bytes]) -> Iterator
     yield "</body></html>\n"
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     rows = "".join(f"<tr>{_each('th', row[:1])}{_each('td', row[1:])}</tr>" for row in table.rows)
     head = f"<thead><tr>{_each('th', table.headings)}</tr></thead>"
     return f'<div class="wide"><table>{head}<tbody>{rows}</tbody></table></div>'

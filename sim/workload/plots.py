@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from hire.sim.report.look import COLUMN_INCHES
+from hire.sim.report.style import COLUMN_INCHES
 from hire.sim.workload.analysis import CATEGORIES, QUANTITIES, Analysis
 from hire.sim.workload.model import DAY, HOUR, WEEK
 from hire.sim.workload.summary import day_names, number, time_span

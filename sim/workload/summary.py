@@ -11,7 +11,7 @@ _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_ROWS = 5
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
 
@@ -74,15 +74,15 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "Applications", "the trace names none"
 
 
-def tables(report: Report) -> Iterator[Table]:
-    yield Table(
+def tables(report: Report) -> Iterator[TextTable]:
+    yield TextTable(
         ["Distribution", *report["cores"]],
         [
             [label, *map(number if name == "cores" else time_span, report[name].values())]
             for name, label in QUANTITIES.items()
         ],
     )
-    yield Table(
+    yield TextTable(
         ["Correlation", *QUANTITIES.values()],
         [
             [label, *(_coefficient(report["correlations"][quantity].get(name)) for quantity in QUANTITIES)]
@@ -90,7 +90,7 @@ def tables(report: Report) -> Iterator[Table]:
         ],
     )
     if applications := report["applications"][:_MOST_ROWS]:
-        yield Table(
+        yield TextTable(
             ["Application", "Jobs", "Median cores", "Median run time"],
             [
                 [
@@ -103,7 +103,7 @@ def tables(report: Report) -> Iterator[Table]:
             ],
         )
     if report["outliers"] and (largest := report["outliers"]["largest"][:_MOST_ROWS]):
-        yield Table(
+        yield TextTable(
             ["Largest outliers", "Arrival [s]", "Cores", "Run time"],
             [
                 [row["job"], number(row["arrival_s"]), number(row["cores"]), time_span(row["run_time_s"])]

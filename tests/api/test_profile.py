@@ -9,10 +9,9 @@ from live import HIRE, eventually, hire, processes_with
 from typer.testing import CliRunner
 
 from hire.cli.main import app
-from hire.common.errors import HireError, InputError
+from hire.common.errors import HireError, InputError, MissingRequirement
 from hire.profiler import fitting, network, studies
 from hire.profiler.cgroups import controls
-from hire.profiler.limits import Lack
 from hire.scheduler.profiles.profile import load_profile
 
 
@@ -32,7 +31,7 @@ def write_history():
 
 @pytest.mark.cgroups
 def test_limits_are_run_saved_and_predicted_and_history_is_added(monkeypatch):
-    monkeypatch.setattr(network, "lack_for_namespace", lambda _: Lack("no tc", "get it"))
+    monkeypatch.setattr(network, "missing_for_namespace", lambda _: MissingRequirement("no tc", "get it"))
     monkeypatch.setattr(studies, "GLANCE_S", 0.01)
     hog = [sys.executable, "-S", "-c", "b'x' * 30_000_000; print('rate 5')"]
     flags = "--grid memory=15MB,90MB --grid network --repeats 1 --throughput rate --out hog.yaml --json --"

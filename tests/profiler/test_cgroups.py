@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hire.profiler.cgroups import controls
-from hire.profiler.running import Program, Surroundings, run
+from hire.profiler.running import Command, RunEnvironment, run
 
 US = str(os.getpid())
 
@@ -69,7 +69,7 @@ def test_v2_steps_aside_limits_a_child_and_undoes_it_all_even_on_ctrl_c(tmp_path
     limits = {"cpu": 0.5, "memory": 2e8, "disk": 1e7, "network": 1e6}
     with pytest.raises(KeyboardInterrupt), controls(tmp_path) as ours, ours.group(limits) as group:
         (folder,) = set(group.folders.values())
-        assert (ours.lacks, folder.parent) == ({}, tree.home)
+        assert (ours.missing, folder.parent) == ({}, tree.home)
         assert {file.name: file.read_text() for file in folder.iterdir()} == {
             "cpu.max": "10000 20000",
             "memory.max": "200000000",
@@ -86,28 +86,28 @@ def test_v2_steps_aside_limits_a_child_and_undoes_it_all_even_on_ctrl_c(tmp_path
 def test_v2_names_a_controller_that_is_not_delegated_and_keeps_the_others(tmp_path, monkeypatch):
     Tree(tmp_path, monkeypatch, controllers="cpu memory pids")
     with controls(tmp_path) as ours:
-        assert (list(ours.homes), list(ours.lacks)) == (["cpu", "memory"], ["disk"])
-        assert "io controller is not delegated" in ours.lacks["disk"].what
+        assert (list(ours.homes), list(ours.missing)) == (["cpu", "memory"], ["disk"])
+        assert "io controller is not delegated" in ours.missing["disk"].what
 
 
 def test_v2_moves_no_other_process(tmp_path, monkeypatch):
     tree = Tree(tmp_path, monkeypatch, processes=f"1\n{US}\n")
     with controls(tmp_path) as ours:
-        assert ["Delegate=yes" in lack.fix for lack in ours.lacks.values()] == [True] * 3
+        assert ["Delegate=yes" in lack.fix for lack in ours.missing.values()] == [True] * 3
         assert tree.state() == ([], ["1", US], [])
 
 
 def test_a_machine_with_no_control_groups_lacks_all_three(tmp_path):
     with controls(tmp_path) as ours:
-        assert list(ours.lacks) == ["cpu", "memory", "disk"]
+        assert list(ours.missing) == ["cpu", "memory", "disk"]
 
 
 @pytest.mark.cgroups
 def test_the_real_kernel_kills_at_the_limit_and_the_groups_go():
-    hog = Program((sys.executable, "-S", "-c", "b'x' * 40_000_000"))
+    hog = Command((sys.executable, "-S", "-c", "b'x' * 40_000_000"))
     with controls() as ours:
         for limit, killed in ((2e7, True), (2e8, False)):
             with ours.group({"memory": limit, "cpu": 1}) as group:
-                done = run(hog, Surroundings(groups=list(group.folders.values())))
+                done = run(hog, RunEnvironment(groups=list(group.folders.values())))
                 assert (done.status != 0, group.ran_out_of_memory()) == (killed, killed)
             assert not any(folder.exists() for folder in group.folders.values())

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from hire.common.errors import InputError
-from hire.profiler import exertion, injection, learning, stressors
+from hire.profiler import injection, learning, pressure, stressors
 from hire.profiler.history import read_history
 from hire.profiler.learning import Samples, learn
-from hire.profiler.running import Figure, Program
+from hire.profiler.running import Command, Metric
 from hire.scheduler.profiles.profile import SHARED, Pressure, Profile
 
 
@@ -37,10 +37,10 @@ def test_cross_validation_picks_the_model_that_fits(truth, model, monkeypatch):
 CPU = np.linspace(0, 0.9, 29)
 
 
-def history(tmp_path, header, row, figure=None, **options):
+def history(tmp_path, header, row, metric=None, **options):
     rows = [row.format(cpu=cpu, pct=100 * cpu, ms=8 * (1 + cpu), qps=900 / (1 + cpu)) for cpu in CPU]
     (tmp_path / "h.csv").write_text("\n".join([header, *rows]).replace("·", ","), **options)
-    return read_history(tmp_path / "h.csv", figure)
+    return read_history(tmp_path / "h.csv", metric)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def history(tmp_path, header, row, figure=None, **options):
             {"encoding": "utf-8-sig", "newline": "\r\n"},
         ),
         ("cpu_util\tLLC\tQPS", "{pct}\t0\t{qps}\n0.5\tNaN\t3", {}),
-        ("cpu, p50 latency, p99 latency", '"{pct}%", 1, {ms}', {"figure": Figure("P99_latency", False)}),
+        ("cpu, p50 latency, p99 latency", '"{pct}%", 1, {ms}', {"figure": Metric("P99_latency", False)}),
     ],
 )
 def test_a_history_as_it_is_really_saved_gives_the_same_slowdowns(tmp_path, header, row, options):
@@ -93,17 +93,17 @@ def test_injection_runs_each_stressor_and_leaves_nothing(tmp_path, monkeypatch):
     for module, name, value in (
         (stressors, "SETTLE_S", 0.02),
         (stressors, "cache_bytes", lambda: 2**20),
-        (exertion, "PAIRS", 1),
+        (pressure, "PAIRS", 1),
         (injection, "LEVELS", (0.25,)),
         (injection, "MIXES", 0),
-        (exertion, "SLICE_S", 0.001),
+        (pressure, "SLICE_S", 0.001),
     ):
         monkeypatch.setattr(module, name, value)
     # Its latency is 2 while any stressor has our folder on its command line, and else 1.
     seen = "grep -qsa '[t]emp-path.*" + tmp_path.name + "' /proc/[0-9]*/cmdline"
-    program = Program(("sh", "-c", f"{seen} && echo took 2 || echo took 1"), Figure("took", False))
-    with exertion.yardstick() as yardstick:
-        samples = injection.inject(program, yardstick, repeats=1)
-    assert samples.slowdowns.tolist() == [2] * len(yardstick.workers)
-    assert samples.pressures.any(axis=0).tolist() == [name not in yardstick.lacks for name in SHARED]
+    program = Command(("sh", "-c", f"{seen} && echo took 2 || echo took 1"), Metric("took", False))
+    with pressure.calibration() as calibration:
+        samples = injection.inject(program, calibration, repeats=1)
+    assert samples.slowdowns.tolist() == [2] * len(calibration.workers)
+    assert samples.pressures.any(axis=0).tolist() == [name not in calibration.missing for name in SHARED]
     assert list(tmp_path.iterdir()) == []

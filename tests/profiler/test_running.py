@@ -7,11 +7,11 @@ import pytest
 from hire.common.errors import HireError, InputError
 from hire.profiler import network, stressors
 from hire.profiler.limits import parse_levels, parse_limits
-from hire.profiler.running import ANYWHERE, Figure, Program, run, run_well, usual_speed
+from hire.profiler.running import ANYWHERE, Command, Metric, run, run_well, usual_speed
 
 
 def shell(line, **options):
-    return Program(("sh", "-c", line), **options)
+    return Command(("sh", "-c", line), **options)
 
 
 @pytest.mark.parametrize(
@@ -25,11 +25,11 @@ def shell(line, **options):
     ],
 )
 def test_a_figure_is_the_last_one_printed(pattern, output, number):
-    assert Figure(pattern, True).read(output) == number
+    assert Metric(pattern, True).read(output) == number
 
 
 def test_a_latency_is_better_when_low():
-    assert run_well(shell("echo took 4 ms", figure=Figure("took", higher_is_better=False)))[0] == 0.25
+    assert run_well(shell("echo took 4 ms", metric=Metric("took", higher_is_better=False)))[0] == 0.25
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_latency_is_better_when_low():
         (shell("echo oops >&2; exit 3"), "sh failed with status 3. Its last output:\n  oops"),
         (shell("kill -TERM $$"), "ended by a signal"),
         (shell("sleep 100", timeout_s=0.05), "still running"),
-        (shell("echo rate 0", figure=Figure("rate", True)), "printed no number above 0"),
+        (shell("echo rate 0", metric=Metric("rate", True)), "printed no number above 0"),
     ],
 )
 def test_a_failure_says_why(program, message):
@@ -70,7 +70,7 @@ def test_a_run_is_compared_with_its_nearest_undisturbed_runs():
 
 
 def test_the_network_limit_is_inside_a_namespace_of_its_own():
-    if lack := network.lack_for_namespace(1e6):
+    if lack := network.missing_for_namespace(1e6):
         pytest.skip(lack.what)
     around = network.namespace(1e6)
     tc = around.setup[-1][0]

@@ -9,7 +9,7 @@ import pytest
 from hire.common.errors import InputError
 from hire.profiler import grid
 from hire.profiler.limits import LIMITED
-from hire.profiler.running import Program, Run
+from hire.profiler.running import Command, Measurement
 from hire.profiler.surface import fit_surface, predict, ranking
 
 
@@ -27,18 +27,18 @@ def thrasher(limits):
     return max(seconds, 0.5 / limits.get("cpu", math.inf)), 0.5, missed
 
 
-def explored(formula, levels=grid.WHOLE_GRID, lacks=()):
-    class MadeUp(grid.Bench):
+def explored(formula, levels=grid.WHOLE_GRID, missing=()):
+    class MadeUp(grid.LimitBench):
         def _attempt(self, program, limits):
             if not formula(limits):
-                return grid.Attempt(limits, "killed", Run(-9, 1, {}, ""), 0)
+                return grid.LimitedRun(limits, "killed", Measurement(-9, 1, {}, ""), 0)
             seconds, cpu, disk = formula(limits)
             uses = {"cpu": cpu / seconds, "memory": 100e6, "disk": disk / seconds, "network": 0}
-            return grid.Attempt(limits, "done", Run(0, seconds, uses, ""), 1 / seconds)
+            return grid.LimitedRun(limits, "done", Measurement(0, seconds, uses, ""), 1 / seconds)
 
-    bench = MadeUp(Program(("true",)), None, print, dict.fromkeys(lacks))
+    bench = MadeUp(Command(("true",)), None, print, dict.fromkeys(missing))
     grid.explore(bench, levels, repeats=1)
-    return fit_surface(bench.trials, [name for name in levels if name not in lacks])
+    return fit_surface(bench.trials, [name for name in levels if name not in missing])
 
 
 def test_a_cliff_is_found_and_an_unused_resource_costs_no_run():
@@ -66,7 +66,7 @@ def test_the_disk_matters_only_when_memory_is_short():
 
 
 def test_given_levels_are_the_only_ones_and_a_lacking_limit_is_not_predicted():
-    surface = explored(hog, {"cpu": [0.3, 0.6], "memory": []}, lacks=["memory"])
+    surface = explored(hog, {"cpu": [0.3, 0.6], "memory": []}, missing=["memory"])
     assert sorted(trial.limits["cpu"] for trial in surface.trials if trial.limits) == [0.3, 0.6]
     for name in set(LIMITED) - {"cpu"}:
         with pytest.raises(InputError, match=f"no limit on {name}"):

@@ -20,7 +20,7 @@ from hire.sim.config import SimConfig
 from hire.sim.report import charts, measures
 from hire.sim.report.experiments import LEGEND_ORDER, load_experiments
 from hire.sim.report.figures import CHAPTERS, SATISFIED
-from hire.sim.report.look import policy_looks
+from hire.sim.report.style import policy_styles
 from hire.sim.report.write import write_report
 from hire.sim.run import simulate
 
@@ -41,7 +41,7 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     flags = [str(tmp_path / "run"), "--out", str(tmp_path / "out"), "--json"]
     (experiment,) = json.loads(CliRunner().invoke(app, flags, catch_exceptions=False).stdout)["experiments"]
     assert experiment["notes"] == ["There is one seed, so there are no confidence bands."]
-    names = [topic.name for topics in CHAPTERS.values() for topic in topics]
+    names = [spec.name for specs in CHAPTERS.values() for spec in specs]
     assert list(experiment["figures"]) == names
     for name in names:
         pdf = (tmp_path / f"out/{name}.pdf").read_bytes()
@@ -107,4 +107,4 @@ def test_policies_differ_without_colour():
         "mine-timeout",
         "yours",
     ]
-    assert len({look[1:] for look in policy_looks(policies).values()}) == len(policies)
+    assert len({style[1:] for style in policy_styles(policies).values()}) == len(policies)

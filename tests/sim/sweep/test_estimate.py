@@ -5,7 +5,7 @@ from rows import trace_of
 
 from hire.sim.config import SimConfig
 from hire.sim.sweep import estimate
-from hire.sim.sweep.estimate import Foretold, Pilot, choose_pilots, makespan
+from hire.sim.sweep.estimate import EstimateReady, Pilot, choose_pilots, makespan
 
 
 def fly(monkeypatch, seconds_a_minute):
@@ -18,7 +18,7 @@ def fly(monkeypatch, seconds_a_minute):
         now += 20 if minute == 1 else seconds_a_minute * (minute > 50)
         try:
             pilot.reached(minute / 100)
-        except Foretold as foretold:
+        except EstimateReady as foretold:
             return now + foretold.extra_s
     return None
 

@@ -8,7 +8,7 @@ from plugin import install_policy
 from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import identify, mismatch
-from hire.sim.sweep.store import Store
+from hire.sim.sweep.store import SweepStore
 
 FILES = {"run.json": b"{}", "jobs.parquet": b"rows"}
 
@@ -25,7 +25,7 @@ def config(tmp_path, monkeypatch):
 
 @pytest.fixture
 def store(config, tmp_path):
-    store = Store(tmp_path / "out", identify([config]))
+    store = SweepStore(tmp_path / "out", identify([config]))
     with store.writing():
         store.add(config, FILES, 2.5)
     return store

@@ -11,7 +11,7 @@ from hire.common.errors import InputError
 from hire.sim.traces.log import read_log
 from hire.sim.workload.distributions import fit_percentiles, ks_distance, mean_of, whole_at
 from hire.sim.workload.fit import fit_model
-from hire.sim.workload.generator import Workload
+from hire.sim.workload.generator import WorkloadGenerator
 
 WEEK = 604_800_000
 
@@ -41,7 +41,7 @@ def test_percentiles_keep_common_values_and_the_mean_of_a_heavy_tail():
 
 def test_a_log_is_drawn_again_with_its_sizes_gaps_and_working_hours(tmp_path):
     log = read_log([office_log(tmp_path / "log")])
-    real, drawn = log.groups, pl.concat(Workload(fit_model(log, "")).window(0, 6 * WEEK))
+    real, drawn = log.groups, pl.concat(WorkloadGenerator(fit_model(log, "")).window(0, 6 * WEEK))
     assert len(drawn) == pytest.approx(len(real), rel=0.05)
     for values in (lambda groups: groups["tasks"], lambda groups: groups["duration"], gaps):
         assert ks_distance(values(drawn).to_numpy(), values(real).to_numpy()) < 0.05
@@ -63,10 +63,10 @@ def test_alibaba_jobs_keep_their_links_and_delays_and_containers_become_resident
     ]
     containers = [container(f"c{i}", 0, app=f"app{i % 2}") for i in range(6)]
     model = fit_model(read_log([write(tmp_path / "b", lines), write(tmp_path / "c", containers)]), "")
-    first, second = pl.concat(Workload(model).first_jobs(0, 1)).rows(named=True)
+    first, second = pl.concat(WorkloadGenerator(model).first_jobs(0, 1)).rows(named=True)
     assert (second["arrival"] - first["arrival"], second["parents"], second["cpu"]) == (7000, ["1"], 500)
     assert model.jobs.paper_keeps_link == 0
-    assert Workload(model).residents(0).select("tasks", "cpu").rows() == [(3, 4000)] * 2
+    assert WorkloadGenerator(model).residents(0).select("tasks", "cpu").rows() == [(3, 4000)] * 2
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_alibaba_jobs_keep_their_links_and_delays_and_containers_become_resident
 )
 def test_any_ten_jobs_give_a_model_that_can_be_drawn(tmp_path, times):
     log = read_lines(tmp_path, [swf_job(i, time) for i, time in enumerate(times)])
-    assert pl.concat(Workload(fit_model(log, "")).first_jobs(0, 20))["tasks"].to_list() == [4] * 20
+    assert pl.concat(WorkloadGenerator(fit_model(log, "")).first_jobs(0, 20))["tasks"].to_list() == [4] * 20
     with pytest.raises(InputError, match="at least 10 jobs"):
         fit_model(replace(log, groups=log.groups.head(9)), "")
 
@@ -83,7 +83,7 @@ def test_a_model_of_a_real_log_foretells_its_other_weeks(shared):
     log = read_log([shared / "data/swf/KTH-SP2-1996-2.1-cln.swf.gz"])
     even = pl.col("arrival") // WEEK % 2 == 0
     known, unseen = log.groups.filter(even), log.groups.filter(~even)
-    drawn = pl.concat(Workload(fit_model(replace(log, groups=known), "")).first_jobs(0, len(unseen)))
+    drawn = pl.concat(WorkloadGenerator(fit_model(replace(log, groups=known), "")).first_jobs(0, len(unseen)))
     for values in (lambda groups: groups["tasks"], lambda groups: groups["duration"], gaps):
         halves, model = (
             ks_distance(values(side).to_numpy(), values(unseen).to_numpy()) for side in (known, drawn)

@@ -7,7 +7,7 @@ from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.traces.sources import load_trace
 from hire.sim.traces.trace import GROUPS
-from hire.sim.workload.generator import Workload
+from hire.sim.workload.generator import WorkloadGenerator
 from hire.sim.workload.model import load_model, save_model
 
 HOUR = 3_600_000
@@ -21,7 +21,7 @@ classes:
 
 
 def drawn(start, duration, **options):
-    return pl.concat(Workload(BUILT_IN, **options).window(start, duration))
+    return pl.concat(WorkloadGenerator(BUILT_IN, **options).window(start, duration))
 
 
 def test_the_first_36_hours_are_as_large_as_the_real_ones():

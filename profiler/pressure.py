@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
+from hire.common.errors import MissingRequirement
 from hire.common.types import Floats
 from hire.profiler import network, stressors
-from hire.profiler.limits import Lack
-from hire.profiler.running import Program, Progress, Running, Surroundings
+from hire.profiler.running import BackgroundRun, Command, Progress, RunEnvironment
 from hire.scheduler.profiles.profile import SHARED, Limited
 
 SLICE_S = 0.02
@@ -63,7 +63,7 @@ def _seconds_each(probe: Probe) -> float:
     return elapsed / count
 
 
-def _delay(probe: Probe, neighbour: Running) -> float:
+def _delay(probe: Probe, neighbour: BackgroundRun) -> float:
     """The neighbour is stopped and continued in quick turns, so that the machine's own drift cancels."""
     ratios = []
     for _ in range(PAIRS):
@@ -79,7 +79,7 @@ def _width(uses: Mapping[Limited, float]) -> int:
 
 
 def _effects(
-    program: Program, around: Surroundings, probes: Mapping[str, Probe], uses: Mapping[Limited, float]
+    program: Command, around: RunEnvironment, probes: Mapping[str, Probe], uses: Mapping[Limited, float]
 ) -> dict[str, float]:
     """For each core that it occupies: its CPU time, its bytes a second, and each probe's relative delay."""
     first, *others = everywhere = stressors.cores()
@@ -106,13 +106,13 @@ def _worker_effects(resource: str, scratch: Path, probes: Mapping[str, Probe]) -
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Calibration:
     """What one stress-ng worker of each kind does to this machine."""
 
     scratch: Path
     probes: Mapping[str, Probe]
     workers: Mapping[str, Mapping[str, float]]
-    lacks: Mapping[str, Lack]
+    missing: Mapping[str, MissingRequirement]
 
     def of_stressor(self, resource: str) -> Floats:
         """At level 1. No stressor is pure: each takes CPU time, and one on the bus sweeps the cache too."""
@@ -120,7 +120,7 @@ class Yardstick:
         return np.array([1 if name == resource else shares.get(name, 0) for name in SHARED], np.float64)
 
     def of_program(
-        self, program: Program, around: Surroundings, uses: Mapping[Limited, float]
+        self, program: Command, around: RunEnvironment, uses: Mapping[Limited, float]
     ) -> tuple[int, Floats]:
         """The cores that one copy occupies, and the pressure of copies on all the cores.
 
@@ -136,15 +136,17 @@ class Yardstick:
 
 
 @contextmanager
-def yardstick(progress: Progress = lambda _: None) -> Iterator[Yardstick]:
+def calibrate(progress: Progress = lambda _: None) -> Iterator[Calibration]:
     with stressors.scratch_folder() as scratch, _probes(scratch) as probes:
-        lacks = {}
+        missing = {}
         if "disk" not in probes:
-            lacks["disk"] = Lack(f"{scratch.parent} has no direct I/O", "work in a folder on a disk")
-        if lack := network.lack_for_namespace():
-            lacks["network"] = lack
+            missing["disk"] = MissingRequirement(
+                f"{scratch.parent} has no direct I/O", "work in a folder on a disk"
+            )
+        if lack := network.missing_for_namespace():
+            missing["network"] = lack
         workers = {}
-        for resource in (name for name in SHARED if name not in lacks):
+        for resource in (name for name in SHARED if name not in missing):
             progress(f"Calibrating the pressure on {resource}")
             workers[resource] = _worker_effects(resource, scratch, probes)
-        yield Yardstick(scratch, probes, workers, lacks)
+        yield Calibration(scratch, probes, workers, missing)

@@ -31,7 +31,7 @@ SETTINGS: dict[Any, Any] = {
 }
 
 
-class Look(NamedTuple):
+class LineStyle(NamedTuple):
     colour: str
     marker: str
     dash: Any = "-"
@@ -48,32 +48,32 @@ class Look(NamedTuple):
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 _FAMILIES = {
-    "hire": Look("#000000", "o"),
-    "hire-plus": Look("#D55E00", "*"),
-    "hire-simple": Look("#666666", "o", "--", hollow=True),
-    "coco": Look("#CC79A7", "D", "--", hollow=True),
-    "k8": Look("#0072B2", "s"),
-    "sparrow": Look("#009E73", "^"),
-    "yarn": Look("#E69F00", "v"),
+    "hire": LineStyle("#000000", "o"),
+    "hire-plus": LineStyle("#D55E00", "*"),
+    "hire-simple": LineStyle("#666666", "o", "--", hollow=True),
+    "coco": LineStyle("#CC79A7", "D", "--", hollow=True),
+    "k8": LineStyle("#0072B2", "s"),
+    "sparrow": LineStyle("#009E73", "^"),
+    "yarn": LineStyle("#E69F00", "v"),
 }
 _SPARE_COLOURS = ("#882255", "#56B4E9", "#332288", "#999933", "#44AA99")
 _SPARE_MARKERS = ("P", "X", "<", ">", "p", "h", "d")
-BY_MU = (Look("#56B4E9", "^", ":"), Look("#0072B2", "s", "--"), Look("#000000", "o"))
+BY_MU = (LineStyle("#56B4E9", "^", ":"), LineStyle("#0072B2", "s", "--"), LineStyle("#000000", "o"))
 """From the lowest mu to the highest."""
 
 
-def policy_looks(policies: Sequence[str]) -> dict[str, Look]:
+def policy_styles(policies: Sequence[str]) -> dict[str, LineStyle]:
     """A built-in policy looks the same in every report. Timeout mode is dashed and hollow."""
     families = dict(_FAMILIES)
-    spare = map(Look, cycle(_SPARE_COLOURS), cycle(_SPARE_MARKERS), cycle(["-."]))
-    looks = {}
+    spare = map(LineStyle, cycle(_SPARE_COLOURS), cycle(_SPARE_MARKERS), cycle(["-."]))
+    styles = {}
     for label in policies:
         policy = label.removesuffix(EQUAL_TERMS)
         family = policy.removesuffix("-timeout")
         if family not in families:
             families[family] = next(spare)
-        look = families[family]
+        style = families[family]
         if family != policy:
-            look = look._replace(dash="--", hollow=True)
-        looks[label] = look if policy == label else look._replace(dash=":")
-    return looks
+            style = style._replace(dash="--", hollow=True)
+        styles[label] = style if policy == label else style._replace(dash=":")
+    return styles
