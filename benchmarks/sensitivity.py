@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 from profile_programs import SUBJECTS, make_inputs
 
+from hire.common.output import document_text
 from hire.profiler import files, grid, network, stressors
 from hire.profiler.injection import inject
 from hire.profiler.learning import Samples, learn
@@ -36,7 +37,7 @@ RUNS = 3
 
 
 def save(kind: str, name: str, measured: dict[str, Any]) -> None:
-    Path(f"{kind}-{name}.json").write_text(json.dumps(measured | {"machine": files.machine()}))
+    Path(f"{kind}-{name}.json").write_text(json.dumps(measured | {"machine": stressors.machine()}))
 
 
 def saved(kind: str) -> dict[str, Any]:
@@ -146,8 +147,9 @@ def report_pairs(profiles: dict[str, Profile]) -> None:
 
 def report(_: Sequence[str]) -> None:
     profiles = fitted_profiles()
-    catalogue = files.as_text({"profiles": [files.as_data(profile) for profile in profiles.values()]})
-    Path("profiles.yaml").write_text(f"# Measured and written by benchmarks/sensitivity.py.\n{catalogue}")
+    catalogue = Path("profiles.yaml")
+    text = document_text({"profiles": [files.as_data(profile) for profile in profiles.values()]}, catalogue)
+    catalogue.write_text(f"# Measured and written by benchmarks/sensitivity.py.\n{text}")
     report_limits()
     print()
     report_pairs(profiles)

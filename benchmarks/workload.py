@@ -18,11 +18,11 @@ import numpy as np
 import polars as pl
 
 from hire.common.documents import validate
-from hire.common.units import CORE
+from hire.common.units import CORE, significant
 from hire.sim.traces.alibaba import MACHINE
 from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import cores
-from hire.sim.workload.distributions import choose, fit_percentiles, ks_distance, mean_of, rounded
+from hire.sim.workload.distributions import choose, fit_percentiles, ks_distance, mean_of
 from hire.sim.workload.fit import fit_model, fit_residents
 from hire.sim.workload.generator import WorkloadGenerator
 from hire.sim.workload.model import HOUR, WEEK, Model, load_model, save_model
@@ -137,7 +137,7 @@ def refit(directory, out):
     real = unfolded(data / "instances-per-job.csv")["instances"].to_numpy()
     model = with_jobs(model, groups=groups, most_tasks=int(real.max()))
     model = with_real_job_sizes(model, hour.groups["tasks"].sort().to_numpy(), mean_tasks, real)
-    rates = [rounded(hourly / mean_of(groups)) for hourly in counts["tasks"]]
+    rates = [significant(hourly / mean_of(groups)) for hourly in counts["tasks"]]
     applications = unfolded(data / "containers-per-app.csv")["containers"]
     containers = unfolded(data / "container-sizes.csv").select(
         job=np.repeat(np.arange(len(applications)), applications),

@@ -81,6 +81,11 @@ def parse_count(value: object) -> int:
     return int(count)
 
 
+def significant(number: float, digits: int = 3) -> float:
+    """The number, rounded to that many significant digits."""
+    return float(f"{number:.{digits}g}")
+
+
 def format_size(size: int) -> str:
     for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hire.common.errors import HireError, MissingRequirement
-from hire.common.types import Floats
+from hire.common.types import Floats, Ints
 
 NOISE = 0.05
 """Residuals beyond this count linearly, so that one disturbed run does not bend the fit."""
@@ -52,7 +52,7 @@ def rising(x: ArrayLike, y: ArrayLike, at: ArrayLike) -> Floats:
     return np.asarray(IsotonicRegression(y_min=0, y_max=1, out_of_bounds="clip").fit(x, y).predict(at))
 
 
-def folds(groups: ArrayLike, most: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+def folds(groups: ArrayLike, most: int) -> Iterator[tuple[Ints, Ints]]:
     """Rows to fit and rows to test. The rows of one group are never on both sides."""
     from sklearn.model_selection import GroupKFold
 

@@ -10,8 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hire.common.errors import HireError, MissingRequirement
+from hire.common.units import significant
 from hire.profiler import cgroups, network
-from hire.profiler.limits import LEAST, LIMITED, RATES, Limits, show_limits, significant
+from hire.profiler.limits import LEAST, LIMITED, RATES, Limits, show_limits
 from hire.profiler.running import ANYWHERE, Command, Measurement, Progress, run, run_well, usual_speed
 from hire.scheduler.profiles.profile import Limited, Outcome, Trial
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hire.common.types import Floats
+from hire.common.types import Floats, Ints
 from hire.profiler import fitting
 from hire.scheduler.profiles.profile import (
     SHARED,
@@ -40,7 +39,7 @@ class Samples(NamedTuple):
     pressures: Floats
     """[n, SHARED]"""
     slowdowns: Floats
-    groups: NDArray[np.intp]
+    groups: Ints
     """Rows that are alike, such as repeats or a stretch of time, are held out together."""
     exerts: Pressure
     cores: int = 1
@@ -82,7 +81,7 @@ def _held_out_error(fit: Callable[[Floats, Floats], Floats], samples: Samples) -
     return _relative_error(predicted, slowdowns)
 
 
-def _thinned(pressures: Floats, most: int) -> NDArray[np.intp]:
+def _thinned(pressures: Floats, most: int) -> Ints:
     """Rows drawn at random, and each resource's highest, since those mark the measured range."""
     if len(pressures) <= most:
         return np.arange(len(pressures))

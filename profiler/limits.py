@@ -6,7 +6,7 @@ from typing import get_args
 
 from hire.common.documents import choice
 from hire.common.errors import InputError
-from hire.common.units import CORE, format_size, parse_cores, parse_size
+from hire.common.units import CORE, format_size, parse_cores, parse_size, significant
 from hire.scheduler.profiles.profile import Limited
 
 LIMITED: tuple[Limited, ...] = get_args(Limited)
@@ -59,10 +59,6 @@ def parse_limits(text: str) -> Limits:
     if any(len(amounts) != 1 for amounts in levels.values()):
         raise InputError(f"{text!r} should give each resource one limit, as in cpu=0.5,memory=200MB")
     return {resource: amounts[0] for resource, amounts in levels.items()}
-
-
-def significant(number: float, digits: int = 3) -> float:
-    return float(f"{number:.{digits}g}")
 
 
 def show(resource: Limited, amount: float) -> str:

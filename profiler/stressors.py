@@ -2,10 +2,12 @@
 
 import math
 import os
+import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from hire.common.errors import HireError, MissingRequirement
@@ -19,15 +21,19 @@ USUAL_CACHE = 32 * 2**20
 
 
 def missing_for_stress() -> MissingRequirement | None:
-    return (
-        None
-        if shutil.which(STRESS_NG)
-        else MissingRequirement(f"{STRESS_NG} is not on PATH", "sudo apt install stress-ng")
-    )
+    if shutil.which(STRESS_NG):
+        return None
+    return MissingRequirement(f"{STRESS_NG} is not on PATH", "sudo apt install stress-ng")
 
 
 def cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
+
+
+def machine() -> str:
+    """This machine in a few words, for a profile's `source`."""
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{len(cores())} cores of {model[1] if model else platform.machine()}"
 
 
 def cache_bytes() -> int:
@@ -73,11 +79,9 @@ def neighbour(program: Command, around: RunEnvironment, duty: float = 1) -> Iter
             raise HireError(f"while it ran in the background, {done.failure(program)}")
 
 
-@contextmanager
-def pressing(resource: str, level: float, scratch: Path) -> Iterator[None]:
+def pressing(resource: str, level: float, scratch: Path) -> AbstractContextManager[BackgroundRun]:
     """Level 1 is a busy process on each core. Part of a worker is one that runs part of the time."""
     processes = 2 if resource == "network" else 1  # a sender and a receiver
     wanted = level * len(cores()) / processes
     workers = math.ceil(wanted)
-    with neighbour(*stressor(resource, workers, scratch), duty=wanted / workers):
-        yield
+    return neighbour(*stressor(resource, workers, scratch), duty=wanted / workers)

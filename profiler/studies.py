@@ -1,13 +1,13 @@
 """The three ways to fill a profile. Each replaces one section of it, and keeps the rest."""
 
-import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from hire.common.errors import HireError, MissingRequirement
-from hire.profiler import files, grid, pressure, stressors
+from hire.profiler import grid, pressure, stressors
 from hire.profiler.fitting import check_fitting, missing_for_fitting
 from hire.profiler.history import read_history
 from hire.profiler.injection import inject
@@ -44,16 +44,9 @@ def _brevity(seconds: float) -> list[str]:
 
 
 def _crowding() -> list[str]:
-    """Looked at between runs, when whatever is busy is not ours."""
-
-    def busy_ticks() -> int:
-        user, nice, system = Path("/proc/stat").read_text().split()[1:4]
-        return int(user) + int(nice) + int(system)
-
-    before = busy_ticks()
-    time.sleep(GLANCE_S)
-    share = (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") / GLANCE_S / (os.cpu_count() or 1)
-    note = f"Other programs keep {min(share, 1):.0%} of the CPU busy, which distorts the figures."
+    """A note if the CPU is busy after the runs, when the load cannot be ours."""
+    share = psutil.cpu_percent(GLANCE_S) / 100
+    note = f"Other programs keep {share:.0%} of the CPU busy, which distorts the figures."
     return [note] if share > CROWDED else []
 
 
@@ -65,7 +58,7 @@ def under_limits(
         grid.explore(bench, levels, repeats)
     progress("Fitting")
     studied = [resource for resource in levels if resource not in bench.missing]
-    surface = fit_surface(bench.trials, studied, f"limits on {files.machine()}")
+    surface = fit_surface(bench.trials, studied, f"limits on {stressors.machine()}")
     notes = [f"A run with no limit takes {bench.seconds:.3g} s.", *_brevity(bench.seconds), *_crowding()]
     if "network" in studied:
         notes.append(
@@ -87,7 +80,7 @@ def under_pressure(base: Profile, program: Command, repeats: int, progress: Prog
     with pressure.calibrate(progress) as calibration:
         samples = inject(program, calibration, repeats, progress=progress)
     progress("Fitting")
-    interference = learn(samples, f"stress-ng on {files.machine()}")
+    interference = learn(samples, f"stress-ng on {stressors.machine()}")
     profile = base.model_copy(update={"interference": interference})
     return Study(profile, calibration.missing, (*_brevity(first.seconds), *_crowding()))
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from hire.common.errors import InputError
 from hire.common.types import Floats
+from hire.common.units import significant
 from hire.profiler import fitting
-from hire.profiler.limits import LIMITED, RATES, Limits, significant
+from hire.profiler.limits import LIMITED, RATES, Limits
 from hire.scheduler.profiles.profile import Bottleneck, Limited, MemoryLevel, Surface, Trial
 
 GOOD = 0.9

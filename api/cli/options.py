@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 from rich.console import Console
@@ -11,6 +11,12 @@ from rich.console import Console
 from hire.common.errors import InputError
 
 T = TypeVar("T")
+
+
+def flag(metavar: str, help: str, *names: str) -> Any:
+    """An option that takes a value, and whose help states its default if it has one."""
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 CompStoreFile = Annotated[

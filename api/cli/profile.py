@@ -1,16 +1,15 @@
 """`hire profile`: how a program's performance depends on its limits and on its neighbours."""
 
-import os
 import re
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hire.cli import options
+from hire.cli.options import flag
 from hire.cli.tables import table
 from hire.common.documents import PlacedError, validate
 from hire.common.errors import InputError
@@ -18,10 +17,8 @@ from hire.common.types import Json
 from hire.common.units import parse_duration
 
 if TYPE_CHECKING:
-    from hire.profiler.studies import Study
     from hire.scheduler.profiles.profile import Profile
 
-PICTURES = (".png", ".pdf", ".svg")
 MOST_LEVELS = 50
 
 # For each way to use the command, the flags that mean nothing to it.
@@ -33,63 +30,52 @@ _UNUSED = {
 }
 
 
-def _text(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
-
-
 def profile(
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", show_default=False)] = None,
     grid: Annotated[
         list[str] | None,
-        _text("cpu=0.5,1", "Limit only this resource, at these levels or automatic ones. Repeatable."),
+        flag("cpu=0.5,1", "Limit only this resource, at these levels or automatic ones. Repeatable."),
     ] = None,
     predict: Annotated[
-        list[str] | None, _text("cpu=0.5,disk=20MB/s", "Predict performance under these limits. Repeatable.")
+        list[str] | None, flag("cpu=0.5,disk=20MB/s", "Predict performance under these limits. Repeatable.")
     ] = None,
     pressure: Annotated[
         bool,
         typer.Option("--pressure", help="Learn the slowdown beside stress-ng, instead of trying limits."),
     ] = False,
-    history: Annotated[Path | None, _text("CSV", "Learn the slowdown from monitoring; run nothing.")] = None,
+    history: Annotated[Path | None, flag("CSV", "Learn the slowdown from monitoring; run nothing.")] = None,
     base: Annotated[
-        str | None, _text("PROFILE", "Show this file or built-in profile, or add to it.", "--from")
+        str | None, flag("PROFILE", "Show this file or built-in profile, or add to it.", "--from")
     ] = None,
     throughput: Annotated[
-        str | None, _text("PATTERN", "Performance is the number printed after this; or a column of the CSV.")
+        str | None, flag("PATTERN", "Performance is the number printed after this; or a column of the CSV.")
     ] = None,
-    latency: Annotated[
-        str | None, _text("PATTERN", "The same, for a number that is better when low.")
-    ] = None,
+    latency: Annotated[str | None, flag("PATTERN", "The same, for a number that is better when low.")] = None,
     repeats: Annotated[
         int | None, typer.Option(min=1, max=20, metavar="N", help="Runs of each setting. Default: 2.")
     ] = None,
     timeout: Annotated[
-        str | None, _text("TIME", "For one run. Default: 5m, and under limits ten times the usual.")
+        str | None, flag("TIME", "For one run. Default: 5m, and under limits ten times the usual.")
     ] = None,
-    name: Annotated[str | None, _text("NAME", "Default: that of --out, or of the command.", "--name")] = None,
+    name: Annotated[str | None, flag("NAME", "Default: that of --out, or of the command.", "--name")] = None,
     latency_critical: Annotated[
         bool, typer.Option("--latency-critical", help="Mark the program as one to protect.")
     ] = False,
-    out: Annotated[Path | None, _text("FILE", "Save the profile as YAML; JSON if it ends so.")] = None,
-    plot: Annotated[Path | None, _text("FILE", "Draw it as PNG, PDF or SVG.")] = None,
+    out: Annotated[Path | None, flag("FILE", "Save the profile as YAML; JSON if it ends so.")] = None,
+    plot: Annotated[Path | None, flag("FILE", "Draw it as PNG, PDF or SVG.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a program's sensitivity to CPU, memory, disk and network, or its slowdown beside others."""
-    from hire.profiler import studies
+    from hire.profiler import files, studies
     from hire.profiler.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler.report import report
     from hire.profiler.running import Command, Metric
     from hire.scheduler.profiles.profile import load_profile
 
-    given: dict[str, object] = {
-        "a command": command,
-        "--grid": grid,
-        "--repeats": repeats,
-        "--timeout": timeout,
-    }
-    given |= {"--pressure": pressure, "--history": history, "--from": base}
-    _check_flags(given | {"--latency": latency, "--throughput": throughput})
-    _check_outputs(out, plot, history)
+    ways = {"a command": command, "--pressure": pressure, "--history": history, "--from": base}
+    for_runs = {"--grid": grid, "--repeats": repeats, "--timeout": timeout}
+    _check_flags({**ways, **for_runs, "--latency": latency, "--throughput": throughput})
+    files.check_outputs(out, plot, history)
     levels = options.parsed("--grid", ",".join(grid or LIMITED), parse_levels)
     if any(len(each) > MOST_LEVELS for each in levels.values()):
         raise InputError(f"--grid: a resource can have at most {MOST_LEVELS} levels")
@@ -103,7 +89,7 @@ def profile(
     start = _renamed(start, name).model_copy(update={"latency_critical": True} if latency_critical else {})
 
     limiting = bool(command) and not pressure
-    _check_nothing_is_lost(out, start, "interference" if limiting else "surface")
+    files.check_nothing_is_lost(out, start, "interference" if limiting else "surface")
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # so that a closed terminal cleans up too
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     known = levels if limiting else start.surface.uses if start.surface else {}
@@ -111,19 +97,15 @@ def profile(
         raise InputError(f"--predict: the program is not measured under limits on {resource}")
 
     with options.progress.status("Starting") as status:
-
-        def progress(text: str) -> None:
-            status.update(text)
-
         if history:
             study = studies.from_history(start, history, metric)
         elif pressure:
-            study = studies.under_pressure(start, program, repeats or 2, progress)
+            study = studies.under_pressure(start, program, repeats or 2, status.update)
         elif limiting:
-            study = studies.under_limits(start, program, levels, repeats or 2, progress)
+            study = studies.under_limits(start, program, levels, repeats or 2, status.update)
         else:
             study = studies.Study(start)
-    _save(study, out, plot)
+    files.save(study.profile, out, plot)
     found = report(study, points) | {"out": out and str(out), "plot": plot and str(plot)}
     options.show(as_json, found, _summary(found))
 
@@ -135,33 +117,10 @@ def _check_flags(given: dict[str, object]) -> None:
         raise InputError("give --latency or --throughput, not both")
     way = next(way for way in ("--history", "a command", "--from") if given[way])
     way = "--pressure" if way == "a command" and given["--pressure"] else way
-    for flag in (flag for flag in _UNUSED.get(way, ()) if given[flag]):
-        raise InputError(f"{flag} needs a command" if way == "--from" else f"give {way} or {flag}, not both")
-
-
-def _check_outputs(out: Path | None, plot: Path | None, history: Path | None) -> None:
-    """Before the runs, which may take long."""
-    if plot and plot.suffix.lower() not in PICTURES:
-        raise InputError(f"--plot: the name should end in one of {', '.join(PICTURES)}")
-    paths = [os.path.realpath(path) for path in (out, plot, history) if path]
-    if len(set(paths)) < len(paths):
-        raise InputError("--out, --plot and --history should be different files, or one would be lost")
-    for flag, path in (("--out", out), ("--plot", plot)):
-        if path and not path.is_char_device():
-            folder = next(folder for folder in path.absolute().parents if os.access(folder, os.F_OK))
-            if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-                raise InputError(f"{flag}: {path} is not a file that can be written")
-
-
-def _check_nothing_is_lost(out: Path | None, start: "Profile", kept: str) -> None:
-    """`kept` is the section that this command does not measure."""
-    from hire.scheduler.profiles.profile import load_profile
-
-    earlier = None
-    with suppress(InputError):
-        earlier = out and out.is_file() and getattr(load_profile(out), kept)
-    if earlier and not getattr(start, kept):
-        raise InputError(f"--out: the {kept} in {out} would be lost; add --from {out}, or remove the file")
+    for extra in filter(given.get, _UNUSED.get(way, ())):
+        raise InputError(
+            f"{extra} needs a command" if way == "--from" else f"give {way} or {extra}, not both"
+        )
 
 
 def _blank(namesake: Path, about: str) -> "Profile":
@@ -176,32 +135,6 @@ def _renamed(start: "Profile", name: str | None) -> "Profile":
         return start.model_copy(update={"name": validate(type(start), {"name": name or start.name}).name})
     except PlacedError as error:
         raise InputError(f"--name: {error.cause}") from None
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[Path]:
-    from hire.common.files import hand_over
-    from hire.sim.traces.files import replacing
-
-    with replacing(path) as draft:
-        yield draft
-        if draft.is_file():
-            hand_over(draft)
-
-
-def _save(study: "Study", out: Path | None, plot: Path | None) -> None:
-    from hire.profiler import files
-
-    if out:
-        with _writing(out) as draft:
-            draft.write_text(
-                files.as_text(files.as_data(study.profile), out.suffix.lower() == ".json"), "utf-8"
-            )
-    if plot:
-        from hire.profiler.plots import draw
-
-        with _writing(plot) as draft:
-            draw(study.profile).savefig(draft)
 
 
 def _surface_summary(surface: Json) -> Iterator[object]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hire.cli import options
+from hire.cli.options import flag
 from hire.common.errors import HireError, InputError
 
 if TYPE_CHECKING:
@@ -28,15 +29,14 @@ def sweep(
         str, typer.Argument(metavar="FILE", help="A grid file, or a shipped grid: quick, overnight or paper.")
     ],
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where results go. Default: results/ and the grid's name."),
+        Path | None, flag("DIR", "Where results go. Default: results/ and the grid's name.")
     ] = None,
     workers: Annotated[
         int | None,
         typer.Option(min=1, max=1024, metavar="N", help="Local runs at a time. Default: one a core."),
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster, such as tcp://HOST:8786.")
+        str | None, flag("ADDRESS", "Use this Dask cluster, such as tcp://HOST:8786.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the time, and write nothing.")] = False,
     again: Annotated[bool, typer.Option("--again", help="Reuse no result.")] = False,
@@ -95,16 +95,12 @@ def report(
     with _bar() as bar:
         task = bar.add_task("Drawing", total=1)
         written = write_report(directories, out, png, lambda share: bar.update(task, completed=share))
-    if as_json:
-        options.print_json(written)
-        return
+    lines = []
     for experiment in written["experiments"]:
-        _say(f"{experiment['title']}: {_several(experiment['runs'], 'run')}")
-        for note in experiment["notes"]:
-            _say(f"  {note}")
-    for note in written["notes"]:
-        _say(note)
-    _say(f"The report is {written['page']}, with a PDF and a CSV file of each figure beside it.")
+        lines.append(f"{experiment['title']}: {_several(experiment['runs'], 'run')}")
+        lines += [f"  {note}" for note in experiment["notes"]]
+    where = f"The report is {written['page']}, with a PDF and a CSV file of each figure beside it."
+    options.show(as_json, written, [*lines, *written["notes"], where])
 
 
 def _say(text: str) -> None:

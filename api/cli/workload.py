@@ -8,12 +8,13 @@ import typer
 from rich.table import Table
 
 from hire.cli import options
+from hire.cli.options import flag
 from hire.common.documents import fold
 from hire.common.errors import InputError
 from hire.common.units import parse_duration
 
 if TYPE_CHECKING:
-    from hire.sim.traces.log import Log
+    from hire.sim.traces.base import Log
 
 workload = typer.Typer(
     help="Describe a trace, fit a model to it, or draw a new trace.",
@@ -24,33 +25,20 @@ workload = typer.Typer(
 Traces = Annotated[
     list[Path], typer.Argument(metavar="TRACE...", help="SWF, tables of Alibaba's 2018 trace, or HIRE's CSV.")
 ]
-TraceFormat = Annotated[
-    str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
-]
-Start = Annotated[str | None, typer.Option(metavar="TIME", help="Take the jobs from this trace time on.")]
-Duration = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Take the jobs that arrive within this time.")
-]
+TraceFormat = Annotated[str | None, flag("NAME", "Default: told from the content.", "--format")]
+Start = Annotated[str | None, flag("TIME", "Take the jobs from this trace time on.")]
+Duration = Annotated[str | None, flag("TIME", "Take the jobs that arrive within this time.")]
 Eps = Annotated[
-    float | None,
-    typer.Option(
-        metavar="X", help="DBSCAN's radius, in standard deviations. Default: 0.25, more for a short log."
-    ),
+    float | None, flag("X", "DBSCAN's radius, in standard deviations. Default: 0.25, more for a short log.")
 ]
-MinPoints = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="The jobs within that radius that make a cluster. Default: 10."),
-]
+MinPoints = Annotated[int | None, flag("N", "The jobs within that radius that make a cluster. Default: 10.")]
 
 
 @workload.command()
 def analyze(
     traces: Traces,
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR|FILE.html", help="Write a page of plots; in a DIR, PDFs and the outliers too."
-        ),
+        Path | None, flag("DIR|FILE.html", "Write a page of plots; in a DIR, PDFs and the outliers too.")
     ] = None,
     trace_format: TraceFormat = None,
     start: Start = None,
@@ -85,7 +73,7 @@ def analyze(
 @workload.command()
 def fit(
     traces: Traces,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The YAML file to write; JSON if it ends so.")],
+    out: Annotated[Path, flag("MODEL", "The YAML file to write; JSON if it ends so.")],
     trace_format: TraceFormat = None,
     start: Start = None,
     duration: Duration = None,
@@ -110,21 +98,16 @@ def fit(
         log.groups = without_outliers(log.groups, eps, min_points)
     jobs = log.groups["job"].n_unique()
     save_model(fit_model(log, f"Fitted to {jobs:,} jobs of {_names(traces)}"), out)
-    if as_json:
-        options.print_json({"out": str(out), "jobs": jobs, "outliers": usable - jobs, "skipped": log.skipped})
-        return
-    for reason, rows in log.skipped.items():
-        options.console.print(f"Skipped {rows:,} rows: {reason}")
+    lines = [f"Skipped {rows:,} rows: {reason}" for reason, rows in log.skipped.items()]
     if drop_outliers:
-        options.console.print(f"Left out {usable - jobs:,} outliers")
-    options.console.print(f"The model of {jobs:,} jobs is in {out}")
+        lines.append(f"Left out {usable - jobs:,} outliers")
+    report = {"out": str(out), "jobs": jobs, "outliers": usable - jobs, "skipped": log.skipped}
+    options.show(as_json, report, [*lines, f"The model of {jobs:,} jobs is in {out}"])
 
 
 @workload.command()
 def generate(
-    out: Annotated[
-        Path, typer.Option(metavar="FILE", help="SWF if it ends in .swf, else HIRE's CSV; .gz compresses.")
-    ],
+    out: Annotated[Path, flag("FILE", "SWF if it ends in .swf, else HIRE's CSV; .gz compresses.")],
     model: Annotated[
         Path | None, typer.Argument(metavar="[MODEL]", help="Default: the built-in one.")
     ] = None,
@@ -153,17 +136,13 @@ def generate(
     report = write_workload(
         drawn, out, _time("--start", start), _time("--duration", duration), jobs, residents
     )
-    if as_json:
-        options.print_json(report)
-        return
     work = f", work for {number(report['mean_busy_cores'])} cores" if report["span_s"] else ""
-    options.console.print(
-        f"{out} has {report['jobs']:,} synthetic jobs in {time_span(report['span_s'])}{work}"
-    )
+    line = f"{out} has {report['jobs']:,} synthetic jobs in {time_span(report['span_s'])}{work}"
+    options.show(as_json, report, [line])
 
 
-def _time(flag: str, value: str | None) -> int | None:
-    return None if value is None else options.parsed(flag, value, parse_duration)
+def _time(name: str, value: str | None) -> int | None:
+    return None if value is None else options.parsed(name, value, parse_duration)
 
 
 def _read(traces: Sequence[Path], trace_format: str | None, start: str | None, duration: str | None) -> "Log":

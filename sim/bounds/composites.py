@@ -8,10 +8,9 @@ from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hire.common.errors import HireError, InputError
-from hire.common.types import Floats, Mask
+from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
@@ -149,12 +148,12 @@ class Relaxation:
                 added = True
         return added
 
-    def _fill(self, row: Any, needs: NDArray[np.intp], coefficients: Floats) -> None:
+    def _fill(self, row: Any, needs: Ints, coefficients: Floats) -> None:
         for need, coefficient in zip(needs.tolist(), coefficients.tolist(), strict=True):
             row.SetCoefficient(self._served[need], coefficient)
 
 
-def _measures(demands: NDArray[np.int64], cluster: Cluster) -> tuple[Floats, Floats]:
+def _measures(demands: Ints, cluster: Cluster) -> tuple[Floats, Floats]:
     """The size of a task and the capacity of a switch, in measures that no packing can exceed.
 
     They are each resource, and for k from 1 to 3 the whole (k + 1)ths of the largest switch that a task

@@ -1,23 +1,14 @@
 """Means over seeds, with 95 % confidence intervals."""
 
-import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import polars as pl
 from polars import col
+from scipy import stats
 
 CONFIDENCE = 0.95
 _LEAST_MS = 0.001
-
-
-@cache
-def student_t(degrees: int) -> float:
-    """The two-sided critical value. With t = sqrt(degrees) tan(angle), the density is cos^(degrees - 1)."""
-    edges = np.linspace(0, math.pi / 2, 100_001)
-    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (degrees - 1))
-    return math.sqrt(degrees) * math.tan(np.interp(CONFIDENCE * mass[-1], mass, edges[1:]))
 
 
 def over_seeds(values: pl.DataFrame, by: Sequence[str], most: float | None = None) -> pl.DataFrame:
@@ -43,8 +34,10 @@ def _intervals(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         .group_by(by, maintain_order=True)
         .agg(mean=col("value").mean(), spread=col("value").std(), seeds=pl.len())
     )
-    factors = [student_t(n - 1) / math.sqrt(n) if n > 1 else None for n in cells["seeds"]]
-    margin = col("spread") * pl.Series(factors, dtype=pl.Float64)
+    # margin = t * spread / sqrt(seeds), with Student's two-sided t, which is NaN for one seed.
+    seeds = cells["seeds"].to_numpy()
+    factors = stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) / np.sqrt(seeds)
+    margin = col("spread") * pl.Series(factors, nan_to_null=True)
     return cells.select(
         *by, "mean", low=col("mean") - margin, high=col("mean") + margin, margin=margin, seeds="seeds"
     )

@@ -77,13 +77,13 @@ def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
     figure = _figure(
         table, 1.75 * _PANEL_INCHES, {f"µ = {100 * mu:g} %": style for mu, style in styles.items()}
     )
-    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    panels = _by_setup(table)
     grid = figure.subplots(2, len(panels), sharex=True, sharey="row", squeeze=False)
-    for ((setup,), tail), above, below in zip(panels, *grid, strict=True):
+    for (title, tail), above, below in zip(panels, *grid, strict=True):
         within = tail.with_columns(mean=1 - col("mean"), low=1 - col("high"), high=1 - col("low"))
         for axes, shares in ((above, within), (below, _above_zero(tail))):
             _distributions(axes, {style: shares.filter(mu=mu) for mu, style in styles.items()})
-        above.set(title=SETUP_NAMES[setup], ylabel="Share within this time")
+        above.set(title=title, ylabel="Share within this time")
         below.set(xlabel=f"Solver time of {_short(table['policy'][0])}", ylabel="Share that take longer")
         _tail_scale(below, table)
         above.label_outer()
@@ -94,11 +94,11 @@ def solver(experiment: Experiment, table: pl.DataFrame) -> Figure:
 def violins(experiment: Experiment, table: pl.DataFrame) -> Figure:
     """A row of panels for each set-up, and a column for each resource."""
     styles = _styles(experiment, table)
-    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    panels = _by_setup(table)
     height = 0.3 + len(panels) * (0.45 + 1.15 * _ROW_INCHES * len(styles))
     figure = Figure((2 * COLUMN_INCHES, height), layout="constrained")
     grid = figure.subplots(len(panels), len(RESOURCES), sharex=True, sharey=True, squeeze=False)
-    for ((setup,), panel), row in zip(panels, grid, strict=True):
+    for (title, panel), row in zip(panels, grid, strict=True):
         for resource, axes in zip(RESOURCES, row, strict=True):
             for place, (policy, style) in enumerate(styles.items()):
                 if len(loads := panel.filter(policy=policy, resource=resource)):
@@ -106,17 +106,17 @@ def violins(experiment: Experiment, table: pl.DataFrame) -> Figure:
             _name_rows(axes, list(styles))
             axes.set(xlim=(-2, 102), xlabel=f"{_RESOURCE_NAMES[resource]} in use [%]")
             axes.label_outer()
-        row[1].set_title(f"{SETUP_NAMES[setup]}, {_mu(table)}")
+        row[1].set_title(f"{title}, {_mu(table)}")
     return figure
 
 
 def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
     """Policies against services, with a shade and a number in each cell."""
     policies, names = list(_styles(experiment, table)), table["service"].unique().sort().to_list()
-    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    panels = _by_setup(table)
     size = (max(COLUMN_INCHES, 1.2 + 0.62 * len(names)), len(panels) * (0.55 + _ROW_INCHES * len(policies)))
     figure = Figure(size, layout="constrained")
-    for ((setup,), panel), (axes,) in zip(panels, figure.subplots(len(panels), squeeze=False), strict=True):
+    for (title, panel), (axes,) in zip(panels, figure.subplots(len(panels), squeeze=False), strict=True):
         shares = np.full((len(policies), len(names)), np.nan)
         for cell in panel.iter_rows(named=True):
             y, x = policies.index(cell["policy"]), names.index(cell["service"])
@@ -126,7 +126,7 @@ def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
         axes.pcolormesh(*edges, shares, cmap=_SHADES, vmin=0, vmax=100, edgecolors="white", linewidth=0.5)
         axes.set_xticks(range(len(names)), [_short(name, 11) for name in names], size=7)
         _name_rows(axes, policies)
-        axes.set(title=f"{label}. {SETUP_NAMES[setup]}, {_mu(table)}", frame_on=False)
+        axes.set(title=f"{label}. {title}, {_mu(table)}", frame_on=False)
         axes.tick_params(length=0)
         axes.grid(False)
     return figure
@@ -248,11 +248,16 @@ def _figure(table: pl.DataFrame, height: float, legend: Mapping[str, LineStyle])
 
 
 def _panels(figure: Figure, table: pl.DataFrame) -> Iterator[tuple[Axes, pl.DataFrame]]:
-    panels = sorted(table.partition_by("switches", as_dict=True).items())
+    panels = _by_setup(table)
     (row,) = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)
-    for axes, ((setup,), panel) in zip(row, panels, strict=True):
-        axes.set_title(SETUP_NAMES[setup])
+    for axes, (title, panel) in zip(row, panels, strict=True):
+        axes.set_title(title)
         yield axes, panel
+
+
+def _by_setup(table: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    """The title and the rows of each switch set-up."""
+    return [(SETUP_NAMES[setup], table.filter(switches=setup)) for setup in sorted(set(table["switches"]))]
 
 
 def _styles(experiment: Experiment, table: pl.DataFrame) -> dict[str, LineStyle]:

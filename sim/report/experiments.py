@@ -10,23 +10,10 @@ from typing import NamedTuple
 
 from hire.common.errors import InputError
 from hire.sim.config import SimConfig
+from hire.sim.report.style import EQUAL_TERMS, legend_rank
 from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 
-EQUAL_TERMS = " (equal terms)"
-LEGEND_ORDER = (
-    "hire",
-    "hire-plus",
-    "hire-simple",
-    "coco",
-    "k8",
-    "k8-timeout",
-    "sparrow",
-    "sparrow-timeout",
-    "yarn",
-    "yarn-timeout",
-)
-"""Other policies follow these."""
 _VARIED = {"policy", "equal_terms", "switches", "mu", "seed"}
 _MOST_NAMED = 3
 
@@ -59,7 +46,6 @@ class Experiment:
     settings: dict[str, str]
     """What its runs share, in words."""
     runs: dict[GridCell, StoredRun]
-    superseded: int = 0
     notes: list[str] = field(default_factory=list)
     apart: list[str] = field(default_factory=list)
     """The settings in which another experiment of the report differs."""
@@ -70,11 +56,7 @@ class Experiment:
 
     @property
     def policies(self) -> list[str]:
-        def rank(label: str) -> tuple[int, str]:
-            policy = label.removesuffix(EQUAL_TERMS)
-            return LEGEND_ORDER.index(policy) if policy in LEGEND_ORDER else len(LEGEND_ORDER), label
-
-        return sorted({cell.policy for cell in self.runs}, key=rank)
+        return sorted({cell.policy for cell in self.runs}, key=legend_rank)
 
     @property
     def setups(self) -> list[str]:
@@ -185,12 +167,12 @@ def _by_input(runs: list[StoredRun]) -> list[list[StoredRun]]:
 
 def _experiment(runs: list[StoredRun]) -> Experiment:
     latest = {run.cell: run for run in sorted(runs, key=lambda run: run.made_at)}
-    experiment = Experiment(_settings(runs[0]), dict(sorted(latest.items())), len(runs) - len(latest))
-    experiment.notes += _remarks(experiment)
+    experiment = Experiment(_settings(runs[0]), dict(sorted(latest.items())))
+    experiment.notes += _remarks(experiment, superseded=len(runs) - len(latest))
     return experiment
 
 
-def _remarks(experiment: Experiment) -> Iterator[str]:
+def _remarks(experiment: Experiment, superseded: int) -> Iterator[str]:
     if experiment.synthetic:
         yield "The workload is synthetic: these figures do not come from a real trace."
     if len(experiment.seeds) == 1:
@@ -201,8 +183,8 @@ def _remarks(experiment: Experiment) -> Iterator[str]:
     ]
     if missing:
         yield f"Missing: {len(missing):,} of the grid's {len(whole):,} runs ({_first_few(missing)})."
-    if experiment.superseded:
-        yield f"Earlier results of the same runs, left out: {experiment.superseded:,}."
+    if superseded:
+        yield f"Earlier results of the same runs, left out: {superseded:,}."
     yield from _mixed_code(list(experiment.runs.values()))
 
 

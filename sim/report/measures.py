@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,7 +50,7 @@ def every_run(experiment: Experiment) -> pl.DataFrame:
 
 def against_mu(experiment: Experiment, measure: Measure) -> pl.DataFrame:
     rows = [
-        (*cell, _figure(run.result, measure.key))
+        (*cell, _flat(run.result.summary).get(measure.key))
         for cell, run in experiment.runs.items()
         if (cell.mu > 0 or not measure.needs_inc)
         and (run.result.config.profile or not measure.needs_profiles)
@@ -89,7 +88,7 @@ def solver_tail(experiment: Experiment) -> pl.DataFrame:
     solving = {
         cell: run.result
         for cell, run in experiment.runs.items()
-        if _figure(run.result, "solver_ms.p50") is not None
+        if _flat(run.result.summary).get("solver_ms.p50") is not None
     }
     policy = next((p for p in experiment.policies if any(cell.policy == p for cell in solving)), None)
     mus = sorted({cell.mu for cell in solving if cell.policy == policy})
@@ -119,10 +118,6 @@ def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in summary.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
-
-
-def _figure(result: Result, key: str) -> Any:
-    return reduce(lambda figures, name: (figures or {}).get(name), key.split("."), cast(Any, result.summary))
 
 
 def _at_top_mu(experiment: Experiment) -> dict[GridCell, Result]:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from hire.sim.report.experiments import EQUAL_TERMS
-
+EQUAL_TERMS = " (equal terms)"
 COLUMN_INCHES = 3.4
 SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -60,6 +59,14 @@ _SPARE_COLOURS = ("#882255", "#56B4E9", "#332288", "#999933", "#44AA99")
 _SPARE_MARKERS = ("P", "X", "<", ">", "p", "h", "d")
 BY_MU = (LineStyle("#56B4E9", "^", ":"), LineStyle("#0072B2", "s", "--"), LineStyle("#000000", "o"))
 """From the lowest mu to the highest."""
+
+
+def legend_rank(label: str) -> tuple[int, str]:
+    """Sorts the built-in policies as `_FAMILIES` lists them, each before its variants, and then the rest."""
+    families = list(_FAMILIES)
+    policy = label.removesuffix(EQUAL_TERMS)
+    family = policy.removesuffix("-timeout")
+    return families.index(family) if family in families else len(families), label
 
 
 def policy_styles(policies: Sequence[str]) -> dict[str, LineStyle]:

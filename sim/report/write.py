@@ -1,30 +1,23 @@
 """Writes a report: the page, and a PDF and a CSV file for each figure."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-
-import matplotlib.style
-import polars as pl
-import polars.selectors as cs
 
 from hire.common.errors import InputError
 from hire.sim.report.experiments import Experiment, load_experiments
 from hire.sim.report.figures import CHAPTERS, FigureSpec
 from hire.sim.report.measures import every_run
-from hire.sim.report.page import GENERATOR, Drawing, page
-from hire.sim.report.style import SETTINGS
+from hire.sim.report.page import GENERATOR, Drawing, PageSection, page
+from hire.sim.report.render import finish, paper_style, write_csv, write_pdf
 
 PAGE = "index.html"
 RUNS = "runs"
 _SPECS = [spec for specs in CHAPTERS.values() for spec in specs]
 _OUR_FILES = re.compile(rf"(\d+-)?({'|'.join([RUNS, *(spec.name for spec in _SPECS)])})\.(pdf|csv|png)")
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def write_report(
@@ -32,8 +25,8 @@ def write_report(
 ) -> dict[str, Any]:
     """Returns what `hire report --json` prints. An earlier report in `out` is replaced only on success."""
     experiments, notes = load_experiments(directories)
-    sections, described = [], []
-    with _replacing(out) as scratch, _paper_style():
+    sections = []
+    with _replacing(out) as scratch, paper_style():
         for index, experiment in enumerate(experiments):
             prefix = f"{index + 1}-" if len(experiments) > 1 else ""
             write_csv(every_run(experiment), scratch / f"{prefix}{RUNS}.csv")
@@ -42,37 +35,26 @@ def write_report(
                 drawings[spec] = _draw(experiment, spec, scratch / f"{prefix}{spec.name}", png)
                 if progress:
                     progress((index + len(drawings) / len(_SPECS)) / len(experiments))
-            chapters = {title: [drawings[spec] for spec in specs] for title, specs in CHAPTERS.items()}
-            sections.append((experiment, chapters))
-            described.append(_describe(experiment, list(drawings.values()), out))
+            sections.append(PageSection(experiment, drawings))
         (scratch / PAGE).write_text(page(sections, notes), "utf-8", "replace")
+    described = [_describe(*section, out) for section in sections]
     return {"page": str(out / PAGE), "notes": notes, "experiments": described}
-
-
-def write_csv(table: pl.DataFrame, path: Path) -> None:
-    """A spreadsheet would run text that starts like a formula, so such text gains an apostrophe."""
-    texts = cs.string().str.replace(_FORMULA, "'$1")
-    table.with_columns(texts, cs.float().round_sig_figs(8)).write_csv(path)
 
 
 def _draw(experiment: Experiment, spec: FigureSpec, stem: Path, png: bool) -> Drawing:
     table = spec.table(experiment)
     if table.is_empty():
-        return Drawing(spec, stem.name, None)
+        return Drawing(stem.name)
     write_csv(table.with_columns(synthetic=experiment.synthetic), stem.with_suffix(".csv"))
     figure = spec.draw(experiment, table)
-    if experiment.synthetic:
-        figure.supxlabel("Synthetic workload", x=0.995, ha="right", size=6.5, color="0.35")
-    svg = BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    figure.set_layout_engine("none")  # The layout is found once, and is then the same in each format.
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"Title": spec.title, "CreationDate": None})
+    svg = finish(figure, experiment.synthetic)
+    write_pdf(figure, spec.title, stem.with_suffix(".pdf"))
     if png:
         figure.savefig(stem.with_suffix(".png"))
-    return Drawing(spec, stem.name, svg.getvalue(), figure.get_figwidth())
+    return Drawing(stem.name, svg, figure.get_figwidth())
 
 
-def _describe(experiment: Experiment, drawings: Sequence[Drawing], out: Path) -> dict[str, object]:
+def _describe(experiment: Experiment, drawings: Mapping[FigureSpec, Drawing], out: Path) -> dict[str, object]:
     return {
         "title": experiment.title,
         "settings": experiment.settings,
@@ -84,19 +66,11 @@ def _describe(experiment: Experiment, drawings: Sequence[Drawing], out: Path) ->
         "seeds": experiment.seeds,
         "notes": experiment.notes,
         "figures": {
-            drawing.spec.name: {kind: str(out / f"{drawing.stem}.{kind}") for kind in ("pdf", "csv")}
-            for drawing in drawings
+            spec.name: {kind: str(out / f"{drawing.stem}.{kind}") for kind in ("pdf", "csv")}
+            for spec, drawing in drawings.items()
             if drawing.svg
         },
     }
-
-
-@contextmanager
-def _paper_style() -> Iterator[None]:
-    """The same figures for everyone, whatever their matplotlibrc says."""
-    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
 
 
 @contextmanager

@@ -1,30 +1,28 @@
 """A sweep's directory: one folder a run, which appears whole or not at all."""
 
 import fcntl
-import json
 import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from hire.common.errors import HireError, InputError
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
 
 STAMP_FILE = "sweep.json"
-STAMP_VERSION = 1
 _SCRATCH = ".scratch"
 
 
-@dataclass(frozen=True)
-class Stamp:
+class Stamp(BaseModel, frozen=True):
     """What a sweep adds to the result of a run."""
 
+    version: Literal[1]
     key: str
     code: str
     policy_code: str
@@ -36,14 +34,10 @@ class Stamp:
     """When a sweep last made or reused it. A report draws the latest of a run's results."""
 
 
-_STAMP = TypeAdapter(Stamp)
-
-
 def read_stamp(directory: Path) -> Stamp | None:
     try:
-        fields = json.loads((directory / STAMP_FILE).read_bytes())
-        return _STAMP.validate_python(fields) if fields.pop("version") == STAMP_VERSION else None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return Stamp.model_validate_json((directory / STAMP_FILE).read_bytes())
+    except (OSError, ValueError):
         return None
 
 
@@ -68,7 +62,7 @@ class SweepStore:
         return stamp if stamp.sizes.items() <= sizes.items() else None
 
     def reuse(self, config: SimConfig, stamp: Stamp) -> None:
-        _write_stamp(self.scratch, replace(stamp, wanted_at=time.time()))
+        _write_stamp(self.scratch, stamp.model_copy(update={"wanted_at": time.time()}))
         (self.scratch / STAMP_FILE).replace(self.directory(config) / STAMP_FILE)
 
     def add(self, config: SimConfig, files: Mapping[str, bytes], seconds: float) -> None:
@@ -78,13 +72,14 @@ class SweepStore:
         for name, content in files.items():
             (partial / Path(name).name).write_bytes(content)
         stamp = Stamp(
-            identity.key(config),
-            identity.code(),
-            identity.policies[config.policy],
-            identity.inputs(config),
-            round(seconds, 2),
-            {name: len(content) for name, content in files.items()},
-            time.time(),
+            version=1,
+            key=identity.key(config),
+            code=identity.code(),
+            policy_code=identity.policies[config.policy],
+            inputs=identity.inputs(config),
+            seconds=round(seconds, 2),
+            sizes={name: len(content) for name, content in files.items()},
+            wanted_at=time.time(),
         )
         _write_stamp(partial, stamp)
         if directory.exists():
@@ -124,5 +119,4 @@ class SweepStore:
 
 
 def _write_stamp(directory: Path, stamp: Stamp) -> None:
-    text = json.dumps({"version": STAMP_VERSION, **asdict(stamp)}, indent=2)
-    (directory / STAMP_FILE).write_text(text + "\n")
+    (directory / STAMP_FILE).write_text(stamp.model_dump_json(indent=2) + "\n")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, first_fault, milliseconds, shaped
 from hire.sim.traces.tables import Columns, find_layout
@@ -59,8 +60,8 @@ def _duration(start: pl.Expr, end: pl.Expr) -> pl.Expr:
     return milliseconds((end - start).clip(1))
 
 
-def read_batch_tasks(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
-    """Groups keep their whole task names, from which `with_links` takes their parents."""
+def _read_batch_tasks(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
+    """Groups keep their whole task names, from which `_with_links` takes their parents."""
     start, end = pl.col("start_time"), pl.col("end_time")
     endless = (end == 0) & paper
     fault = first_fault(
@@ -87,9 +88,9 @@ def read_batch_tasks(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
         )
 
 
-def with_links(groups: pl.DataFrame, paper: bool) -> pl.DataFrame:
+def _with_links(groups: pl.DataFrame, log: Log, paper: bool) -> pl.DataFrame:
     """`J5_2_4` becomes group 5, linked from 2 and 4. The paper keeps only a link from `J4`."""
-    name = pl.col("group")
+    groups, name = _without_repeats(groups, log), pl.col("group")
     parts = groups.select(
         "job",
         name.str.extract_groups(r"^(?<letters>[A-Za-z]+)(?<number>\d+)(?<tail>(?:_\d+)*)").struct.unnest(),
@@ -108,7 +109,14 @@ def with_links(groups: pl.DataFrame, paper: bool) -> pl.DataFrame:
     )
 
 
-def read_containers(text: Text, paper: bool) -> Iterator[pl.DataFrame]:
+def _without_repeats(groups: pl.DataFrame, log: Log) -> pl.DataFrame:
+    first = groups.select(pl.struct("job", "group").hash().is_first_distinct()).to_series()
+    if repeats := len(first) - int(first.sum()):
+        log.skipped["repeated task"] += repeats
+    return groups.filter(first)
+
+
+def _read_containers(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
     """An application is a job, and each of its containers, of which the file has several rows, a group."""
     time, status = pl.col("time_stamp"), pl.col("status").str.to_lowercase()
     for events in _whole(CONTAINER_META, text):
@@ -156,17 +164,28 @@ def _container_groups(containers: pl.DataFrame, paper: bool) -> pl.DataFrame:
     )
 
 
-def read_machines(text: Text) -> dict[str, float]:
-    """Each machine's cores."""
-    return {
+def _read_machines(text: Text, log: Log, paper: bool) -> list[pl.DataFrame]:
+    """The file holds no jobs, and gives only the cluster's cores."""
+    by_machine = {
         machine: cores
         for events in _whole(MACHINE_META, text)
         for machine, cores in events.select("machine_id", "cpu_num").drop_nulls().rows()
         if 0 < cores <= MOST_TASKS
     }
+    log.cores = sum(by_machine.values()) or None
+    return []
 
 
 def _whole(columns: Columns, text: Text) -> list[pl.DataFrame]:
     """The file as one table, or none if it has no rows."""
     blocks = list(columns.read(text, find_layout(text)))
     return blocks and [pl.concat(blocks)]
+
+
+FORMATS = (
+    TraceFormat(
+        "batch-task", _read_batch_tasks, BATCH_TASK.recognises, "t[n-]..[t-]nn[n-]{0,2}", finish=_with_links
+    ),
+    TraceFormat("container-meta", _read_containers, CONTAINER_META.recognises, "t.nt[t-][n-]{0,3}"),
+    TraceFormat("machine-meta", _read_machines, MACHINE_META.recognises, "tn..nnt"),
+)

@@ -3,7 +3,6 @@
 import gzip
 import io
 import tarfile
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,30 +87,3 @@ def _texts(name: str, stream: io.BufferedReader) -> Iterator[Text]:
                 yield Text(f"{name}({member.name})", content)
     while stream.read(BLOCK):  # gzip checks its sum only at the very end
         pass
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Where to write the file instead, so that an earlier one stays until the new one is whole."""
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device is not ours to replace
-            yield path
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".hire-partial-", dir=target.parent) as scratch:
-            yield Path(scratch, path.name)
-            Path(scratch, path.name).replace(target)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write there: {error.strerror or error}") from None
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[IO[str]]:
-    """A text file, gzipped if its name says so."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with (
-        replacing(path) as draft,
-        opener(draft, "wt", encoding="utf-8", errors="replace", newline="") as file,
-    ):
-        yield file

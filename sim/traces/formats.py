@@ -1,26 +1,34 @@
-"""Tells a trace's format from its first lines, and says what a wrong file looks like."""
+"""The trace formats, how a file's format is told from its first lines, and what a wrong file looks like.
+
+To add a format, write a module that defines a `TraceFormat`, as swf.py does, and list it in `FORMATS`.
+"""
 
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, get_args
+from typing import NoReturn
 
 from hire.common.errors import InputError, unknown
-from hire.sim.traces import alibaba, native
+from hire.sim.traces import alibaba, native, swf
+from hire.sim.traces.base import TraceFormat
 from hire.sim.traces.files import Text, open_texts
-from hire.sim.traces.swf import is_swf
-from hire.sim.traces.tables import Columns, TableLayout, find_layout
+from hire.sim.traces.tables import TableLayout, find_layout
 
-Format = Literal["batch-task", "container-meta", "machine-meta", "swf", "hire", "model"]
-FORMATS: tuple[Format, ...] = get_args(Format)
 
-# A pattern has a letter for each cell of a row: n for a number, t for text, - for nothing.
-_TABLES: dict[Format, tuple[Columns, str]] = {
-    "batch-task": (alibaba.BATCH_TASK, "t[n-]..[t-]nn[n-]{0,2}"),
-    "container-meta": (alibaba.CONTAINER_META, "t.nt[t-][n-]{0,3}"),
-    "machine-meta": (alibaba.MACHINE_META, "tn..nnt"),
-    "hire": (native.TABLE, "(?!)"),
-}
+def _refuse_model(text: Text, *_: object) -> NoReturn:
+    raise text.error(
+        "this is a workload model, not a trace: draw from it with `hire workload generate`, "
+        "or make it the only --trace of `hire sim`"
+    )
+
+
+_MODEL_KEY = re.compile(r"""(^|[{,]) *["']?(arrivals|classes|jobs[-_]per[-_]hour)["']?\s*:""", re.I | re.M)
+_MODEL = TraceFormat("model", _refuse_model, lambda text, _: bool(_MODEL_KEY.search(text.head)))
+
+FORMATS = {format.name: format for format in (_MODEL, swf.FORMAT, *alibaba.FORMATS, native.FORMAT)}
+"""A file has the first format that recognises it, or else the first whose row pattern it fits."""
+
+# Files that people mistake for a trace. A pattern has a letter a cell: n a number, t text, - nothing.
 _OTHER_TABLES = {
     "n{5}t[n-]{0,2}": "batch_task of Alibaba's 2017 trace",
     "[n-]{5}t[n-]{0,6}": "batch_instance of Alibaba's 2017 trace",
@@ -41,36 +49,31 @@ _OTHER_TEXTS = {
     r"\s*[\[{]": "JSON",
     r"(\s*#.*\n)*\s*[\w-]+:\s": "YAML, but not a workload model",
 }
-_MODEL = re.compile(r"""(^|[{,]) *["']?(arrivals|classes|jobs[-_]per[-_]hour)["']?\s*:""", re.I | re.M)
 
 
-def check_format(name: str | None) -> Format | None:
+def check_format(name: str | None) -> str | None:
     if name in (None, "auto", "alibaba"):  # which of Alibaba's tables it is, the content tells
         return None
-    for known in FORMATS:
-        if name == known:
-            return known
-    raise InputError(unknown("trace format", name, (*FORMATS, "alibaba")))
+    if name not in FORMATS:
+        raise InputError(unknown("trace format", name, (*FORMATS, "alibaba")))
+    return name
 
 
-def tell_format(text: Text, given: Format | None = None) -> Format:
+def tell_format(text: Text, given: str | None = None) -> TraceFormat:
     """`given` settles a doubt, but does not pass off one known kind of file as another."""
     layout = find_layout(text)
     found = _recognised(text, layout)
     if given and found and given != found:
         raise text.error(f"this looks like {found}, not {given}")
     if found:
-        return found
+        return FORMATS[found]
     other = _other(text, layout)
     if given and not other:
-        return given
-    raise text.error(
-        f"this looks like {other or _outline(layout)}. HIRE reads batch_task, container_meta and "
-        "machine_meta of Alibaba's 2018 trace, SWF, and what `hire workload` writes"
-    )
+        return FORMATS[given]
+    raise text.error(f"this looks like {other or _outline(layout)}. HIRE reads {', '.join(FORMATS)}")
 
 
-def format_of(path: Path) -> Format | None:
+def format_of(path: Path) -> str | None:
     """A look ahead, which leaves any fault to the real reading. None for a pipe, which is read only once."""
     if path.is_file():
         with suppress(InputError), open_texts(path) as texts:
@@ -78,15 +81,10 @@ def format_of(path: Path) -> Format | None:
     return None
 
 
-def _recognised(text: Text, layout: TableLayout) -> Format | None:
-    if _MODEL.search(text.head):
-        return "model"
-    if is_swf(text):
-        return "swf"
-    for name, (columns, _) in _TABLES.items():
-        if len(columns.missing_in(layout)) <= (len(columns.names) - len(columns.optional)) // 3:
-            return name
-    return next((name for name, (_, pattern) in _TABLES.items() if layout.mostly(pattern)), None)
+def _recognised(text: Text, layout: TableLayout) -> str | None:
+    marked = (name for name, format in FORMATS.items() if format.recognises(text, layout))
+    fitting = (name for name, each in FORMATS.items() if each.row_pattern and layout.mostly(each.row_pattern))
+    return next(marked, None) or next(fitting, None)
 
 
 def _other(text: Text, layout: TableLayout) -> str | None:

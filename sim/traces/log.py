@@ -1,60 +1,37 @@
 """Reads trace files into one table: only the jobs of a window, each whole, and none with a faulty row."""
 
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from hire.common.errors import InputError
-from hire.sim.traces import alibaba, native, swf
+from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text, open_texts
-from hire.sim.traces.formats import Format, tell_format
+from hire.sim.traces.formats import tell_format
 from hire.sim.traces.rows import ROWS
 
 LARGE_BLOCK = 100_000
 """A block of this many rows waits compressed, at about a tenth of its size."""
 
 
-@dataclass
-class Log:
-    """Times are in ms. All but `groups` and `start` describe the whole files, whatever the window."""
-
-    groups: pl.DataFrame = field(default_factory=ROWS.to_frame)
-    start: int = 0
-    formats: list[Format] = field(default_factory=list)
-    rows: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    """Rows, by reason."""
-    skipped_jobs: int = 0
-    synthetic: bool = False
-    calendar: swf.Calendar | None = None
-    cores: float | None = None
-    """Of the cluster that the log comes from."""
-
-    def on_the_clock(self, seconds: pl.Series) -> pl.Series:
-        """Trace times as seconds since a Monday began. Without a calendar, time 0 stands in for that."""
-        return self.calendar.since_a_monday(seconds) if self.calendar else seconds
-
-
 def read_log(
     paths: Sequence[Path],
-    format: Format | None = None,
+    format: str | None = None,
     start: int | None = None,
     duration: int | None = None,
     paper: bool = False,
 ) -> Log:
     """The jobs that arrive from `start` to `duration` later, both included, and the services then running."""
     log = Log()
-    blocks: dict[Format, list[pl.LazyFrame]] = defaultdict(list)
+    blocks: dict[TraceFormat, list[pl.LazyFrame]] = defaultdict(list)
     for path in paths:
         with open_texts(path) as texts:
             for text in texts:
                 kind = tell_format(text, format)
-                log.formats.append(kind)
-                for block in _read(text, log, paper):
+                for block in _read(text, kind, log, paper):
                     log.rows += int(block["rows"].sum())
                     blocks[kind].append(_put_aside(block))
     sound = {kind: _without_faulty_jobs(pl.concat(tables), log) for kind, tables in blocks.items()}
@@ -63,8 +40,8 @@ def read_log(
     end = last if duration is None else log.start + duration
     for kind, rows in sound.items():
         groups = _in_window(_near_window(rows, log.start, end), log.start, end)
-        if kind == "batch-task":
-            groups = alibaba.with_links(_without_repeats(groups, log), paper)
+        if kind.finish:
+            groups = kind.finish(groups, log, paper)
         log.groups = log.groups.vstack(_uniquely_named(groups))
     if log.groups.is_empty():
         raise InputError(
@@ -74,30 +51,12 @@ def read_log(
     return log
 
 
-def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
-    """Blocks in the schema `UNCHECKED`. What else the file says goes into `log`."""
-    kind = log.formats[-1]
-    log.synthetic |= swf.SYNTHETIC in text.head or native.SYNTHETIC in text.head
-    if kind == "batch-task":
-        yield from alibaba.read_batch_tasks(text, paper)
-    elif kind == "container-meta":
-        yield from alibaba.read_containers(text, paper)
-    elif kind == "machine-meta":
-        log.cores = sum(alibaba.read_machines(text).values()) or None
-    elif kind == "model":
-        raise text.error(
-            "this is a workload model, not a trace: draw from it with `hire workload generate`, "
-            "or make it the only --trace of `hire sim`"
-        )
-    else:
-        if kind == "swf":
-            log.calendar = log.calendar or swf.read_calendar(text)
-            log.cores = log.cores or swf.read_processors(text)
-        # Each such file names its jobs afresh.
-        earlier = log.formats.count(kind) - 1
-        job = pl.format("{}:{}", earlier + 1, "job") if earlier else pl.col("job")
-        for block in swf.read_swf(text) if kind == "swf" else native.read_native(text):
-            yield block.with_columns(job=job)
+def _read(text: Text, format: TraceFormat, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
+    """Blocks in the schema `UNCHECKED`. Job 7 of the second SWF file, for example, becomes `2:7`."""
+    log.formats.append(format.name)
+    number = log.formats.count(format.name)
+    job = pl.format("{}:{}", number, "job") if format.local_job_names and number > 1 else pl.col("job")
+    return (block.with_columns(job=job) for block in format.read(text, log, paper))
 
 
 def _put_aside(block: pl.DataFrame) -> pl.LazyFrame:
@@ -161,13 +120,6 @@ def _in_window(groups: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
     groups = groups.filter((of_job["arrival"] <= end) & (service | ~earlier))
     left = duration - (start - arrival).clip(0)
     return groups.with_columns(arrival=arrival.clip(start), duration=left).filter(duration.fill_null(1) > 0)
-
-
-def _without_repeats(groups: pl.DataFrame, log: Log) -> pl.DataFrame:
-    first = groups.select(pl.struct("job", "group").hash().is_first_distinct()).to_series()
-    if repeats := len(first) - int(first.sum()):
-        log.skipped["repeated task"] += repeats
-    return groups.filter(first)
 
 
 def _uniquely_named(groups: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from typing import IO
 import polars as pl
 
 from hire.common.units import CORE
+from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
 from hire.sim.traces.tables import Columns, find_layout
@@ -33,7 +34,8 @@ _GB = 10**9
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
 
 
-def read_native(text: Text) -> Iterator[pl.DataFrame]:
+def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
+    log.synthetic |= SYNTHETIC in text.head
     if (version := re.search(r"# hire-trace (\w+)", text.head)) and version[1] != VERSION:
         raise text.error(f"this trace has version {version[1]}, and this HIRE reads version {VERSION}")
     layout = find_layout(text)
@@ -85,7 +87,7 @@ def _either(text: Text, table: pl.DataFrame, name: str, yes: tuple[str, ...], no
 
 
 def write_native(periods: Iterable[pl.DataFrame], file: IO[str]) -> None:
-    """Of a drawn workload."""
+    """Writes the periods of a drawn workload, and marks the file as synthetic."""
     columns = {
         "job": pl.col("job"),
         "group": pl.col("group"),
@@ -104,3 +106,6 @@ def write_native(periods: Iterable[pl.DataFrame], file: IO[str]) -> None:
     for groups in periods:
         table = groups.select(**columns).with_columns(pl.selectors.float().round(9))
         file.write(table.write_csv(include_header=False, float_scientific=False))
+
+
+FORMAT = TraceFormat("hire", _read, TABLE.recognises, local_job_names=True)

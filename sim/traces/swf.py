@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import IO
 
 import polars as pl
 
 from hire.common.units import CORE
+from hire.sim.traces.base import FIRST_MONDAY, Calendar, Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import (
     LATEST_S,
@@ -19,6 +18,7 @@ from hire.sim.traces.rows import (
     milliseconds,
     shaped,
 )
+from hire.sim.traces.tables import TableLayout
 
 FIELDS = (
     "job",
@@ -40,8 +40,6 @@ FIELDS = (
     "preceding job",
     "think time",
 )
-FIRST_MONDAY = 4 * 86_400
-"""In Unix time."""
 SYNTHETIC = "; Note: Synthetic, drawn by hire workload generate"
 _ROW = re.compile(rf"^[ \t]*\d+(?:[ \t]+[-+]?[\d.]+){{{len(FIELDS) - 1},}}[ \t]*$", re.MULTILINE)
 _PARTS_OF_A_JOB = (2, 4)
@@ -49,7 +47,7 @@ _KB = 1024
 _MOST_KB = 10**11
 
 
-def is_swf(text: Text) -> bool:
+def _is_swf(text: Text, _: TableLayout) -> bool:
     return bool(_ROW.search(text.head) or re.search(r"^;\s*(Version|MaxJobs):", text.head, re.MULTILINE))
 
 
@@ -58,41 +56,22 @@ def _header(text: Text, key: str, value: str = r"-?\d{1,11}") -> str | None:
     return found and found[1]
 
 
-@dataclass(frozen=True)
-class Calendar:
-    """What a log's times were on the clocks of its users."""
-
-    unix_start: int
-    zone: str | None
-    utc_offset: int
-
-    def since_a_monday(self, seconds: pl.Series) -> pl.Series:
-        unix = seconds + self.unix_start
-        if self.zone:
-            with suppress(pl.exceptions.PolarsError):  # an unknown zone
-                local = (unix * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(self.zone)
-                return local.dt.replace_time_zone(None).dt.epoch("s") - FIRST_MONDAY
-        return unix + self.utc_offset - FIRST_MONDAY
-
-
-def read_calendar(text: Text) -> Calendar | None:
+def _calendar(text: Text) -> Calendar | None:
     if (start := _header(text, "UnixStartTime")) is None or int(start) < 0:
         return None
     return Calendar(int(start), _header(text, "TimeZoneString", r"\S+"), int(_header(text, "TimeZone") or 0))
-
-
-def read_processors(text: Text) -> int | None:
-    """Of the whole machine."""
-    processors = int(_header(text, "MaxProcs") or _header(text, "MaxNodes") or 0)
-    return processors if processors > 0 else None
 
 
 def _known(used: str, requested: str) -> pl.Expr:
     return pl.coalesce(pl.when(pl.col(field) > 0).then(field) for field in (used, requested))
 
 
-def read_swf(text: Text) -> Iterator[pl.DataFrame]:
+def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
     """A job is one parallel group, with a task for each processor."""
+    log.synthetic |= SYNTHETIC in text.head
+    log.calendar = log.calendar or _calendar(text)
+    machine_processors = int(_header(text, "MaxProcs") or _header(text, "MaxNodes") or 0)
+    log.cores = log.cores or (machine_processors if machine_processors > 0 else None)
     jobs = pl.concat(_fields(text, line, block) for line, block in text.blocks())
     # A job that was checkpointed has a row for each part, and usually one that sums them up.
     part = pl.col("status").is_between(*_PARTS_OF_A_JOB).fill_null(False)
@@ -169,3 +148,6 @@ def write_swf(periods: Iterable[pl.DataFrame], file: IO[str], from_a_monday: boo
         rows = jobs.select(**{name: known.get(name, pl.lit(-1)).cast(pl.Int64) for name in FIELDS})
         file.write(rows.write_csv(include_header=False, separator=" "))
         written += len(jobs)
+
+
+FORMAT = TraceFormat("swf", _read, _is_swf, local_job_names=True)

@@ -70,8 +70,9 @@ class Columns:
     numbers: tuple[str, ...]
     optional: tuple[str, ...] = ()
 
-    def named_in(self, layout: TableLayout) -> bool:
-        return not self.missing_in(layout)
+    def recognises(self, _: Text, layout: TableLayout) -> bool:
+        """Whether the header names at least two thirds of the required columns."""
+        return len(self.missing_in(layout)) <= (len(self.names) - len(self.optional)) // 3
 
     def missing_in(self, layout: TableLayout) -> list[str]:
         return [name for name in self.names if name not in (*self.optional, *layout.header)]
@@ -90,7 +91,7 @@ class Columns:
             yield table.with_columns(self._number(text, table, name, layout) for name in self.numbers)
 
     def _positions(self, text: Text, layout: TableLayout) -> dict[str, int]:
-        if self.named_in(layout):
+        if not self.missing_in(layout):
             return {name: layout.header.index(name) for name in self.names if name in layout.header}
         misplaced = any(
             name in self.names and self.names.index(name) != at for at, name in enumerate(layout.header)

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from hire.common.errors import InputError
-from hire.sim.traces.log import Log
+from hire.common.output import map_leaves
+from hire.common.types import Ints
+from hire.sim.traces.base import Log
 from hire.sim.traces.rows import cores
 from hire.sim.workload.arrivals import burst_leaders
-from hire.sim.workload.distributions import Ints
 from hire.sim.workload.model import DAY, HOUR, WEEK
 from hire.sim.workload.outliers import Dbscan
 
@@ -94,7 +95,11 @@ def analyze(
         "applications": _commonest(jobs.filter(pl.col("application") >= 0), "application", len(jobs)),
         "correlations": _correlations(jobs),
     }
-    return Analysis(_tidy(report), jobs, outliers)
+    return Analysis(map_leaves(_three_decimals, report), jobs, outliers)
+
+
+def _three_decimals(value: object) -> object:
+    return round(value, 3) if isinstance(value, float) else value
 
 
 def _load(jobs: pl.DataFrame, cluster_cores: float | None) -> dict[str, float | None]:
@@ -175,8 +180,8 @@ def _correlations(jobs: pl.DataFrame) -> dict[str, dict[str, float | None]]:
 
 
 def _spearman(jobs: pl.DataFrame, one: str, other: str) -> float | None:
-    pairs = jobs.select(one, other).drop_nulls().select(pl.all().rank())
-    correlation: float | None = pairs.select(pl.corr(one, other).fill_nan(None)).item()
+    spearman = pl.corr(one, other, method="spearman").fill_nan(None)
+    correlation: float | None = jobs.drop_nulls([one, other]).select(spearman).item()
     return correlation
 
 
@@ -188,11 +193,3 @@ def _correlation_ratio(jobs: pl.DataFrame, quantity: str, category: str) -> floa
         return None
     left = ranked.select((rank - rank.mean().over(category)).var() / rank.var()).item()
     return float(max(0, 1 - left * (len(ranked) - 1) / (len(ranked) - categories)) ** 0.5)
-
-
-def _tidy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _tidy(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_tidy, value))
-    return round(value, 3) if isinstance(value, float) else value

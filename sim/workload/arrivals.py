@@ -7,13 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from hire.common.documents import validate
-from hire.common.types import Floats
+from hire.common.types import Floats, Ints
+from hire.common.units import significant
 from hire.sim.workload.distributions import (
-    Ints,
     fit_percentiles,
     ks_distance,
     mean_of,
-    rounded,
     spread_ranks,
     value_at,
     whole_at,
@@ -124,7 +123,7 @@ def _fit_bursts(times: Ints, gap: int, weekly: bool) -> ArrivalModel:
         rates, period, surge_every = _rates_as_they_came(times), HOUR, 60 if dense else HOUR
     surges, pauses = _surges_and_pauses(times[leaders], rates / sizes.mean(), surge_every)
     fitted = {
-        "jobs-per-hour": [list(map(rounded, rates[day : day + 24])) for day in range(0, len(rates), 24)],
+        "jobs-per-hour": [list(map(significant, rates[day : day + 24])) for day in range(0, len(rates), 24)],
         "period": period,
         "surge-every": surge_every,
         "surge": fit_percentiles(surges),

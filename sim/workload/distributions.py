@@ -6,13 +6,11 @@ from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from hire.common.errors import InputError
-from hire.common.types import Floats
-
-Ints = NDArray[np.int64]
+from hire.common.types import Floats, Ints
+from hire.common.units import significant
 
 SHARE_TOLERANCE = 0.015
 """A fitted curve strays at most this far from its sample, as a Kolmogorov-Smirnov distance."""
@@ -66,14 +64,11 @@ def choose(shares: Collection[float], ranks: Floats) -> Ints:
 
 
 def ks_distance(one: Ints, other: Ints) -> float:
-    """Kolmogorov and Smirnov's: the largest difference between the shares of two samples up to any value."""
-    values = np.union1d(one, other)
-    shares = [np.searchsorted(np.sort(sample), values, "right") / len(sample) for sample in (one, other)]
-    return float(np.abs(shares[0] - shares[1]).max())
+    """The Kolmogorov-Smirnov distance between two samples."""
+    from scipy.stats import ks_2samp  # Slow to load, and drawing a workload does not need it.
 
-
-def rounded(value: float, digits: int = 3) -> float:
-    return float(f"{value:.{digits}g}")
+    with np.errstate(divide="ignore"):  # in the p-value of two samples of one, which is not used
+        return float(ks_2samp(one, other, method="asymp").statistic)
 
 
 def fit_percentiles(sample: Floats | Ints) -> dict[float, float]:
@@ -95,7 +90,7 @@ def fit_percentiles(sample: Floats | Ints) -> dict[float, float]:
     curve: dict[float, float] = {}
     for at in sorted({point for piece in misfits for point in piece}):
         curve[_percentile(at / last, max(curve, default=-1))] = (
-            values[at].item() if whole else rounded(values[at])
+            values[at].item() if whole else significant(values[at])
         )
     return curve
 
@@ -108,8 +103,8 @@ def _plateau(values: Floats, at: int) -> list[int]:
 
 def _percentile(rank: float, after: float) -> float:
     """Short, but with more digits towards the top, where a small share can hold much of the sum."""
-    percentile = round(100 - rounded(100 * (1 - rank)), 10)
-    return percentile if percentile > after else round(after + rounded((100 - after) / 5000, 1), 10)
+    percentile = round(100 - significant(100 * (1 - rank)), 10)
+    return percentile if percentile > after else round(after + significant((100 - after) / 5000, 1), 10)
 
 
 def _misfit(values: Floats, first: int, end: int, whole: bool) -> tuple[float, int]:

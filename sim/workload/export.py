@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from hire.common.errors import InputError
-from hire.sim.traces.files import writing
+from hire.common.output import writing
 from hire.sim.traces.native import write_native
 from hire.sim.traces.rows import cores
 from hire.sim.traces.swf import write_swf

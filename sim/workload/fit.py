@@ -7,10 +7,11 @@ import polars as pl
 
 from hire.common.documents import validate
 from hire.common.errors import InputError
-from hire.common.units import CORE, format_size
-from hire.sim.traces.log import Log
+from hire.common.types import Ints
+from hire.common.units import CORE, format_size, significant
+from hire.sim.traces.base import Log
 from hire.sim.workload.arrivals import fit_arrivals
-from hire.sim.workload.distributions import Ints, fit_percentiles, rounded
+from hire.sim.workload.distributions import fit_percentiles
 from hire.sim.workload.model import ALWAYS_ZERO, JobModel, Model
 
 LEAST_JOBS = 10
@@ -116,7 +117,7 @@ def _fit_shapes(groups: pl.DataFrame, most: int) -> list[tuple[float, str, float
     nearest = np.abs(sizes[:, None] - sizes[:most]).sum(axis=2).argmin(axis=1)
     shares = 100 * np.bincount(nearest, counted["len"].to_numpy(), most) / len(groups)
     return [
-        (cpu / CORE, format_size(max(1, mem)), rounded(share))
+        (cpu / CORE, format_size(max(1, mem)), significant(share))
         for (cpu, mem, _), share in zip(counted.head(most).rows(), shares, strict=False)
         if share
     ]
@@ -128,7 +129,7 @@ def _fit_applications(applications: pl.Series) -> dict[int, float]:
     counts = dict(commonest.rows())
     if counts and (others := len(applications) - sum(counts.values())):
         counts[-1] = others
-    return {number: rounded(100 * jobs / len(applications)) for number, jobs in counts.items()}
+    return {number: significant(100 * jobs / len(applications)) for number, jobs in counts.items()}
 
 
 def fit_residents(containers: pl.DataFrame) -> dict[str, object]:

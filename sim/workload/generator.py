@@ -10,10 +10,10 @@ import polars as pl
 from numpy.random import Generator, default_rng
 
 from hire.common.errors import InputError
-from hire.common.types import Floats
+from hire.common.types import Floats, Ints
 from hire.sim.traces.rows import ROWS, shaped
 from hire.sim.workload.arrivals import draw_arrivals, draw_surges, hourly_rates
-from hire.sim.workload.distributions import Ints, choose, mean_of, spread_ranks, whole_at
+from hire.sim.workload.distributions import choose, mean_of, spread_ranks, whole_at
 from hire.sim.workload.model import DAY, HOUR, JobModel, Model, Shapes, SizeClass
 
 MOST_GROUPS = 20_000_000

@@ -1,17 +1,15 @@
 """A workload model, and the YAML file that holds it. docs/workload.md explains each key."""
 
-import json
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Self
 
-import yaml
 from pydantic import Field, PlainSerializer, model_validator
 
 from hire.common.documents import FormatVersion, PlacedError, Section, document, validate
 from hire.common.errors import InputError
+from hire.common.output import document_text, map_leaves, writing
 from hire.common.units import CORE, Cores, Count, Duration, Size, format_size
-from hire.sim.traces.files import writing
 from hire.sim.traces.formats import format_of
 from hire.sim.workload.distributions import Amount, Percentiles, Share, mean_of
 
@@ -130,23 +128,14 @@ class Model(Section):
         return self
 
 
-def _without_trailing_zeros(data: object) -> object:
-    if isinstance(data, dict):
-        return {_without_trailing_zeros(key): _without_trailing_zeros(value) for key, value in data.items()}
-    if isinstance(data, tuple):
-        return list(map(_without_trailing_zeros, data))
-    return int(data) if isinstance(data, float) and data.is_integer() else data
+def _without_trailing_zeros(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def save_model(model: Model, path: Path) -> None:
-    data = _without_trailing_zeros(model.model_dump(by_alias=True, exclude_defaults=True))
+    data = model.model_dump(by_alias=True, exclude_defaults=True)
     with writing(path) as file:
-        if path.suffix.lower() == ".json":
-            json.dump(data, file, indent=1)
-        else:
-            yaml.safe_dump(
-                data, file, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
-            )
+        file.write(document_text(map_leaves(_without_trailing_zeros, data), path))
 
 
 def load_model(path: Path | None = None) -> Model:

@@ -1,6 +1,7 @@
 """The figures of an analysis. Each has two panels, and spans the two columns of a paper."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,6 @@ class Plot(NamedTuple):
         figure = Figure((2 * COLUMN_INCHES, 2.3), layout="constrained")
         for axes, panel in zip(figure.subplots(1, 2), self.panels, strict=True):
             panel(axes, analysis)
-        if analysis.report["synthetic"]:
-            figure.supxlabel("Synthetic workload", x=0.995, ha="right", size=6.5, color="0.35")
         return figure
 
 
@@ -88,7 +87,7 @@ def _dispersion(axes: Axes, analysis: Analysis) -> None:
     axes.legend()
 
 
-def _cumulative(axes: Axes, analysis: Analysis, column: str) -> None:
+def _cumulative(column: str, axes: Axes, analysis: Analysis) -> None:
     """The share of the jobs, and of the work, up to each value."""
     totals = analysis.jobs.group_by(column).agg(pl.len(), pl.sum("core_s")).drop_nulls().sort(column)
     if totals.is_empty():
@@ -104,10 +103,6 @@ def _cumulative(axes: Axes, analysis: Analysis, column: str) -> None:
     axes.set(xscale="log", xlabel=QUANTITIES[column], ylabel="Up to this value [%]", ylim=(0, 102))
     axes.legend(loc="best")
     (_plain_ticks if column == "cores" else _time_ticks)(axes.xaxis)
-
-
-def _distribution(column: str) -> Panel:
-    return lambda axes, analysis: _cumulative(axes, analysis, column)
 
 
 def _common_cores(axes: Axes, analysis: Analysis) -> None:
@@ -181,13 +176,13 @@ PLOTS = (
         "cores",
         "Cores",
         "Of all the tasks of a job. Work is cores times run time.",
-        (_distribution("cores"), _common_cores),
+        (partial(_cumulative, "cores"), _common_cores),
     ),
     Plot(
         "times",
         "Run times and inter-arrival times",
         "A gap of 0 is drawn at half a second.",
-        (_distribution("run_time_s"), _distribution("inter_arrival_s")),
+        (partial(_cumulative, "run_time_s"), partial(_cumulative, "inter_arrival_s")),
     ),
     Plot(
         "applications",

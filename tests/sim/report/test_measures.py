@@ -2,12 +2,13 @@
 
 import json
 
+import polars as pl
 import pytest
 from made_up import write_result
 
 from hire.common.errors import InputError
 from hire.sim.report import measures
-from hire.sim.report.bands import student_t
+from hire.sim.report.bands import over_seeds
 from hire.sim.report.experiments import load_experiments
 from hire.sim.report.figures import SATISFIED, TAIL_LATENCY
 
@@ -26,7 +27,9 @@ def stamp(directory, **fields):
     ("degrees", "value"), [(1, 12.706), (2, 4.303), (4, 2.776), (30, 2.042), (999, 1.962)]
 )
 def test_critical_values_are_those_of_the_tables(degrees, value):
-    assert student_t(degrees) == pytest.approx(value, abs=1e-3)
+    values = pl.DataFrame({"point": 0, "value": [float(seed) for seed in range(degrees + 1)]})
+    standard_error = values["value"].std() / len(values) ** 0.5
+    assert over_seeds(values, ["point"])["margin"].item() / standard_error == pytest.approx(value, abs=1e-3)
 
 
 def test_a_band_is_students_interval_cut_to_the_range_and_one_seed_has_none(tmp_path):

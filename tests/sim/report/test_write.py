@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from importlib.metadata import entry_points
 from itertools import product
 
 import numpy as np
@@ -18,7 +19,7 @@ from hire.cli.sweep import report
 from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.report import charts, measures
-from hire.sim.report.experiments import LEGEND_ORDER, load_experiments
+from hire.sim.report.experiments import load_experiments
 from hire.sim.report.figures import CHAPTERS, SATISFIED
 from hire.sim.report.style import policy_styles
 from hire.sim.report.write import write_report
@@ -100,7 +101,7 @@ def test_bands_that_would_cover_each_other_become_bars(tmp_path, spread, kind):
 
 def test_policies_differ_without_colour():
     policies = [
-        *LEGEND_ORDER,
+        *entry_points(group="hire.policies").names,
         "k8 (equal terms)",
         "k8-timeout (equal terms)",
         "mine",
