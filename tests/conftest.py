@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hire.common.errors import unknown
 from hire.profiler.cgroups import controls
 from hire.profiler.stressors import missing_for_stress
 from hire.testbed.setups import missing_for_bmv2, missing_for_mininet
@@ -13,33 +14,36 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 def missing_for_cgroups():
     with controls() as ours:
-        return ours.lacks.get("cpu") or ours.lacks.get("memory")
+        return ours.missing.get("cpu") or ours.missing.get("memory")
 
 
 def pytest_collection_modifyitems(items):
-    """Skips what this machine cannot run, unless HIRE_REQUIRE names it: then that is a failure."""
-    lacks = {
-        "bmv2": (lack := missing_for_bmv2()) and lack.what,
-        "mininet": (lack := missing_for_mininet()) and lack.what,
-        "cgroups": (lack := missing_for_cgroups()) and lack.what,
-        "stress": (lack := missing_for_stress()) and lack.what,
-        "p4c": None if shutil.which("p4c-bm2-ss") else "p4c-bm2-ss is not on PATH",
-        "chromium": None if shutil.which("chromium") else "chromium is not on PATH",
-        "shell": None
-        if os.environ.get("HIRE_SHELL_PYTHON")
-        else "HIRE_SHELL_PYTHON is not set; use make test",
+    """Skips what this machine cannot run, unless HIRE_REQUIRE names it: then that is a failure.
+
+    A test states a need by the marker of that name, and its need for real traces by the `shared` fixture.
+    """
+    missing = {
+        "bmv2": missing_for_bmv2(),
+        "mininet": missing_for_mininet(),
+        "cgroups": missing_for_cgroups(),
+        "stress": missing_for_stress(),
+        "p4c": not shutil.which("p4c-bm2-ss") and "p4c-bm2-ss is not on PATH",
+        "chromium": not shutil.which("chromium") and "chromium is not on PATH",
+        "shell": not os.environ.get("HIRE_SHELL_PYTHON") and "HIRE_SHELL_PYTHON is not set; use make test",
+        "shared": not (SHARED / "data").is_dir() and "the real traces are not in ../shared/data",
     }
     for need in os.environ.get("HIRE_REQUIRE", "").split():
-        if lacks[need]:
-            raise pytest.UsageError(f"the {need} tests are required here, but {lacks[need]}")
+        if need not in missing:
+            raise pytest.UsageError(f"HIRE_REQUIRE: {unknown('need', need, missing)}")
+        if missing[need]:
+            raise pytest.UsageError(f"the {need} tests are required here, but {missing[need]}")
     for item in items:
-        for need, lack in lacks.items():
-            if lack and item.get_closest_marker(need):
-                item.add_marker(pytest.mark.skip(reason=lack))
+        for need, reason in missing.items():
+            if reason and (item.get_closest_marker(need) or (need == "shared" and need in item.fixturenames)):
+                item.add_marker(pytest.mark.skip(reason=str(reason)))
 
 
 @pytest.fixture(scope="session")
 def shared():
-    if not SHARED.is_dir():
-        pytest.skip("the shared data is not beside this checkout")
+    """The folder beside this checkout that holds real traces, which are not ours to publish."""
     return SHARED

@@ -7,6 +7,12 @@ from hire.common.types import Json
 from hire.demo.context import DemoContext
 from hire.demo.faults import faults
 from hire.demo.workloads import WORKLOADS, WorkloadResult, compare, composite_for, exercise
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.live import report
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.requests.compstore import load_compstore
+from hire.scheduler.requests.parsing import parse_request
 
 WEB = {"template": "server", "implementations": {"server": {"containers": 4, "cpu": 2, "mem": "4GB"}}}
 WIDEST = 32
@@ -32,6 +38,17 @@ def _context(demo: DemoContext, switch: str) -> tuple[int, int]:
     return stages, sum(entry["table"] == "contexts" for entry in entries)
 
 
+def _fits_an_empty_cluster(demo: DemoContext, service: str, composite: Json) -> bool:
+    """Whether the topology could hold the composite's INC flavor with no other tenant there."""
+    inc_only = composite | {"implementations": {service: composite["implementations"][service]}}
+    store = load_compstore()
+    scheduler = LiveScheduler(demo.topology, store, load_policy(DEFAULT_POLICY))
+    report.settle_in_turn(
+        scheduler, [parse_request({"name": "alone", "composites": {"inc": inc_only}}, store)]
+    )
+    return bool(report.report(scheduler)["requests"][0]["state"] != "rejected")
+
+
 def sharing(demo: DemoContext) -> None:
     racks = min(demo.room_for("netcache", "tor"), WIDEST) or 1
 
@@ -39,13 +56,14 @@ def sharing(demo: DemoContext) -> None:
         return "netcache", composite_for("netcache", switches=switches, sram=sram, locality="tor")
 
     demo.scene("A shop asks for a cache and locks, and a training job for aggregation")
-    shop = _tenant(demo, "shop", cache=cache(1, "6MB"), locks=("netchain", composite_for("netchain")))
-    tree = composite_for("sharp", switches=min(3, demo.room_for("sharp")) or 1)
-    train = _tenant(demo, "train", gradients=("sharp", tree))
-    for service, (placed, _) in zip(
-        ("netcache", "netchain", "sharp"), [*shop.values(), *train.values()], strict=True
+    for_shop = {"cache": cache(1, "6MB"), "locks": ("netchain", composite_for("netchain"))}
+    shop = _tenant(demo, "shop", **for_shop)
+    tree = "sharp", composite_for("sharp", switches=min(3, demo.room_for("sharp")) or 1)
+    train = _tenant(demo, "train", gradients=tree)
+    for (service, composite), (placed, _) in zip(
+        [*for_shop.values(), tree], [*shop.values(), *train.values()], strict=True
     ):
-        if not (placed["reason"] or "").startswith("even on an empty cluster"):
+        if _fits_an_empty_cluster(demo, service, composite):
             where = ", ".join(placed["switches"]) or placed["reason"]
             demo.check(f"{service} runs on switches", service, placed["implementation"] == service, where)
     demo.show()

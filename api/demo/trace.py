@@ -30,9 +30,11 @@ JOBS_AT_ONCE = 16
 
 
 class _Arrival(NamedTuple):
+    """One job of the trace as a request, and when it starts and ends in ms of trace time."""
+
     request: Json
     services: dict[str, str]
-    """By composite."""
+    """The service that each composite with an INC flavor asks for."""
     start: int
     end: float
 
@@ -90,6 +92,7 @@ def _arrival(job: Job, number: int) -> _Arrival:
 
 def _play(arrivals: list[_Arrival], stage: DemoContext) -> None:
     ends: dict[str, float] = {}
+    jobs_placed = 0
     for request, services, start, end in arrivals:
         stage.scene(f"Job {request['name']} arrives at {start / 1000:g} s")
         for name in sorted(ends, key=ends.__getitem__):
@@ -102,10 +105,12 @@ def _play(arrivals: list[_Arrival], stage: DemoContext) -> None:
         if placed["state"] != "placed":
             stage.say(f"       it is {placed['state']}: {placed['reason']}")
             continue
+        jobs_placed += 1
         for name, service in services.items():
             exercise(
                 stage, f"{request['name']}/{name}", service, placed["composites"][name]["implementation"]
             )
+    stage.check("a job was placed", None, jobs_placed > 0, f"{jobs_placed} of {len(arrivals)} jobs")
     stage.show()
     stage.scene("The remaining jobs end")
     for name in reversed(ends):

@@ -5,17 +5,15 @@ import subprocess
 import sys
 
 import pytest
-from live import EXAMPLES, hire, hire_json
+from live import EXAMPLES, RACK_SERVICES, SMALL_SWITCH, hire, hire_json
 
 import hire as package
 
 SHOP = EXAMPLES / "requests/shop.yaml"
 
 
-def test_plan_prints_the_promised_keys(shared):
-    report = hire_json(
-        "plan", shared / "examples/shop.yaml", "--topology", shared / "examples/one-switch.yaml"
-    )
+def test_plan_prints_the_promised_keys():
+    report = hire_json("plan", RACK_SERVICES, "--topology", SMALL_SWITCH)
     (shop,) = report["requests"]
     assert (shop["name"], shop["state"], shop["reason"]) == ("shop", "placed", None)
     assert {
@@ -83,10 +81,10 @@ def test_sim_says_when_the_built_in_workload_swamps_the_cluster():
     assert hire(*run, "0.00085").stderr == ""
 
 
-def test_plan_and_sim_load_neither_grpc_nor_mininet():
+def test_plan_and_sim_load_no_grpc_mininet_or_scipy():
     script = (
         "import sys, hire, hire.cli.main; hire.plan; hire.simulate;"
-        "print(sorted({'grpc', 'finsy', 'mininet', 'scapy', 'aiohttp'} & set(sys.modules)))"
+        "print(sorted({'grpc', 'finsy', 'mininet', 'scapy', 'aiohttp', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

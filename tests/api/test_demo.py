@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from live import HIRE, SETUPS, eventually, hire, hire_json, processes_with
+from live import HIRE, SETUPS, SMALL_SWITCH, eventually, hire, hire_json, processes_with
 from scapy.utils import rdpcap
 
 from hire.cluster import cluster_on
@@ -79,8 +79,23 @@ def test_one_service_is_compared_with_its_server_flavor_in_words(scratch):
     assert any("20 pairs reached a server, against 80 on servers alone" in line for line in lines)
 
 
-def test_the_default_scenario_suits_the_shared_topology(shared, scratch):
-    assert hire_json("demo", *LOCAL, "--topology", shared / "examples/one-switch.yaml", env=scratch)["ok"]
+def test_the_default_scenario_expects_only_the_services_that_fit(scratch):
+    report = hire_json("demo", *LOCAL, "--topology", SMALL_SWITCH, env=scratch)
+    assert report["ok"]
+    services = {check["service"] for check in report["checks"]}
+    assert "netcache" in services
+    assert "netchain" not in services
+
+
+@pytest.mark.parametrize(("cores", "status"), [(1, 0), (500, 1)])
+def test_a_trace_passes_only_if_a_job_was_placed(cores, status, scratch, tmp_path):
+    trace = tmp_path / "jobs.csv"
+    # A job's first group gets an INC flavor, which needs no large server. So the second group decides.
+    rows = ["job,arrival_s,duration_s,cores", "a,0,60,1", f"a,1,60,{cores}", "b,2,60,1", "b,3,60,500"]
+    trace.write_text("\n".join(rows))
+    flags = ("--trace", trace, "--topology", "single", "--json")
+    report = json.loads(hire("demo", *flags, *LOCAL, status=status, env=scratch).stdout)
+    assert sum(not check["ok"] for check in report["checks"]) == status
 
 
 def test_a_traces_first_jobs_are_played(shared, scratch):

@@ -53,7 +53,7 @@ def history(tmp_path, header, row, metric=None, **options):
             {"encoding": "utf-8-sig", "newline": "\r\n"},
         ),
         ("cpu_util\tLLC\tQPS", "{pct}\t0\t{qps}\n0.5\tNaN\t3", {}),
-        ("cpu, p50 latency, p99 latency", '"{pct}%", 1, {ms}', {"figure": Metric("P99_latency", False)}),
+        ("cpu, p50 latency, p99 latency", '"{pct}%", 1, {ms}', {"metric": Metric("P99_latency", False)}),
     ],
 )
 def test_a_history_as_it_is_really_saved_gives_the_same_slowdowns(tmp_path, header, row, options):
@@ -102,7 +102,7 @@ def test_injection_runs_each_stressor_and_leaves_nothing(tmp_path, monkeypatch):
     # Its latency is 2 while any stressor has our folder on its command line, and else 1.
     seen = "grep -qsa '[t]emp-path.*" + tmp_path.name + "' /proc/[0-9]*/cmdline"
     program = Command(("sh", "-c", f"{seen} && echo took 2 || echo took 1"), Metric("took", False))
-    with pressure.calibration() as calibration:
+    with pressure.calibrate() as calibration:
         samples = injection.inject(program, calibration, repeats=1)
     assert samples.slowdowns.tolist() == [2] * len(calibration.workers)
     assert samples.pressures.any(axis=0).tolist() == [name not in calibration.missing for name in SHARED]

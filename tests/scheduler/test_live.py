@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from live import one
+from live import RACK_SERVICES, one
 
 import hire
 from hire.common.errors import InputError
@@ -52,8 +52,8 @@ def containers(count, cpu):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_every_policy_places_the_shared_request_within_its_constraints(shared, policy):
-    report = hire.plan([shared / "examples/shop.yaml"], policy=policy)
+def test_every_policy_places_a_request_within_its_constraints(policy):
+    report = hire.plan([RACK_SERVICES], policy=policy)
     (shop,) = report["requests"]
     assert shop["state"] == "placed"
     for name, switches, servers in (("cache", 1, 2), ("locks", 3, 6)):

@@ -11,6 +11,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
+SMALL_SWITCH = ROOT / "tests/support/data/small-switch.yaml"
+RACK_SERVICES = ROOT / "tests/support/data/rack-services.yaml"
 HIRE = [str(Path(sys.executable).with_name("hire"))]
 
 SWITCHES = ["builtin", pytest.param("bmv2", marks=pytest.mark.bmv2)]

@@ -1,5 +1,6 @@
 import networkx as nx
 import pytest
+from live import SMALL_SWITCH
 
 from hire.common.errors import InputError
 from hire.scheduler.requests.compstore import load_compstore
@@ -85,8 +86,8 @@ def test_a_topology_survives_being_written_out(spec):
     )
 
 
-def test_the_shared_example_works_as_it_stands(shared):
-    (switch,) = STORE.topology(shared / "examples/one-switch.yaml").switches
+def test_a_switch_takes_the_type_that_its_file_defines():
+    (switch,) = STORE.topology(SMALL_SWITCH).switches
     assert (switch.type.rmt_stages, switch.type.services) == (12, {"netcache", "sharp"})
 
 
