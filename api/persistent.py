@@ -1,16 +1,15 @@
 """The testbed that `hire up` keeps: found again by a new controller, and reclaimed after a crash."""
 
 import os
-import time
 from functools import partial
 from pathlib import Path
 
 from hire.common.errors import HireError, InputError
+from hire.common.processes import wait_until
 from hire.controlplane.daemon.remote import Remote
 from hire.controlplane.daemon.state_folder import StateFolder
-from hire.controlplane.network.description import Description
 from hire.testbed.launcher import FOLDER_PREFIX, Testbed, launch, new_testbed
-from hire.testbed.network.blueprint import describe
+from hire.testbed.network.blueprint import describe, read_description
 from hire.testbed.setups import Setup
 from hire.topologies.graph import Topology
 from hire.topologies.loader import as_document
@@ -37,7 +36,7 @@ def adoptable(
     if testbed is None or not testbed.running or not testbed.socket.exists():
         return None
     about = testbed.ask("about")
-    running = Description.model_validate_json(testbed.description.read_bytes()).topology
+    running = read_description(testbed.folder).topology
     same = topology is None or as_document(topology) == running
     if not (same and switch in ("auto", about["switch"]) and net in ("auto", about["net"])):
         raise InputError(
@@ -52,7 +51,7 @@ def start_testbed(state: StateFolder, topology: Topology, setup: Setup, pcap: Pa
     testbed = new_testbed(partial(describe, topology))
     (testbed.folder / OWNER_FILE).symlink_to(state.folder)
     state.testbed.symlink_to(testbed.folder)
-    launch(testbed, setup, pcap, tied=False)
+    launch(testbed, setup, pcap, exit_with_parent=False)
     return testbed
 
 
@@ -74,9 +73,6 @@ def stop_controller(state: StateFolder) -> bool:
     if not state.in_use:
         return False
     Remote(state.folder).call("POST", "/v1/stop")
-    deadline = time.monotonic() + STOP_TIMEOUT_S
-    while state.in_use:
-        if time.monotonic() > deadline:
-            raise HireError(f"the controller in {state.folder} has not ended after {STOP_TIMEOUT_S} s")
-        time.sleep(0.02)
+    if not wait_until(lambda: not state.in_use, STOP_TIMEOUT_S):
+        raise HireError(f"the controller in {state.folder} has not ended after {STOP_TIMEOUT_S} s")
     return True

@@ -12,10 +12,10 @@ import finsy
 
 import hire
 from hire.controlplane.network.description import SwitchAccess
-from hire.controlplane.p4runtime.entries import Action, Key
 from hire.controlplane.p4runtime.reconciler import BATCH, SwitchReconciler
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.p4src.program import Program
+from hire.p4src.tables import Action, Key
 from hire.p4src.wire import Op, Packet
 from hire.testbed.setups import PRIVATE_NAMESPACES
 

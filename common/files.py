@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 from pathlib import Path
 
 
@@ -31,6 +32,15 @@ def write_private(path: Path, text: str) -> None:
     draft.write_text(text, "utf-8")
     hand_over(draft)
     draft.replace(path)
+
+
+def private_listener(path: Path) -> socket.socket:
+    """A bound Unix socket. Nobody can connect before it listens, by which time it is private."""
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    make_private(path)
+    return listener
 
 
 def is_locked(path: Path) -> bool:

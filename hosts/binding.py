@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hire.common.files import write_private
-from hire.p4src.wire import Address
+from hire.p4src.wire import Address, Packet
 
 BINDING_VERSION = 1
 
@@ -23,6 +23,8 @@ class Seat(NamedTuple):
 
 
 class Binding(NamedTuple):
+    """Where one instance of a composite is, and the secret that admits packets to it."""
+
     name: str
     """`request/composite`."""
     implementation: str
@@ -37,6 +39,14 @@ class Binding(NamedTuple):
     servers: list[Address]
     seats: list[Seat]
     parameters: Mapping[str, int]
+
+    def sign(self, packet: Packet) -> bytes:
+        return packet._replace(instance=self.instance, token=self.token).pack()
+
+    def verify(self, payload: bytes) -> Packet | None:
+        """None unless it is a packet of this instance."""
+        packet = Packet.unpack(payload)
+        return packet if packet and (packet.instance, packet.token) == (self.instance, self.token) else None
 
     def as_json(self) -> dict[str, Any]:
         return {"version": BINDING_VERSION, **self._asdict()}

@@ -1,7 +1,6 @@
 """What all clients of a composite share: finding it, and exchanging packets with it reliably."""
 
 import os
-import pkgutil
 import secrets
 import time
 from collections import deque
@@ -12,14 +11,10 @@ from typing import Any, NamedTuple, Self
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.hosts.binding import Binding, Directory
+from hire.hosts.names import client_class
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
 from hire.p4src.wire import Address, Op, Packet, Status
 
-CLIENTS = {
-    "key-value": "hire.services.keyvalue.client:KeyValue",
-    "aggregator": "hire.services.aggregation.client:Aggregator",
-    "balancer": "hire.services.balancing.client:Balancer",
-}
 BUSY_PAUSE_S = 0.02
 BACK_OFF = 1.5
 LONGEST_PAUSE_S = 1.0
@@ -46,7 +41,10 @@ class Traffic(NamedTuple):
 
 
 class Client:
-    """Not for several threads at once. If its composite moves or changes flavor, it follows."""
+    """A tenant's connection to one composite, which it follows when that moves or changes flavor.
+
+    Use one for each thread.
+    """
 
     def __init__(
         self, binding: Binding, site: Site, *, timeout: float = 15.0, retry_after: float = 0.25
@@ -86,8 +84,7 @@ class Client:
 
     def send(self, address: Address, packet: Packet) -> None:
         self.sent += 1
-        signed = packet._replace(instance=self.binding.instance, token=self.binding.token)
-        self._transport.send(address, signed.pack())
+        self._transport.send(address, self.binding.sign(packet))
 
     def exchange(self, build: Callable[[], Outgoing], extra_wait: float = 0.0) -> Packet:
         """Sends until a reply comes. `build` is called for each try, as the binding may change."""
@@ -159,9 +156,7 @@ class Client:
 
     def _receive(self, timeout: float) -> Packet | None:
         datagram = self._transport.receive(timeout)
-        packet = Packet.unpack(datagram[0]) if datagram else None
-        ours = packet and (packet.instance, packet.token) == (self.binding.instance, self.binding.token)
-        return packet if ours else None
+        return self.binding.verify(datagram[0]) if datagram else None
 
     def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
         self._follow()
@@ -175,7 +170,7 @@ def open_at(site: Site, name: str, **options: Any) -> Any:
     binding = site.directory.find(name)
     if binding is None:
         raise InputError(unknown("live composite", name, site.directory.names()))
-    return pkgutil.resolve_name(CLIENTS.get(binding.client, binding.client))(binding, site, **options)
+    return client_class(binding)(binding, site, **options)
 
 
 def open_composite(name: str, **options: Any) -> Any:

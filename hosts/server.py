@@ -1,27 +1,20 @@
 """A server task: the base class of its program, and the process that runs one."""
 
 import json
-import pkgutil
 import select
 import sys
 import time
 from collections import Counter
 
 from hire.hosts.binding import Binding
+from hire.hosts.names import named_class
 from hire.hosts.snapshot import Snapshot
 from hire.hosts.transport import Transport, open_transport
 from hire.p4src.wire import Address, Op, Packet
 
-PROGRAMS = {
-    "store": "hire.services.keyvalue.store:CacheStore",
-    "replica": "hire.services.replication.server:Replica",
-    "reducer": "hire.services.aggregation.server:Reducer",
-    "worker": "hire.services.balancing.server:Worker",
-}
 
-
-class Server:
-    """Task number `index` of a composite. A subclass overrides `handle`."""
+class TaskServer:
+    """The program of a composite's server task number `index`: `hire.services.Server`. Override `handle`."""
 
     def __init__(self, binding: Binding, index: int, transport: Transport) -> None:
         self.binding = binding
@@ -38,23 +31,22 @@ class Server:
         return None
 
     def load(self, data: Snapshot) -> None:
-        """Takes over from an earlier instance of the composite."""
+        """Takes over the data of the composite's last instance, if any. Called once, before any packet."""
 
     def save(self) -> Snapshot:
+        """Its data, when the instance is about to move."""
         return Snapshot()
 
     def send(self, address: Address, packet: Packet) -> None:
         self._sent[packet.op] += 1
-        signed = packet._replace(instance=self.binding.instance, token=self.binding.token)
-        self._transport.send(address, signed.pack())
+        self._transport.send(address, self.binding.sign(packet))
 
     def reply(self, packet: Packet, source: Address) -> None:
         """To the client, past any switch that steered its request."""
         self.send(packet.origin or source, packet._replace(op=Op.REPLY))
 
     def take(self, payload: bytes, source: Address) -> None:
-        packet = Packet.unpack(payload)
-        if packet is None or (packet.instance, packet.token) != (self.binding.instance, self.binding.token):
+        if (packet := self.binding.verify(payload)) is None:
             return
         if packet.op == Op.STATS:
             received, sent = (
@@ -68,14 +60,12 @@ class Server:
 
 
 def main() -> None:
-    """Takes its orders on standard input. When that stirs again, it prints its data and ends."""
+    """Reads its orders from standard input. At the next line it prints its data and ends; at EOF it ends."""
     orders = json.loads(sys.stdin.readline())
     binding, index = Binding.from_json(orders["binding"]), orders["index"]
     assert binding.program is not None
     transport = open_transport(binding.servers[index][1])
-    server: Server = pkgutil.resolve_name(PROGRAMS.get(binding.program, binding.program))(
-        binding, index, transport
-    )
+    server: TaskServer = named_class(binding.program)(binding, index, transport)
     server.load(Snapshot.from_json(orders["data"]))
     # What a user's program prints goes to the log, not into the protocol.
     agent, sys.stdout = sys.stdout, sys.stderr

@@ -7,6 +7,8 @@ from hire.p4src.wire import MAX_PROBES, RECORD, Record, newer, spread
 
 
 class Snapshot(NamedTuple):
+    """The data of one instance, in a form that any flavor can load."""
+
     records: tuple[Record, ...] = ()
     """One for each key. `extra` is the request that wrote it."""
     outcomes: tuple[Record, ...] = ()
@@ -23,7 +25,7 @@ class Snapshot(NamedTuple):
 
 
 def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
-    """Shards hold different keys, and replicas may lag: the newest of everything."""
+    """The newest record of each key and outcome of each client: shards differ, and replicas may lag."""
     records: dict[bytes, Record] = {}
     outcomes: dict[int, Record] = {}
     for snapshot in snapshots:
@@ -38,7 +40,7 @@ def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
 
 
 def in_slots(records: Iterable[Record], slots: int) -> dict[int, Record] | None:
-    """Where a chain's clients will find each, or None if one would be further from its slot than they look.
+    """Records by slot, hashed with linear probing, or None if one would need MAX_PROBES probes.
 
     Of two keys, the one that is further from its own slot stays, so this succeeds whenever any order would.
     """

@@ -1,14 +1,14 @@
 """How end-host code sends: UDP on a real host, and a Unix socket to the testbed where there are no hosts."""
 
-import json
 import os
 import select
 import socket
 import struct
 from collections import deque
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from hire.hosts.agent import call_agent
 from hire.p4src.wire import Address
 
 HOST_VARIABLE = "HIRE_HOST"
@@ -23,6 +23,8 @@ DATAGRAM = struct.Struct("!4sHH")
 
 
 class Transport(Protocol):
+    """One UDP port of a host."""
+
     def send(self, address: Address, payload: bytes) -> None: ...
 
     def receive(self, timeout: float | None) -> tuple[bytes, Address] | None:
@@ -52,6 +54,8 @@ def udp_socket(port: int) -> socket.socket:
 
 
 class UdpTransport:
+    """A port of a host that has a network stack."""
+
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
 
@@ -69,6 +73,8 @@ class UdpTransport:
 
 
 class UnixTransport:
+    """A port of a host of the local network: datagrams over a connection to the testbed."""
+
     def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
         self._bytes = b""
@@ -101,35 +107,9 @@ class UnixTransport:
         self._socket.close()
 
 
-def call_testbed(
-    path: str | Path, op: str, fds: tuple[int, ...] = (), **fields: object
-) -> tuple[socket.socket, dict[str, Any], list[int]]:
-    """One exchange with a testbed. Returns the connection, the reply, and any descriptor sent with it."""
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        connection.connect(str(path))
-        socket.send_fds(connection, [b"\0"], fds)
-        connection.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
-        line = b""
-        received: list[int] = []
-        while not line.endswith(b"\n"):
-            # Datagrams may follow the reply, so no more than the line is taken.
-            byte, more, _, _ = socket.recv_fds(connection, 1, 1)
-            if not byte:
-                raise ConnectionError("the testbed has gone")
-            line, received = line + byte, received + more
-        reply = json.loads(line)
-        if "error" in reply:
-            raise OSError(reply["error"])
-    except BaseException:
-        connection.close()
-        raise
-    return connection, reply, received
-
-
 def borrow_transport(testbed: str | Path, host: str, port: int = 0) -> Transport:
     """A transport of one of a testbed's hosts, for a process that is not running on it."""
-    connection, _, fds = call_testbed(testbed, "bind", host=host, port=port)
+    connection, _, fds = call_agent(testbed, "bind", host=host, port=port)
     if not fds:
         return UnixTransport(connection)
     connection.close()

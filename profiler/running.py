@@ -1,4 +1,4 @@
-"""Running a user's command under a warden, and reading its performance."""
+"""Running a user's command under a supervisor, and reading its performance."""
 
 import json
 import math
@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from hire.common.errors import HireError, InputError
+from hire.common.processes import Child, python_module
+from hire.common.types import Json
 from hire.scheduler.profiles.profile import Limited
 
 TIMEOUT_S = 300.0
@@ -153,7 +155,7 @@ class BackgroundRun:
             report = json.loads(self._line.recv(2**16))
         except (ConnectionError, ValueError):
             raise StartError(
-                output.strip().rpartition("\n")[2] or "the command's warden was killed"
+                output.strip().rpartition("\n")[2] or "the command's supervisor was killed"
             ) from None
         if "error" in report:
             raise StartError(report["error"])
@@ -182,25 +184,17 @@ def started(
         "repeat": repeat,
         "duty": duty,
     }
-    script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")), json.dumps(orders)]
-    ours, theirs = socket.socketpair()
-    with ours, ThreadPoolExecutor(1) as reader:
-        with theirs:
-            warden = subprocess.Popen(
-                [*around.wrapper, *script],
-                stdin=theirs.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                process_group=0,
-            )
-        assert warden.stdout is not None
+    command = [*around.wrapper, *python_module("hire.profiler.supervisor", json.dumps(orders))]
+    output: Json = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    child = Child(command, start_new_session=False, process_group=0, **output)
+    with child, ThreadPoolExecutor(1) as reader:
+        assert child.stdout is not None
         try:
-            yield BackgroundRun(ours, reader.submit(_tail, warden.stdout).result)
+            yield BackgroundRun(child.channel, reader.submit(_tail, child.stdout).result)
         finally:
-            ours.shutdown(socket.SHUT_WR)
-            warden.wait()
-            reader.shutdown()
-            warden.stdout.close()
+            # The supervisor must end by itself, or what the command started would be left behind.
+            child.channel.shutdown(socket.SHUT_WR)
+            child.wait()
 
 
 def run(program: Command, around: RunEnvironment = ANYWHERE) -> Measurement:

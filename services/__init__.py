@@ -1,8 +1,37 @@
-"""What a user's own service is made of. docs/own-service.md walks through one."""
+"""What a service is made of, and the built-in services, one folder a family. See docs/own-service.md."""
 
-from hire.hosts.client import Client
-from hire.hosts.server import Server
-from hire.p4src.wire import Op, Packet, Status
-from hire.services.driver import Driver, Layout, Part
+import pkgutil
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Client", "Driver", "Layout", "Op", "Packet", "Part", "Server", "Status"]
+from hire.hosts.server import TaskServer as Server
+from hire.hosts.snapshot import Snapshot
+from hire.p4src.tables import Action, Key
+from hire.p4src.wire import Op, Packet, Record, Status
+
+if TYPE_CHECKING:
+    from hire.hosts.client import Client
+    from hire.services.driver import Driver, Layout, Part
+
+_LAZY = {"Client": "hire.hosts.client"} | dict.fromkeys(("Driver", "Layout", "Part"), "hire.services.driver")
+"""Loaded on first use: every server task imports this package, and needs none of these."""
+
+__all__ = [
+    "Action",
+    "Client",
+    "Driver",
+    "Key",
+    "Layout",
+    "Op",
+    "Packet",
+    "Part",
+    "Record",
+    "Server",
+    "Snapshot",
+    "Status",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_LAZY[name]}:{name}")

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from hire.p4src.wire import Address
+from hire.hosts.snapshot import Snapshot, in_slots
+from hire.p4src.tables import Entries
+from hire.p4src.wire import Address, Record
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,10 @@ class Part:
 
 
 class Driver:
-    """Subclass it, and name the subclass in the entry-point group `hire.services`."""
+    """All that the control plane knows of one service.
+
+    Subclass it, and name the subclass in the entry-point group `hire.services`.
+    """
 
     number: ClassVar[int]
     """Selects its control in the switch. Users' services take from 128 to 255."""
@@ -55,6 +60,11 @@ class Driver:
     has_workers: ClassVar[bool] = False
     keeps_data: ClassVar[Literal["nowhere", "on switches", "on servers"]] = "nowhere"
     """Where its keys and values are, which a repair must carry over."""
+    learned_tables: ClassVar[Sequence[str]] = ()
+    """The tables that `on_digest` fills. Their keys are exact, and the first is the instance."""
+
+    def check(self, parameters: Mapping[str, int]) -> None:
+        """Raises if no flavor, the server flavor included, can run with these."""
 
     def parts(self, layout: Layout) -> list[Part]:
         """One for each switch. By default each has the servers as its peers."""
@@ -63,6 +73,24 @@ class Driver:
     def seats(self, layout: Layout) -> list[tuple[int, list[int]]]:
         """For each worker: its number at its first switch, and the switches that its packets pass."""
         return []
+
+    def on_digest(self, learned: Entries, instance: int, fields: Sequence[int]) -> None:
+        """Edits the instance's entries in `learned_tables` on the switch that sent a digest.
+
+        A digest's first field must be `inc.instance`; `fields` are the others.
+        """
+
+    def quorum(self, implementation: str, tasks: int) -> int:
+        """How many server tasks hold each acknowledged write. Data counts as lost once so many have died."""
+        return 1
+
+    def export_state(self, records: Mapping[int, Record]) -> Snapshot:
+        """The data of an instance, from the records of one of its switches by slot."""
+        return Snapshot(tuple(records.values()))
+
+    def import_state(self, data: Snapshot, slots: int) -> Mapping[int, Record] | None:
+        """The records by slot with which each switch of a new instance starts, or None if they do not fit."""
+        return in_slots(data.records, slots)
 
     def program_of(self, implementation: str) -> str | None:
         return self.server_program if implementation == "server" else self.program

@@ -2,20 +2,17 @@
 
 import argparse
 import asyncio
-import os
 import resource
 import shutil
-import signal
-import socket
-import sys
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-from hire.common.files import make_private, private_folder
+from hire.common.files import private_folder, private_listener
+from hire.common.processes import report_start, stop_event
 from hire.controlplane.network.description import Description
 from hire.testbed.agent.server import AgentServer
 from hire.testbed.agent.tasks import Tasks
-from hire.testbed.network.blueprint import DESCRIPTION_FILE
+from hire.testbed.network.blueprint import read_description
 from hire.testbed.network.fabric import Fabric, Tap
 from hire.testbed.network.local import LocalFabric
 from hire.testbed.setups import Setup
@@ -35,33 +32,24 @@ def _fabric(options: argparse.Namespace, description: Description) -> Fabric:
 
 
 async def _run(options: argparse.Namespace) -> None:
-    description = Description.model_validate_json((options.folder / DESCRIPTION_FILE).read_bytes())
+    description = read_description(options.folder)
     assert description.agent and description.bindings
     fabric = _fabric(options, description)
     tasks = Tasks(fabric, private_folder(description.bindings), options.folder / "tasks.log")
-    service = AgentServer(description, fabric, tasks, Setup(options.switch, options.net))
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, service.stopping.set)
-    if options.tied:
-        loop.add_reader(sys.stdin, service.stopping.set)
-
+    stopping = stop_event(options.exit_with_parent)
+    agent = AgentServer(description, fabric, tasks, Setup(options.switch, options.net), stopping)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(_stop_devices, fabric)
         async with asyncio.TaskGroup() as starting:
             for device in fabric.devices.values():
                 starting.create_task(device.start())
-        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        listener.bind(str(description.agent))
-        make_private(description.agent)
+        listener = stack.enter_context(private_listener(description.agent))
         listener.listen(1024)
         listener.setblocking(False)
-        stack.push_async_callback(tasks.stop_all)
-        serving = asyncio.create_task(service.serve(listener))
-        with suppress(BrokenPipeError):
-            os.write(sys.stdout.fileno(), b"ready\n")
-        await service.stopping.wait()
-        loop.remove_reader(sys.stdin)
+        stack.callback(tasks.crash)
+        serving = asyncio.create_task(agent.serve(listener))
+        report_start()
+        await stopping.wait()
         serving.cancel()
         await asyncio.gather(serving, return_exceptions=True)
 
@@ -76,7 +64,7 @@ def main() -> None:
     parser.add_argument("switch")
     parser.add_argument("net")
     parser.add_argument("--pcap", type=Path)
-    parser.add_argument("--tied", action="store_true", help="end when standard input does")
+    parser.add_argument("--exit-with-parent", action="store_true", help="end when standard input does")
     options = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):

@@ -2,14 +2,11 @@
 
 import fcntl
 import os
-import select
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -18,11 +15,14 @@ from typing import Any
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.files import hand_over, is_locked, write_private
+from hire.common.processes import Child, python_module, signal_group, wait_until
+from hire.common.types import Json
 from hire.controlplane.network.description import Description
+from hire.hosts.agent import call_agent
 from hire.hosts.binding import Directory
 from hire.hosts.client import Site, open_at
-from hire.hosts.transport import Transport, borrow_transport, call_testbed
-from hire.testbed.network.blueprint import DESCRIPTION_FILE, describe
+from hire.hosts.transport import Transport, borrow_transport
+from hire.testbed.network.blueprint import AGENT_SOCKET, BINDINGS_FOLDER, DESCRIPTION_FILE, describe
 from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
 from hire.topologies.graph import Topology
 
@@ -39,7 +39,7 @@ class Testbed:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.description = folder / DESCRIPTION_FILE
-        self.socket = folder / "agent.sock"
+        self.socket = folder / AGENT_SOCKET
         self.lock = folder / "alive"
 
     @property
@@ -48,13 +48,13 @@ class Testbed:
 
     def call(
         self, op: str, fds: tuple[int, ...] = (), **fields: object
-    ) -> tuple[socket.socket, dict[str, Any], list[int]]:
+    ) -> tuple[socket.socket, Json, list[int]]:
         try:
-            return call_testbed(self.socket, op, fds, **fields)
+            return call_agent(self.socket, op, fds, **fields)
         except OSError as error:
             raise HireError(f"the testbed: {error.strerror or error}") from None
 
-    def ask(self, op: str, **fields: object) -> dict[str, Any]:
+    def ask(self, op: str, **fields: object) -> Json:
         connection, reply, _ = self.call(op, (), **fields)
         connection.close()
         return reply
@@ -65,7 +65,7 @@ class Testbed:
 
     def open(self, composite: str, host: str | None = None, **options: Any) -> Any:
         """The client of `request/composite`, as if on `host`. A worker's default is its seat."""
-        directory = Directory(self.folder / "bindings")
+        directory = Directory(self.folder / BINDINGS_FOLDER)
         binding = directory.find(composite)
         if host is None and binding and 0 <= options.get("rank", -1) < len(binding.seats):
             host = binding.seats[options["rank"]].host
@@ -119,12 +119,9 @@ class Testbed:
         """Safe to repeat, and on what a killed testbed left."""
         with suppress(HireError):
             self.ask("down")
-        deadline = time.monotonic() + STOP_TIMEOUT_S
-        while self.running and time.monotonic() < deadline:
-            time.sleep(0.01)
-        if self.running:
+        if not wait_until(lambda: not self.running, STOP_TIMEOUT_S):
             # The lock is still held, so this is still the group that we made.
-            os.killpg(int(self.lock.read_text()), signal.SIGKILL)
+            signal_group(int(self.lock.read_text()), signal.SIGKILL)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -141,75 +138,41 @@ def new_testbed(describe_in: Callable[[Path], Description]) -> Testbed:
 
 
 def launch(
-    testbed: Testbed, setup: Setup, pcap: Path | None, tied: bool, prefix: Sequence[str] | None = None
-) -> subprocess.Popen[bytes]:
-    """Returns when it is ready. A `tied` testbed ends with this process; any other outlives it."""
-    if prefix is None:
-        prefix = PRIVATE_NAMESPACES if setup.net == "mininet" else ()
-    command = [
-        *prefix,
-        sys.executable,
-        "-P",
-        "-m",
-        "hire.testbed",
-        str(testbed.folder),
-        setup.switch,
-        setup.net,
-    ]
-    command += ["--tied"] if tied else []
+    testbed: Testbed, setup: Setup, pcap: Path | None, exit_with_parent: bool, prefix: Sequence[str] = ()
+) -> Child:
+    """Returns when it is ready. `prefix` enters a network that exists; otherwise Mininet makes its own."""
+    command = [*(prefix or (PRIVATE_NAMESPACES if setup.net == "mininet" else ()))]
+    command += python_module("hire.testbed", testbed.folder, setup.switch, setup.net)
+    command += ["--exit-with-parent"] if exit_with_parent else []
     command += [f"--pcap={pcap.absolute()}"] if pcap else []
-    log_path = testbed.folder / "testbed.log"
-    with log_path.open("wb") as log, testbed.lock.open("w") as lock:
+    with testbed.lock.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for path in (log_path, testbed.lock):
-            hand_over(path)
-        # In its own session, Ctrl-C reaches only us, and we take it down in order.
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            pass_fds=[lock.fileno()],
-            cwd="/",
-            start_new_session=True,
+        hand_over(testbed.lock)
+        child = Child(
+            command, testbed.folder / "testbed.log", answers=True, pass_fds=[lock.fileno()], cwd="/"
         )
-        lock.write(str(process.pid))
-    assert process.stdout
+        lock.write(str(child.pid))
     try:
-        with process.stdout:
-            if select.select([process.stdout], [], [], START_TIMEOUT_S)[0] and process.stdout.readline():
-                return process
-        cause = "\n".join(log_path.read_text(errors="replace").splitlines()[-20:])
-        raise HireError(f"the testbed did not start: {cause or 'it took too long'}")
+        child.wait_until_ready("the testbed", START_TIMEOUT_S)
     except BaseException:
-        _kill(process)
         testbed.stop()
         raise
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    with process:
-        pass
+    return child
 
 
 @contextmanager
-def tied_to_us(
-    testbed: Testbed, setup: Setup, pcap: Path | None = None, prefix: Sequence[str] | None = None
+def launched(
+    testbed: Testbed, setup: Setup, pcap: Path | None = None, prefix: Sequence[str] = ()
 ) -> Iterator[Testbed]:
-    process = launch(testbed, setup, pcap, True, prefix)
-    try:
-        yield testbed
-    finally:
+    """Runs the testbed until the block or this process ends."""
+    with launch(testbed, setup, pcap, True, prefix):
         try:
-            testbed.stop()
+            yield testbed
         finally:
-            _kill(process)
-            shutil.rmtree(testbed.folder, ignore_errors=True)
+            testbed.stop()
 
 
 def running_testbed(
     topology: Topology, setup: Setup, pcap: Path | None = None
 ) -> AbstractContextManager[Testbed]:
-    return tied_to_us(new_testbed(partial(describe, topology)), setup, pcap)
+    return launched(new_testbed(partial(describe, topology)), setup, pcap)

@@ -14,8 +14,8 @@ from hire.common.errors import InputError
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
 from hire.controlplane.network.description import Description
-from hire.testbed.launcher import Testbed, new_testbed, tied_to_us
-from hire.testbed.network.blueprint import socket_address
+from hire.testbed.launcher import Testbed, launched, new_testbed
+from hire.testbed.network.blueprint import describe_wiring, read_description
 from hire.testbed.network.namespaces import (
     PassiveSwitch,
     Plumbing,
@@ -74,13 +74,9 @@ class _P4Switch(Visitor, PassiveSwitch):
         Plumbing(interfaces, {node.name: node.pid for node in hosts}).save(testbed.folder)
         first.cmd("ip link set lo up")
         prefix = ["nsenter", f"--target={first.pid}", "--net", "--"]
-        first._running.enter_context(tied_to_us(testbed, first.setup_, prefix=prefix))
-        for i, switch in enumerate(switches):
-            switch.testbed, switch.address, switch.device_id = (
-                testbed,
-                socket_address(testbed.folder, i),
-                i + 1,
-            )
+        first._running.enter_context(launched(testbed, first.setup_, prefix=prefix))
+        for switch, access in zip(switches, read_description(testbed.folder).switches.values(), strict=True):
+            switch.testbed, switch.address, switch.device_id = testbed, access.address, access.device_id
         if first.hire:
             first.hire.attach(testbed)
         return switches
@@ -91,10 +87,14 @@ class _P4Switch(Visitor, PassiveSwitch):
 
 
 class Bmv2Switch(_P4Switch):
+    """A Mininet switch that is a BMv2 process."""
+
     kind = "bmv2"
 
 
 class BuiltinSwitch(_P4Switch):
+    """A Mininet switch that is HIRE's built-in one."""
+
     kind = "builtin"
 
 
@@ -145,31 +145,17 @@ def _describe(
     links = {
         tuple(sorted((switch.name, other.name))) for switch, ends in neighbours.items() for other in ends
     }
-    switches = {
-        switch.name: {
-            "address": socket_address(folder, i),
-            "device-id": i + 1,
-            "ports": {other.name: switch.ports[interface] for other, interface in ends.items()},
-        }
-        for i, (switch, ends) in enumerate(neighbours.items())
+    ports = {
+        switch.name: {other.name: switch.ports[interface] for other, interface in ends.items()}
+        for switch, ends in neighbours.items()
     }
     # h2 before h10
     servers = sorted(
         (node.name for node in hosts), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name)
     )
-    return Description.model_validate(
-        {
-            "topology": {
-                "switches": {s.name: s.entry for s in neighbours},
-                "servers": servers,
-                "links": sorted(links),
-            },
-            "switches": switches,
-            "hosts": {node.name: {"ip": ip, "mac": node.MAC()} for node, ip in hosts.items()},
-            "agent": folder / "agent.sock",
-            "bindings": folder / "bindings",
-        }
-    )
+    topology = {"switches": {s.name: s.entry for s in neighbours}, "servers": servers, "links": sorted(links)}
+    addresses = {node.name: {"ip": ip, "mac": node.MAC()} for node, ip in hosts.items()}
+    return describe_wiring(topology, ports, addresses, folder)
 
 
 switches = {"bmv2": Bmv2Switch, "builtin": BuiltinSwitch}

@@ -12,9 +12,9 @@ from mininet.net import Mininet
 from mininet.node import Host, Switch
 
 from hire.common.errors import HireError
-from hire.controlplane.network.description import Description
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.launcher import Testbed
+from hire.testbed.network.blueprint import read_description
 from hire.testbed.network.namespaces import Plumbing, Visitor
 
 
@@ -48,7 +48,7 @@ def _set_link(testbed: Testbed, a: str, b: str, status: str) -> None:
 def run_prompt(testbed: Testbed) -> None:
     if os.geteuid():
         raise HireError("Mininet's prompt needs root; run it with sudo, or use `hire exec`")
-    description = Description.model_validate_json(testbed.description.read_bytes())
+    description = read_description(testbed.folder)
     with ExitStack() as stack:
 
         def namespace(host: str | None) -> str:

@@ -1,7 +1,6 @@
 """The scenario that kills the controller, a link and switches under traffic."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from hire.common.errors import HireError
+from hire.common.processes import wait_until
 from hire.common.types import Json
 from hire.demo.context import DemoContext
 from hire.demo.workloads import composite_for
@@ -63,12 +63,7 @@ def _under_traffic(demo: DemoContext, host: str) -> Iterator[BankTraffic]:
 
 
 def _eventually(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
+    return wait_until(condition, PATIENCE_S, poll_s=0.1)
 
 
 def _flows(traffic: BankTraffic) -> bool:

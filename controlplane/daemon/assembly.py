@@ -11,7 +11,7 @@ from typing import Self
 
 from hire.common.errors import InputError
 from hire.common.files import make_private, private_folder
-from hire.controlplane.lifecycle.agent_client import Agent, SocketAgent
+from hire.controlplane.lifecycle.agent_client import AgentClient
 from hire.controlplane.lifecycle.catalogue import Catalogue, plugins
 from hire.controlplane.lifecycle.controller import Controller
 from hire.controlplane.lifecycle.journal import Journal
@@ -73,11 +73,11 @@ def _append(recording: Path, line: str) -> None:
 
 @asynccontextmanager
 async def open_controller(
-    network: Network, options: Options, agent: Agent | None = None, connect: Connect = Session
+    network: Network, options: Options, agent: AgentClient | None = None, connect: Connect = Session
 ) -> AsyncIterator[Controller]:
     description = network.description
     if agent is None and description.agent:
-        agent = SocketAgent(description.agent)
+        agent = AgentClient(description.agent)
     bindings = description.bindings or options.bindings
     assert bindings is not None
     catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)

@@ -1,13 +1,10 @@
 """A controller as a process: its journal, its two listeners, and how it ends."""
 
-import asyncio
 import json
 import logging
 import os
 import secrets
-import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -16,7 +13,8 @@ from pathlib import Path
 from aiohttp import web
 
 from hire.common.errors import HireError
-from hire.common.files import make_private, write_private
+from hire.common.files import private_listener, write_private
+from hire.common.processes import stop_event
 from hire.controlplane.daemon.assembly import Options, open_controller
 from hire.controlplane.daemon.state_folder import StateFolder
 from hire.controlplane.http.endpoints import Api
@@ -24,15 +22,6 @@ from hire.controlplane.network.description import read_network
 
 LOOPBACK = "127.0.0.1"
 SHUTDOWN_S = 1.0
-
-
-def _unix_listener(path: Path) -> socket.socket:
-    path.unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    # Nobody can connect before it listens, by which time it is private.
-    listener.bind(str(path))
-    make_private(path)
-    return listener
 
 
 def _loopback_listener(port: int) -> socket.socket:
@@ -43,22 +32,23 @@ def _loopback_listener(port: int) -> socket.socket:
 
 
 async def serve(
-    description: Path, state: StateFolder, options: Options, port: int, tied: bool, ready: Callable[[], None]
+    description: Path,
+    state: StateFolder,
+    options: Options,
+    port: int,
+    exit_with_parent: bool,
+    ready: Callable[[], None],
 ) -> None:
     """Runs until it is told to stop. The caller must hold the state folder's lock."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
     network = read_network(description, options.compstore)
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, stopping.set)
-    if tied:
-        loop.add_reader(sys.stdin, stopping.set)
+    stopping = stop_event(exit_with_parent)
     token = secrets.token_urlsafe(24)
     async with AsyncExitStack() as stack:
         tcp = stack.enter_context(_loopback_listener(port))
         options = replace(options, journal=state.journal, bindings=state.bindings)
         api = Api(await stack.enter_async_context(open_controller(network, options)), stopping)
-        for listener, secret in ((stack.enter_context(_unix_listener(state.socket)), None), (tcp, token)):
+        for listener, secret in ((stack.enter_context(private_listener(state.socket)), None), (tcp, token)):
             runner = web.AppRunner(api.application(secret), access_log=None, shutdown_timeout=SHUTDOWN_S)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
@@ -68,5 +58,3 @@ async def serve(
         write_private(state.endpoint, json.dumps(endpoint))
         ready()
         await stopping.wait()
-        if tied:
-            loop.remove_reader(sys.stdin)

@@ -12,8 +12,7 @@ from aiohttp import web
 from hire.common.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
 from hire.common.errors import HireError, InputError
 from hire.common.units import parse_duration
-from hire.controlplane.http import page_data as view
-from hire.controlplane.http import reports as status
+from hire.controlplane.http import page_data, reports
 from hire.controlplane.http.metrics import metrics
 from hire.controlplane.lifecycle import maintenance
 from hire.controlplane.lifecycle.controller import (
@@ -119,24 +118,24 @@ class Api:
         return web.FileResponse(PAGE / ASSETS[request.path], headers=policy)
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        return web.Response(text=await metrics(self._controller), content_type="text/plain")
+        return web.Response(body=await metrics(self._controller), content_type="text/plain", charset="utf-8")
 
     async def _status(self, request: web.Request) -> web.Response:
         controller = self._controller
         await self._wait(request, lambda: controller.settled)
         quick = "quick" in request.query
         return web.json_response(
-            status.status(controller) if quick else await status.measured_status(controller)
+            reports.status(controller) if quick else await reports.measured_status(controller)
         )
 
     async def _rounds(self, _: web.Request) -> web.Response:
-        return web.json_response({"rounds": status.rounds(self._controller)})
+        return web.json_response({"rounds": reports.rounds(self._controller)})
 
     async def _network(self, _: web.Request) -> web.Response:
         return web.json_response(text=self._controller.network.description.as_text())
 
     async def _view(self, _: web.Request) -> web.Response:
-        return web.json_response(view.view(self._controller))
+        return web.json_response(page_data.view(self._controller))
 
     async def _submit(self, request: web.Request) -> web.Response:
         controller = self._controller
@@ -146,12 +145,12 @@ class Api:
         new = await controller.submit(wanted)
         reconciler = controller.reconciler(wanted.name)
         await self._until(patience, lambda: controller.is_settled(wanted.name))
-        return web.json_response(status.request_status(controller, reconciler), status=201 if new else 200)
+        return web.json_response(reports.request_status(controller, reconciler), status=201 if new else 200)
 
     async def _request(self, request: web.Request) -> web.Response:
         reconciler = self._controller.reconciler(request.match_info["name"])
         await self._wait(request, lambda: self._controller.is_settled(reconciler.name))
-        return web.json_response(status.request_status(self._controller, reconciler))
+        return web.json_response(reports.request_status(self._controller, reconciler))
 
     async def _cancel(self, request: web.Request) -> web.Response:
         await self._controller.cancel(request.match_info["name"])
@@ -161,9 +160,9 @@ class Api:
         controller = self._controller
         reconciler = controller.reconciler(request.match_info["name"])
         explanation = explain(controller.scheduler, reconciler.state)
-        explanation["reason"] = status.request_status(controller, reconciler)["reason"]
+        explanation["reason"] = reports.request_status(controller, reconciler)["reason"]
         return web.json_response(
-            explanation | {"links": view.paths(reconciler.state, controller.switch_manager.routing)}
+            explanation | {"links": page_data.paths(reconciler.state, controller.switch_manager.routing)}
         )
 
     async def _dump(self, request: web.Request) -> web.Response:
@@ -179,7 +178,9 @@ class Api:
             self._controller.switch_named(request.match_info["switch"])
         ]
         actual = await switch.read()
-        return web.json_response({"desired": status.listed(switch.desired), "actual": status.listed(actual)})
+        return web.json_response(
+            {"desired": reports.listed(switch.desired), "actual": reports.listed(actual)}
+        )
 
     async def _drain(self, request: web.Request) -> web.Response:
         await self._controller.drain(request.match_info["switch"], drained=request.method == "PUT")

@@ -1,103 +1,78 @@
-"""The controller's figures in Prometheus's text format."""
+"""The controller's figures for Prometheus."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
 
-from hire.common.types import Json
 from hire.controlplane.http.reports import measured_status
 from hire.controlplane.lifecycle.controller import Controller
 
+HELP = {
+    "requests": "Requests by state.",
+    "requests_live": "Requests that take traffic.",
+    "submissions_total": "New requests.",
+    "departures_total": "Requests cancelled or expired.",
+    "repairs_total": "Repairs begun.",
+    "rounds_total": "Scheduling rounds.",
+    "round_seconds_total": "Time spent deciding.",
+    "pipeline_pushes_total": "Pipelines pushed.",
+    "broken_links": "Links between switches that are down.",
+    "entries_written_total": "P4Runtime updates that a switch accepted.",
+    "switch_up": "Whether a switch is connected and reachable.",
+    "switch_capacity": "Stages, SRAM bytes, recirculation per cent.",
+    "switch_used": "What is reserved, shared part included.",
+    "switch_shared": "The shared part.",
+    "switch_drops_total": "Packets dropped outside any instance.",
+    "instance_records": "Records written.",
+    "instance_packets_total": "An instance's packets by what became of them.",
+    "instance_passes_total": "Recirculations, granted or not.",
+}
 
-class _Family(NamedTuple):
-    name: str
-    help: str
-    samples: Iterable[tuple[dict[str, str], float]]
 
-    def lines(self) -> Iterator[str]:
-        yield f"# HELP hire_{self.name} {self.help}"
-        yield f"# TYPE hire_{self.name} {'counter' if self.name.endswith('_total') else 'gauge'}"
-        for labels, value in self.samples:
-            # A name holds neither quotes, backslashes nor line ends.
-            inside = ",".join(f'{key}="{text}"' for key, text in labels.items())
-            yield (
-                f"hire_{self.name}{{{inside}}} {float(value)}"
-                if inside
-                else f"hire_{self.name} {float(value)}"
+class _Samples:
+    """A collector of one scrape's samples. A name that ends in `_total` is a counter's."""
+
+    def __init__(self) -> None:
+        self._families = {
+            name: Metric(
+                f"hire_{name.removesuffix('_total')}", text, "counter" if "_total" in name else "gauge"
             )
+            for name, text in HELP.items()
+        }
+
+    def add(self, name: str, value: float, **labels: str) -> None:
+        self._families[name].add_sample(f"hire_{name}", labels, value)
+
+    def collect(self) -> list[Metric]:
+        return list(self._families.values())
 
 
-def _of_switches(report: Json, key: str, label: str) -> list[tuple[dict[str, str], float]]:
-    return [
-        ({"switch": name, label: what}, amount)
-        for name, switch in report["switches"].items()
-        for what, amount in switch.get(key, {}).items()
-    ]
-
-
-async def metrics(controller: Controller) -> str:
-    report = await measured_status(controller)
-    requests, totals = report["requests"], controller.totals
-    usages = [
-        ({"request": r["name"], "composite": name, "service": c["implementation"], "switch": switch}, usage)
-        for r in requests
-        for name, c in r["composites"].items()
-        for switch, usage in c.get("usage", {}).items()
-    ]
-    states = ("placed", "pending", "rejected")
-    families = [
-        _Family(
-            "requests",
-            "Requests by state.",
-            [({"state": s}, sum(r["state"] == s for r in requests)) for s in states],
-        ),
-        _Family("requests_live", "Requests that take traffic.", [({}, sum(r["live"] for r in requests))]),
-        _Family("submissions_total", "New requests.", [({}, totals["submitted"])]),
-        _Family("departures_total", "Requests cancelled or expired.", [({}, totals["departures"])]),
-        _Family("repairs_total", "Repairs begun.", [({}, totals["repairs"])]),
-        _Family("rounds_total", "Scheduling rounds.", [({}, totals["rounds"])]),
-        _Family("round_seconds_total", "Time spent deciding.", [({}, totals["round_us"] / 1e6)]),
-        _Family("pipeline_pushes_total", "Pipelines pushed.", [({}, controller.switch_manager.pushes)]),
-        _Family("broken_links", "Links between switches that are down.", [({}, len(report["broken_links"]))]),
-        _Family(
-            "entries_written_total",
-            "P4Runtime updates that a switch accepted.",
-            [({"switch": switch.name}, switch.written) for switch in controller.switch_manager.switches],
-        ),
-        _Family(
-            "switch_up",
-            "Whether a switch is connected and reachable.",
-            [({"switch": name}, switch["state"] != "down") for name, switch in report["switches"].items()],
-        ),
-        _Family(
-            "switch_capacity",
-            "Stages, SRAM bytes, recirculation per cent.",
-            _of_switches(report, "capacity", "resource"),
-        ),
-        _Family(
-            "switch_used", "What is reserved, shared part included.", _of_switches(report, "used", "resource")
-        ),
-        _Family("switch_shared", "The shared part.", _of_switches(report, "shared", "resource")),
-        _Family(
-            "switch_drops_total",
-            "Packets dropped outside any instance.",
-            _of_switches(report, "drops", "cause"),
-        ),
-        _Family(
-            "instance_records", "Records written.", [(labels, u["records_used"]) for labels, u in usages]
-        ),
-        _Family(
-            "instance_packets_total",
-            "An instance's packets by what became of them.",
-            [(labels | {"fate": fate}, n) for labels, u in usages for fate, n in u["packets"].items()],
-        ),
-        _Family(
-            "instance_passes_total",
-            "Recirculations, granted or not.",
-            [
-                (labels | {"outcome": key}, u[key])
-                for labels, u in usages
-                for key in ("recirculated", "throttled")
-            ],
-        ),
-    ]
-    return "".join(f"{line}\n" for family in families for line in family.lines())
+async def metrics(controller: Controller) -> bytes:
+    report, samples = await measured_status(controller), _Samples()
+    for state in ("placed", "pending", "rejected"):
+        samples.add("requests", sum(request["state"] == state for request in report["requests"]), state=state)
+    samples.add("requests_live", sum(request["live"] for request in report["requests"]))
+    for name in ("submissions", "departures", "repairs", "rounds"):
+        samples.add(f"{name}_total", controller.totals[name])
+    samples.add("round_seconds_total", controller.totals["round_us"] / 1e6)
+    samples.add("pipeline_pushes_total", controller.switch_manager.pushes)
+    samples.add("broken_links", len(report["broken_links"]))
+    for name, switch in report["switches"].items():
+        samples.add("entries_written_total", switch["entries_written"], switch=name)
+        samples.add("switch_up", switch["state"] != "down", switch=name)
+        for part in ("capacity", "used", "shared"):
+            for resource, amount in switch[part].items():
+                samples.add(f"switch_{part}", amount, switch=name, resource=resource)
+        for cause, packets in switch.get("drops", {}).items():
+            samples.add("switch_drops_total", packets, switch=name, cause=cause)
+    for request in report["requests"]:
+        for name, composite in request["composites"].items():
+            labels = {"request": request["name"], "composite": name, "service": composite["implementation"]}
+            for switch, usage in composite.get("usage", {}).items():
+                samples.add("instance_records", usage["records_used"], switch=switch, **labels)
+                for fate, packets in usage["packets"].items():
+                    samples.add("instance_packets_total", packets, switch=switch, fate=fate, **labels)
+                for outcome in ("recirculated", "throttled"):
+                    samples.add(
+                        "instance_passes_total", usage[outcome], switch=switch, outcome=outcome, **labels
+                    )
+    return generate_latest(samples)

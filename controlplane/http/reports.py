@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 from hire.common.types import Json
 from hire.controlplane.lifecycle.controller import Controller
-from hire.controlplane.lifecycle.deployer import Deployment
+from hire.controlplane.lifecycle.deployer import LEARNED, Deployment
 from hire.controlplane.lifecycle.inspector import DROPS
 from hire.controlplane.lifecycle.request import RequestReconciler
 from hire.controlplane.lifecycle.wiring import FATES, recirculation_rate
-from hire.controlplane.p4runtime.entries import PINS, Entries, Key
 from hire.controlplane.p4runtime.session import SwitchError
+from hire.p4src.tables import Entries, Key
 from hire.scheduler.live.report import describe_request, describe_switches
 
 MEASURE_S = 2.0
@@ -96,7 +96,7 @@ async def _usage(controller: Controller, deployment: Deployment, switch: int, co
         "recirculation_pps_reserved": recirculation_rate(instance, switch, controller.network),
         "recirculated": counts.get(Key("passes", (instance.id, 1)), 0),
         "throttled": counts.get(Key("passes", (instance.id, 0)), 0),
-        "hot_keys": len(controller.switch_manager.switches[switch].wanted.get((PINS, instance.id), ())),
+        "hot_keys": len(controller.switch_manager.switches[switch].wanted.get((LEARNED, instance.id), ())),
         "packets": {fate: counts.get(Key("fates", (instance.id, i)), 0) for i, fate in enumerate(FATES)},
     }
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hire.common.errors import HireError, InputError, unknown
-from hire.controlplane.lifecycle.agent_client import Agent
+from hire.controlplane.lifecycle.agent_client import AgentClient
 from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.controlplane.lifecycle.deployer import Deployer, UnfitError
 from hire.controlplane.lifecycle.failure_detector import FailureDetector
@@ -18,9 +18,9 @@ from hire.controlplane.lifecycle.journal import Journal, JournalRecord
 from hire.controlplane.lifecycle.request import ControllerContext, Outages, RequestReconciler
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import SwitchManager
-from hire.controlplane.p4runtime.entries import Entries
 from hire.controlplane.timing import Timing, now_ms
 from hire.hosts.binding import Directory
+from hire.p4src.tables import Entries
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.ledger import OverdrawnError
 from hire.scheduler.requests.compstore import CompStore
@@ -68,7 +68,7 @@ class Controller:
         compstore: CompStore,
         catalogue: Catalogue,
         journal: Journal,
-        agent: Agent | None,
+        agent: AgentClient | None,
         bindings: Path,
         timing: Timing,
     ) -> None:
@@ -137,7 +137,7 @@ class Controller:
         self.reconcilers[request.name] = RequestReconciler(
             self.scheduler.submit(request, now_ms()), self.context
         )
-        self.totals["submitted"] += 1
+        self.totals["submissions"] += 1
         self._wake.set()
         return True
 
@@ -187,13 +187,13 @@ class Controller:
                 reconciler.save()
 
     def found(self, switch: int, entries: Entries) -> None:
-        self.deployer.adopt_pins(switch, entries)
+        self.deployer.adopt_learned(switch, entries)
 
     def packet_in(self, switch: int, frame: bytes) -> None:
         self.deployer.inspector.packet_in(frame)
 
     def digest(self, switch: int, fields: list[int]) -> None:
-        self.deployer.hot_key(switch, *fields)
+        self.deployer.digest(switch, fields)
 
     # Starting
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 
-from hire.controlplane.lifecycle.agent_client import Agent, AgentError
+from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError
 from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.network.switch_manager import SwitchManager
@@ -16,7 +16,11 @@ log = logging.getLogger(__name__)
 
 class FailureDetector:
     def __init__(
-        self, switch_manager: SwitchManager, context: ControllerContext, agent: Agent | None, timing: Timing
+        self,
+        switch_manager: SwitchManager,
+        context: ControllerContext,
+        agent: AgentClient | None,
+        timing: Timing,
     ) -> None:
         self.drained: set[int] = set()
         self.dead_servers: set[int] = set()
@@ -65,7 +69,7 @@ class FailureDetector:
             self.dead_servers | {i for i, server in enumerate(servers) if server.switch in racks}
         )
 
-    async def _check_hosts(self, agent: Agent) -> None:
+    async def _check_hosts(self, agent: AgentClient) -> None:
         deployments = self._context.deployer.deployments
         # Only tasks that had started before the census was taken can be missing from it.
         started = {

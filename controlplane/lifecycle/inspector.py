@@ -1,4 +1,4 @@
-"""A check inside instances: their counters, and their memory by packet-out and packet-in.
+"""A look inside instances: their counters, and their memory by packet-out and packet-in.
 
 P4Runtime can neither read nor write BMv2's registers, so the resident program does it on request.
 """
@@ -13,8 +13,8 @@ from finsy.proto import p4r
 
 from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.network.switch_manager import SwitchManager
-from hire.controlplane.p4runtime.entries import Key
 from hire.controlplane.p4runtime.session import SwitchError
+from hire.p4src.tables import Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, PACKET_BYTES, RECORD, Op, Packet, Record
 
 DROPS = ("malformed", "not_admitted", "no_route")
@@ -34,8 +34,8 @@ class Cell(NamedTuple):
 
 
 class Inspector:
-    def __init__(self, switch_manager: SwitchManager) -> None:
-        self._switch_manager = switch_manager
+    def __init__(self, manager: SwitchManager) -> None:
+        self._manager = manager
         self._open: dict[int, asyncio.Future[Cell]] = {}
 
     def packet_in(self, frame: bytes) -> None:
@@ -74,13 +74,13 @@ class Inspector:
 
     async def counts(self, switch: int) -> dict[Key, int]:
         """Packets by `fates` entry, by `passes` entry, and by Key("drops", (cause,))."""
-        codec = self._switch_manager.codec
+        codec = self._manager.codec
         wanted = [p4r.Entity(counter_entry=p4r.CounterEntry(counter_id=codec.counters["drops"]))]
         for table in ("fates", "passes"):
             entry = p4r.TableEntry(table_id=codec.tables[table].preamble.id, counter_data=p4r.CounterData())
             wanted.append(p4r.Entity(table_entry=entry))
         counts = {}
-        for entity in await self._switch_manager.switches[switch].connected().read(wanted):
+        for entity in await self._manager.switches[switch].connected().read(wanted):
             if entity.HasField("counter_entry"):
                 counts[Key("drops", (entity.counter_entry.index.index,))] = (
                     entity.counter_entry.data.packet_count
@@ -96,7 +96,7 @@ class Inspector:
         header = packet._replace(instance=instance.id, token=instance.token, request=request).pack()
         frame = _ETHERNET + header + bytes(4) + RECORD.pack(*record or Record())
         answer = self._open[request] = asyncio.Future[Cell]()
-        target = self._switch_manager.switches[switch]
+        target = self._manager.switches[switch]
         try:
             for _ in range(TRIES):
                 target.connected().packet_out(0, frame)

@@ -110,7 +110,7 @@ class RequestReconciler:
         )
 
     async def converge(self) -> None:
-        """Brings what runs into line with the state and the outages. Safe to repeat after any failure."""
+        """Brings what runs into line with the request's placement and the outages. Safe to repeat after any failure."""
         for composite in list(self.state.assignments):
             if self._must_move(composite) or self._degraded(composite):
                 await self._take_down(composite)

@@ -8,9 +8,10 @@ from hire.controlplane.lifecycle.instances import Endpoint, Instance
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.routing import Routing
 from hire.controlplane.p4runtime.codec import replicas
-from hire.controlplane.p4runtime.entries import ADMISSION, GROUP, SHARES, Action, Admit, Entries, Key
+from hire.controlplane.p4runtime.entries import ADMISSION, GROUP, SHARES, Admit
 from hire.hosts.binding import Binding, Seat
 from hire.p4src.program import PAGE_RECORDS
+from hire.p4src.tables import Action, Entries, Key
 from hire.p4src.wire import INC_PORT, Address
 from hire.services.driver import Driver, Layout
 
@@ -35,6 +36,8 @@ def recirculation_rate(instance: Instance, switch: int, network: Network) -> int
 
 
 class Wiring:
+    """What a driver makes of one instance: its switches' entries, its binding and its quorum."""
+
     def __init__(self, instance: Instance, driver: Driver, network: Network) -> None:
         self.instance = instance
         self.driver = driver
@@ -52,6 +55,8 @@ class Wiring:
             hops=[topology.distances[topology.racks[w.server], switches].tolist() for w in instance.workers],
             parameters=instance.parameters,
         )
+        driver.check(instance.parameters)
+        self.quorum = driver.quorum(instance.implementation, len(instance.tasks))
         self._parts = driver.parts(self.layout) if switches else []
         self.binding = self._binding()
 
@@ -75,6 +80,10 @@ class Wiring:
             seats=seats,
             parameters=instance.parameters,
         )
+
+    def may_learn(self, key: Key) -> bool:
+        """Whether the entry is one of this instance's in a table that its driver fills from digests."""
+        return key.table in self.driver.learned_tables and key.match[0] == self.instance.id
 
     def entries(self, position: int, gate: Gate, routing: Routing) -> Entries:
         """For the instance's switch at `position`, its service's shared context included."""

@@ -11,7 +11,7 @@ from hire.controlplane.network.routing import Link
 from hire.p4src.wire import ETHERTYPE_PROBE
 
 MISSES = 4
-"""LinkProbes in a row that must be lost in one direction before a link counts as broken."""
+"""Probes in a row that must be lost in one direction before a link counts as broken."""
 _PROBE = struct.Struct("!12x2s8sII30x")
 
 

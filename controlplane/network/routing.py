@@ -6,8 +6,9 @@ from ipaddress import IPv4Address
 
 from hire.controlplane.network.description import Network
 from hire.controlplane.p4runtime.codec import Codec, replicas
-from hire.controlplane.p4runtime.entries import CLONE, DIGEST, Action, Entries, Key
+from hire.controlplane.p4runtime.entries import CLONE, DIGEST
 from hire.p4src.program import SIZES
+from hire.p4src.tables import Action, Entries, Key
 from hire.topologies.graph import UNREACHABLE
 
 Link = tuple[int, int]

@@ -14,10 +14,10 @@ from hire.common.errors import HireError
 from hire.controlplane.network.description import Network, SwitchAccess
 from hire.controlplane.network.link_probes import LinkProbes, largest_component
 from hire.controlplane.network.routing import Link, Routing
-from hire.controlplane.p4runtime.entries import Entries
 from hire.controlplane.p4runtime.reconciler import SwitchReconciler
 from hire.controlplane.p4runtime.session import NotPrimaryError, Pipeline, Session
 from hire.controlplane.timing import Timing
+from hire.p4src.tables import Entries
 from hire.p4src.wire import ETHERTYPE_PROBE
 
 BASE = "base"

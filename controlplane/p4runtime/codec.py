@@ -7,7 +7,8 @@ from itertools import chain
 from finsy.proto import p4i, p4r
 from google.protobuf import text_format
 
-from hire.controlplane.p4runtime.entries import CLONE, DIGEST, GROUP, REPLICAS, SHARES, Action, Key, Update
+from hire.controlplane.p4runtime.entries import CLONE, DIGEST, GROUP, REPLICAS, SHARES, Update
+from hire.p4src.tables import Action, Key
 
 DIGEST_ACK_NS = 10**9
 

@@ -1,22 +1,10 @@
-"""A switch's forwarding state as plain values, so that two states can be compared."""
+"""The resident program's tables, and the ordered updates that lead from one set of entries to another."""
 
 from typing import NamedTuple
 
+from hire.p4src.tables import Action, Entries, Key
 
-class Key(NamedTuple):
-    table: str
-    match: tuple[int, ...]
-    """In the table's order. A prefix takes two: the value and its length."""
-
-
-class Action(NamedTuple):
-    name: str
-    arguments: tuple[int, ...] = ()
-
-
-Entries = dict[Key, Action]
-
-# StateFolder that is not in tables goes under names that no table can have.
+# State that is not in tables goes under names that no table can have.
 GROUP = "multicast group"
 CLONE = "clone session"
 DIGEST = "digest"
@@ -26,9 +14,10 @@ REPLICAS = "replicas"
 BASE_TABLES = ("addresses", "routes", "hosts", CLONE, DIGEST)
 """What a switch holds whoever its tenants are."""
 ADMISSION = "admission"
-PINS = "pins"
 SHARES = "shares"
 """Its action's arguments are the meter's rate and burst. Rates go in tens: BMv2 may read back one less."""
+INSTANCE_TABLES = (ADMISSION, SHARES, GROUP, "contexts", "pages", "peers", "members", "fates", "passes")
+"""What installing an instance writes."""
 
 
 class Admit(NamedTuple):
@@ -58,11 +47,8 @@ def phases(actual: Entries, desired: Entries) -> list[list[Update]]:
 
     Admission closes first and opens last. Removals come before additions, so a full table can turn over.
     """
-    closing: list[Update] = []
-    removals: list[Update] = []
-    replication: list[Update] = []
-    additions: list[Update] = []
-    opening: list[Update] = []
+    ordered: list[list[Update]] = [[] for _ in range(5)]
+    closing, removals, replication, additions, opening = ordered
     for key in sorted(actual.keys() - desired.keys()):
         phase = closing if key.table == ADMISSION else removals
         phase.append(Update(key, actual[key], None))
@@ -73,4 +59,4 @@ def phases(actual: Entries, desired: Entries) -> list[list[Update]]:
             else:
                 phase = replication if key.table in (GROUP, CLONE) else additions
             phase.append(Update(key, actual.get(key), action))
-    return [closing, removals, replication, additions, opening]
+    return ordered

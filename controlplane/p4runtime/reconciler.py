@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Hashable
 
 from hire.controlplane.p4runtime.codec import Codec
-from hire.controlplane.p4runtime.entries import BASE_TABLES, PINS, Entries, Key, Update, phases
+from hire.controlplane.p4runtime.entries import INSTANCE_TABLES, Update, phases
 from hire.controlplane.p4runtime.session import Session, SwitchError
+from hire.p4src.tables import Entries, Key
 
 BATCH = 256
 """Errors travel as gRPC metadata, which has room for the details of about this many."""
@@ -103,7 +104,7 @@ class SwitchReconciler:
                 if position in refused:
                     self._refusals[key] = refused[position]
                     continue
-                self.unclaimed += key.table not in (*BASE_TABLES, PINS)
+                self.unclaimed += key.table in INSTANCE_TABLES
                 if new is None:
                     del actual[key]
                 else:

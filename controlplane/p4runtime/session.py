@@ -12,8 +12,8 @@ from finsy.proto import p4r, rpc_code
 from hire.common.errors import HireError
 from hire.controlplane.network.description import SwitchAccess
 from hire.controlplane.p4runtime.codec import Codec, codec_for, replication_wildcards, to_bytes
-from hire.controlplane.p4runtime.entries import Entries
 from hire.p4src.program import Program
+from hire.p4src.tables import Entries
 
 ELECTION_ID = p4r.Uint128(high=1 << 32)
 """Above any id that a person gives a shell. All controllers use it, so a switch refuses a second one."""

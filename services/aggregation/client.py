@@ -24,6 +24,8 @@ _PAIR_AS_LANES = struct.Struct("!12h")
 
 
 class Aggregator(Client):
+    """The client of one worker, which has the seat of its `rank`."""
+
     def __init__(self, binding: Binding, site: Site, *, rank: int, **options: Any) -> None:
         if not 0 <= rank < len(binding.seats):
             raise InputError(f"{binding.name} has {len(binding.seats)} workers, so rank {rank} is not one")

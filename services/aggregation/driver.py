@@ -1,4 +1,4 @@
-"""Drivers of the gather-then-send family (gather.p4)."""
+"""Drivers of the aggregators."""
 
 from dataclasses import replace
 
@@ -10,8 +10,8 @@ from hire.services.driver import Driver, Layout, Part
 class _Tree(Driver):
     """A binary tree: the children of switch i are 2i + 1 and 2i + 2. Workers hang from its leaves."""
 
-    client = "aggregator"
-    server_program = "reducer"
+    client = "hire.services.aggregation.client:Aggregator"
+    server_program = "hire.services.aggregation.server:Reducer"
     has_workers = True
 
     def seats(self, layout: Layout) -> list[tuple[int, list[int]]]:
@@ -45,32 +45,19 @@ class _Tree(Driver):
 
 
 class Sharp(_Tree):
+    """A tree that sums vectors, and multicasts the result down."""
+
     number = 7
     ops = (Op.CONTRIBUTE, Op.RESULT, Op.PEEK)
 
 
 class Daiet(_Tree):
+    """A tree that sums by key, with a reducer above its root."""
+
     number = 8
     ops = (Op.PAIR, Op.END, Op.FLUSH)
-    program = "reducer"
+    program = _Tree.server_program
 
     def parts(self, layout: Layout) -> list[Part]:
         """Nothing travels down this tree."""
         return [replace(part, members=()) for part in super().parts(layout)]
-
-
-class HovercRaft(Driver):
-    """The first server leads, and uses the first switch."""
-
-    number = 9
-    ops = (Op.APPEND, Op.ACK)
-    client = "key-value"
-    program = server_program = "replica"
-    keeps_data = "on servers"
-
-    def parts(self, layout: Layout) -> list[Part]:
-        leader, *followers = layout.servers
-        majority_less_leader = len(layout.servers) // 2
-        return [Part({0: leader}, followers, arg0=len(followers), arg1=majority_less_leader)] * len(
-            layout.switches
-        )

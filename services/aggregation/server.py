@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from hire.hosts.binding import Binding
-from hire.hosts.server import Server
+from hire.hosts.server import TaskServer
 from hire.hosts.transport import Transport
 from hire.p4src.wire import Address, Op, Packet, Status
 from hire.services.aggregation.numbers import CHECKSUM, LANE_COUNT, LANES, PAIR_VALUE, pair_check, wrapped
@@ -13,7 +13,7 @@ from hire.services.aggregation.numbers import CHECKSUM, LANE_COUNT, LANES, PAIR_
 
 @dataclass
 class _Round:
-    """Of an allreduce."""
+    """The sums so far of one round of an allreduce."""
 
     number: int
     sums: list[int] = field(default_factory=lambda: [0] * LANE_COUNT)
@@ -22,7 +22,7 @@ class _Round:
 
 @dataclass
 class _Job:
-    """Of a reduction by key. The tree's pairs count only if exactly those that it announced arrive."""
+    """One reduction by key. The tree's pairs count only if exactly those that it announced arrive."""
 
     from_tree: Counter[bytes] = field(default_factory=Counter)
     pairs_owed: int = 0
@@ -36,7 +36,9 @@ class _Job:
     result: list[tuple[bytes, int]] | None = None
 
 
-class Reducer(Server):
+class Reducer(TaskServer):
+    """A server task that sums the workers' vectors and pairs."""
+
     def __init__(self, binding: Binding, index: int, transport: Transport) -> None:
         super().__init__(binding, index, transport)
         self._workers = len(binding.seats)

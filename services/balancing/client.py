@@ -15,6 +15,8 @@ class Answer(NamedTuple):
 
 
 class Balancer(Client):
+    """The client of a load balancer. It takes the switches in turn."""
+
     def __init__(self, binding: Binding, site: Site, **options: Any) -> None:
         super().__init__(binding, site, **options)
         self._turns = count()

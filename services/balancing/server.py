@@ -4,13 +4,14 @@ import time
 from collections import deque
 
 from hire.hosts.binding import Binding
-from hire.hosts.server import Server
+from hire.hosts.server import TaskServer
 from hire.hosts.transport import Transport
 from hire.p4src.wire import Address, Op, Packet, Status, newer
 
 HEARTBEAT_S = 0.5
 LONGEST_WORK_MS = 60_000
-ROUTER_BOUND = 2
+DEFAULT_BOUND = 2
+"""Calls that may wait at one worker, if the binding has no `bound`."""
 ROUTER_BACKLOG = 64
 ASKING = 1
 """A credit with this flag asks what has been sent."""
@@ -20,7 +21,7 @@ LANE = 1 << 16
 class Router:
     """What R2p2 does in steering.p4, but with a queue where the switch must recirculate."""
 
-    def __init__(self, host: Server) -> None:
+    def __init__(self, host: TaskServer) -> None:
         self._host = host
         self._sent = [0] * len(host.binding.servers)
         self._finished = self._sent.copy()
@@ -46,7 +47,7 @@ class Router:
     def _dispatch(self) -> None:
         while self._waiting:
             queues = [(sent - done) % LANE for sent, done in zip(self._sent, self._finished, strict=True)]
-            if min(queues) >= ROUTER_BOUND:
+            if min(queues) >= self._host.binding.parameters.get("bound", DEFAULT_BOUND):
                 return
             best = queues.index(min(queues))
             self._sent[best] = (self._sent[best] + 1) % LANE
@@ -54,7 +55,7 @@ class Router:
             self._host.send(self._host.binding.servers[best], work)
 
 
-class Worker(Server):
+class Worker(TaskServer):
     """Spends on each request the milliseconds that its `stamp` asks for, and echoes its value."""
 
     def __init__(self, binding: Binding, index: int, transport: Transport) -> None:

@@ -1,14 +1,19 @@
-"""The driver of the chain family (chain.p4)."""
+"""The driver of NetChain."""
 
-from hire.p4src.wire import Op
-from hire.services.driver import Driver, Layout, Part
+from collections.abc import Mapping
+
+from hire.hosts.snapshot import Snapshot, merge
+from hire.p4src.wire import Op, Record
+from hire.services.driver import Layout, Part
+from hire.services.replication.driver import Replicated
 
 
-class NetChain(Driver):
+class NetChain(Replicated):
+    """A chain of switches that each hold all keys. Its server flavor is the replicators' own."""
+
     number = 4
     ops = (Op.GET, Op.PUT_IF, Op.REPLICATE)
-    client = "key-value"
-    server_program = "replica"
+    client = "hire.services.chain.client:ChainClient"
     keeps_data = "on switches"
 
     def parts(self, layout: Layout) -> list[Part]:
@@ -17,3 +22,8 @@ class NetChain(Driver):
             Part(peers=dict(enumerate(chain[i + 1 : i + 2])), first=i == 0, last=i == len(chain) - 1)
             for i in range(len(chain))
         ]
+
+    def export_state(self, records: Mapping[int, Record]) -> Snapshot:
+        """A record names the request that wrote it, and so is also the outcome of that client's write."""
+        held = tuple(records.values())
+        return merge([Snapshot(held, tuple(record for record in held if record.extra))])

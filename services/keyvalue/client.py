@@ -2,22 +2,22 @@
 
 import hashlib
 import struct
-from collections import Counter
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 from hire.common.errors import HireError, InputError
 from hire.hosts.binding import Binding
 from hire.hosts.client import Client, NoAnswerError, Outgoing, Site
+from hire.hosts.names import client_class
 from hire.p4src.wire import (
-    FIRST_SWITCH_PEER,
     KEY_BYTES,
     MAX_PROBES,
     NO_VERSION,
     VALUE_BYTES,
     Op,
     Packet,
+    Spread,
     Status,
     spread,
 )
@@ -27,7 +27,7 @@ Key = str | bytes
 
 
 class FullError(HireError):
-    """A chain has no free slot near where this key belongs."""
+    """The switches have no free slot near where this key belongs."""
 
 
 def as_bytes(text: str | bytes) -> bytes:
@@ -63,13 +63,44 @@ def _integer(reply: Packet) -> int:
     return int(INTEGER.unpack_from(reply.value)[0])
 
 
+class KeyRouter:
+    """Decides where a client's packets go in one instance. By default, to its first switch or server."""
+
+    computes = False
+    """Whether its switches take ADD and SWAP."""
+    forgets_writers = False
+    """Whether only a key's last writer is remembered, so that a repeated write may not be recognised."""
+
+    def __init__(self, binding: Binding) -> None:
+        self.binding = binding
+
+    def route(self, packet: Packet, probe: int) -> Outgoing:
+        """`probe` is how many slots have been found taken by other keys."""
+        hashes = spread(packet.key)
+        server = self.server_of(hashes)
+        if not self.binding.switches:
+            return self.binding.servers[server], packet
+        slot = (hashes.slot + probe) % self.binding.slots
+        return self.to_switch(packet._replace(member=server, slot=slot), hashes)
+
+    def server_of(self, hashes: Spread) -> int:
+        return 0
+
+    def to_switch(self, packet: Packet, hashes: Spread) -> Outgoing:
+        return self.binding.switches[0], packet
+
+    def learn(self, packet: Packet, reply: Packet) -> None:
+        """Hears the reply to each call."""
+
+
 class KeyValue(Client):
+    """A client of keys and values. A service's subclass names its `router`."""
+
+    router: ClassVar[type[KeyRouter]] = KeyRouter
+
     def __init__(self, binding: Binding, site: Site, **options: Any) -> None:
         super().__init__(binding, site, **options)
-        self._versions: dict[bytes, int] = {}
-        """Of a chain's keys, as last seen. Knowing one saves a write its first round trip."""
-        self._loads: Counter[int] = Counter()
-        self._last_read_at = 0
+        self._router = self.router(binding)
 
     def get(self, key: Key) -> bytes | None:
         reply = self._call(Packet(Op.GET, key=wire_key(key)))
@@ -113,8 +144,8 @@ class KeyValue(Client):
     def _compute(
         self, op: Op, key: Key, operands: bytes, change: Callable[[Packet], bytes | None]
     ) -> Packet | None:
-        """IncBricks does it in one exchange. Otherwise, or if its switch lacks the key, the client does."""
-        if self.implementation != "incbricks":
+        """A switch that computes does it at once. Otherwise, or if it lacks the key, the client does."""
+        if not self._switch_computes:
             return self._update(self._call(Packet(Op.GET, key=wire_key(key))), key, change)
         reply = self._call(Packet(op, key=wire_key(key), value=operands))
         return reply if reply.status == Status.OK else self._update(reply, key, change)
@@ -122,14 +153,13 @@ class KeyValue(Client):
     def _update(self, held: Packet, key: Key, change: Callable[[Packet], bytes | None]) -> Packet | None:
         """Read, modify, write if nobody else has. None if `change` declines."""
         while (content := change(held)) is not None:
-            before, expected, on_chain = self.retransmitted, held.version, self.implementation == "netchain"
+            before, expected, forgets = self.retransmitted, held.version, self._router.forgets_writers
             held = self._call(
                 Packet(Op.PUT_IF, key=wire_key(key), version=expected, size=len(content), value=content)
             )
             if held.status == Status.OK:
                 return held
-            # A switch remembers only a key's last writer.
-            if on_chain and self.retransmitted > before and held.version > expected + 1:
+            if forgets and self.retransmitted > before and held.version > expected + 1:
                 raise NoAnswerError(
                     "the reply was lost and others have written since; the write may have held"
                 )
@@ -142,7 +172,10 @@ class KeyValue(Client):
             nonlocal probe, instance
             if instance != self.binding.instance:
                 probe, instance = 0, self.binding.instance
-            return self._route(packet, probe)
+            if packet.op in (Op.ADD, Op.SWAP) and not self._switch_computes:
+                # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
+                return self._router.route(packet._replace(op=Op.PUT_IF, version=NO_VERSION), probe)
+            return self._router.route(packet, probe)
 
         while (reply := self.exchange(build)).status == Status.OCCUPIED:
             probe += 1
@@ -152,34 +185,13 @@ class KeyValue(Client):
                 raise FullError(
                     f"{self.binding.name} is full: it has {self.binding.slots} slots; ask for more sram"
                 )
-        if self.implementation == "netchain" and (reply.version or packet.key in self._versions):
-            self._versions[packet.key] = reply.version
-        elif self.implementation == "distcache" and packet.op == Op.GET:
-            self._loads[self._last_read_at] = reply.stamp
+        self._router.learn(packet, reply)
         return reply
 
-    def _moved(self) -> None:
-        self._loads.clear()
+    @property
+    def _switch_computes(self) -> bool:
+        return self._router.computes and bool(self.binding.switches)
 
-    def _route(self, packet: Packet, probe: int) -> Outgoing:
-        binding, hashes = self.binding, spread(packet.key)
-        switches = binding.switches
-        if packet.op in (Op.ADD, Op.SWAP) and self.implementation != "incbricks":
-            # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
-            packet = packet._replace(op=Op.PUT_IF, version=NO_VERSION)
-        store = hashes.store % len(binding.servers) if binding.program == "store" else 0
-        if not switches or self.implementation == "hovercraft":
-            return binding.servers[store], packet
-        packet = packet._replace(member=store, slot=(hashes.slot + probe) % binding.slots)
-        if self.implementation == "netchain":
-            if packet.op == Op.PUT:
-                packet = packet._replace(op=Op.PUT_IF, version=self._versions.get(packet.key, 0))
-            return switches[-1 if packet.op == Op.GET else 0], packet
-        if self.implementation == "distcache" and len(switches) > 1:
-            layer = len(switches) // 2
-            homes = hashes.home % layer, layer + hashes.second_home % (len(switches) - layer)
-            if packet.op != Op.GET:
-                return switches[homes[0]], packet._replace(via=FIRST_SWITCH_PEER + homes[1])
-            self._last_read_at = min(homes, key=self._loads.__getitem__)
-            return switches[self._last_read_at], packet
-        return switches[hashes.home % len(switches) if binding.program == "store" else 0], packet
+    def _moved(self) -> None:
+        """The new instance may be of another service, whose router then takes over."""
+        self._router = getattr(client_class(self.binding), "router", self.router)(self.binding)

@@ -1,12 +1,9 @@
-"""Keys and values on a server: the state that every replica keeps, and the store behind a cache."""
+"""Keys and values on a server: what each replica, and each store behind a cache, keeps."""
 
 from collections.abc import Iterable
 
-from hire.hosts.binding import Binding
-from hire.hosts.server import Server
 from hire.hosts.snapshot import Snapshot
-from hire.hosts.transport import Transport
-from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Record, Status, newer, spread
+from hire.p4src.wire import NO_VERSION, Op, Packet, Record, Status, newer
 
 WRITES = (Op.PUT, Op.PUT_IF)
 REMEMBERED_CLIENTS = 65_536
@@ -17,7 +14,10 @@ def _holding(packet: Packet, record: Record, status: int) -> Packet:
 
 
 class KeyValueStore:
-    """A key that was never written has version 0. A write is applied once, however often it arrives."""
+    """Records by key, and each client's last write, so that a write is applied once however often it arrives.
+
+    A key that was never written has version 0.
+    """
 
     def __init__(self, records: Iterable[Record] = (), outcomes: Iterable[Record] = ()) -> None:
         self._records = {record.key: record for record in records}
@@ -47,32 +47,3 @@ class KeyValueStore:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(tuple(self._records.values()), tuple(self._outcomes.values()))
-
-
-class CacheStore(Server):
-    """One shard. It answers by way of the switch that asked, which fills its slot from the answer."""
-
-    def __init__(self, binding: Binding, index: int, transport: Transport) -> None:
-        super().__init__(binding, index, transport)
-        self._store = KeyValueStore()
-
-    def load(self, data: Snapshot) -> None:
-        shards = len(self.binding.servers)
-        own = (record for record in data.records if spread(record.key).store % shards == self.index)
-        self._store = KeyValueStore(own, data.outcomes)
-
-    def save(self) -> Snapshot:
-        return self._store.snapshot()
-
-    def handle(self, packet: Packet, source: Address) -> None:
-        if packet.op == Op.GET:
-            answer = self._store.read(packet)._replace(op=Op.FETCHED)
-        elif packet.op in WRITES:
-            answer, new = self._store.write(packet)
-            if answer.status == Status.BUSY:
-                return
-            # A repeat's answer may be stale by now, so it must not be the one that claims a slot.
-            answer = answer._replace(op=Op.STORED, stamp=answer.stamp if new else NO_VERSION)
-        else:
-            return
-        self.send(source, answer if self.binding.switches else answer._replace(op=Op.REPLY))

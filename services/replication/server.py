@@ -8,7 +8,7 @@ entry that changes nothing, and acknowledging that entry acknowledges all before
 from collections import deque
 
 from hire.hosts.binding import Binding
-from hire.hosts.server import Server
+from hire.hosts.server import TaskServer
 from hire.hosts.snapshot import Snapshot
 from hire.hosts.transport import Transport
 from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Status, newer
@@ -20,14 +20,20 @@ REPAIR_ENTRIES = 48
 """Sent for one request, so as not to overflow a queue."""
 
 
-class Replica(Server):
+def write_quorum(implementation: str, replicas: int) -> int:
+    """How many replicas have a write before it is acknowledged. Under Harmonia any may serve a read."""
+    return replicas if implementation == "harmonia" else replicas // 2 + 1
+
+
+class Replica(TaskServer):
+    """One copy of the store: the leader if its index is 0, and otherwise a follower."""
+
     def __init__(self, binding: Binding, index: int, transport: Transport) -> None:
         super().__init__(binding, index, transport)
         self._leader, *self._followers = binding.servers
         self._harmonia = binding.implementation == "harmonia"
         self._fan_out = binding.switches[0] if binding.implementation == "hovercraft" else None
-        # Harmonia lets any replica serve a read, so a write needs them all.
-        self._quorum = len(self._followers) if self._harmonia else len(binding.servers) // 2
+        self._acks_needed = write_quorum(binding.implementation, len(binding.servers)) - 1
         self._store = KeyValueStore()
         self._applied = 0
         self._written_under: dict[bytes, int] = {}
@@ -57,7 +63,7 @@ class Replica(Server):
             self._commit(packet.version)
         elif packet.op == Op.ACK and packet.member < len(self._followers):
             self._matched[packet.member] = max(self._matched[packet.member], packet.version)
-            self._commit(sorted(self._matched)[-self._quorum])
+            self._commit(sorted(self._matched)[-self._acks_needed])
         elif packet.op == Op.MISSING and packet.member < len(self._followers):
             self._resend(packet.version, self._followers[packet.member])
 

@@ -1,15 +1,14 @@
 """The process of one run: `python -m hire.sim.sweep.process SCRATCH`, with its order on standard input."""
 
-import os
 import pickle
 import socket
 import sys
-import threading
 import time
 import traceback
 from pathlib import Path
 
 from hire.common.errors import HireError, InputError
+from hire.common.processes import exit_with_parent
 from hire.sim.run import simulate
 from hire.sim.sweep.estimate import EstimateReady, Pilot
 from hire.sim.sweep.identity import mismatch
@@ -39,14 +38,9 @@ def _carry_out(order: RunRequest, scratch: Path) -> RunVerdict:
     return RunVerdict()
 
 
-def _end_with_the_worker() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main(scratch: Path) -> None:
     order = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    exit_with_parent()
     try:
         verdict = _carry_out(order, scratch)
     except HireError as error:

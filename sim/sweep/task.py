@@ -9,14 +9,15 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hire.common.errors import HireError
+from hire.common.processes import Child, python_module
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity, mismatch
 
@@ -78,8 +79,8 @@ def hire_run(order: RunRequest, topic: str) -> RunOutcome:
 def _run_apart(order: RunRequest, scratch: Path, still_wanted: Callable[[float], bool]) -> RunOutcome:
     began = time.monotonic()
     (scratch / PROGRESS).touch()
-    with (scratch / OUTPUT).open("w+b") as output:
-        status = _watch(order, scratch, output.fileno(), still_wanted)
+    status = _watch(order, scratch, still_wanted)
+    with (scratch / OUTPUT).open("rb") as output:
         output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_OUTPUT_BYTES))
         printed = output.read()
     if status < 0:
@@ -93,23 +94,12 @@ def _run_apart(order: RunRequest, scratch: Path, still_wanted: Callable[[float],
     return RunOutcome(verdict, time.monotonic() - began + verdict.extra_s, files, printed)
 
 
-def _watch(order: RunRequest, scratch: Path, output: int, still_wanted: Callable[[float], bool]) -> int:
-    """The process ends by itself when its standard input closes, so it never outlives the worker."""
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "hire.sim.sweep.process", scratch],
-        stdin=subprocess.PIPE,
-        stdout=output,
-        stderr=output,
-        env=_ONE_CORE | os.environ,
-        start_new_session=True,
-        bufsize=0,
-    ) as process:
-        assert process.stdin is not None
-        process.stdin.write(pickle.dumps(order))
-        while still_wanted(float((scratch / PROGRESS).read_text() or 0)):
-            try:
-                return process.wait(_POLL_S)
-            except subprocess.TimeoutExpired:
-                pass
-        process.kill()
-        return process.wait()
+def _watch(order: RunRequest, scratch: Path, still_wanted: Callable[[float], bool]) -> int:
+    """Runs the process until it ends or is no longer wanted. Returns its exit status."""
+    command = python_module("hire.sim.sweep.process", scratch)
+    with Child(command, scratch / OUTPUT, env=_ONE_CORE | os.environ) as child:
+        child.channel.sendall(pickle.dumps(order))
+        while child.returncode is None and still_wanted(float((scratch / PROGRESS).read_text() or 0)):
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_POLL_S)
+    return child.wait()

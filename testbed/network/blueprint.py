@@ -3,6 +3,7 @@
 from ipaddress import IPv4Address
 from pathlib import Path
 
+from hire.common.types import Json
 from hire.controlplane.network.description import Description, check_limits
 from hire.topologies.graph import Topology
 from hire.topologies.loader import as_document
@@ -11,41 +12,40 @@ FIRST_HOST_IP = IPv4Address("10.0.0.1")
 GATEWAY_IP = "10.255.255.254"
 GATEWAY_MAC = "02:00:0a:ff:ff:fe"
 DESCRIPTION_FILE = "testbed.json"
+AGENT_SOCKET = "agent.sock"
+BINDINGS_FOLDER = "bindings"
 
 Port = tuple[str, int]
 """A switch and one of its ports."""
 
 
-def socket_address(folder: Path, switch: int) -> str:
-    """By number, since a Unix socket's path is short and a switch's name need not be."""
-    return f"unix:{folder}/s{switch + 1}.sock"
-
-
 def describe(topology: Topology, folder: Path) -> Description:
     check_limits(topology)
-    switches = {}
+    ports = {}
     for i, switch in enumerate(topology.switches):
         linked = [server.name for server in topology.servers if server.switch == i]
         linked += [topology.switches[other].name for other in topology.neighbours[i]]
-        ports = {name: port for port, name in enumerate(linked, 1)}
-        switches[switch.name] = {
-            "address": socket_address(folder, i),
-            "device-id": i + 1,
-            "ports": ports,
-        }
+        ports[switch.name] = {name: port for port, name in enumerate(linked, 1)}
     hosts = {
         server.name: {"ip": FIRST_HOST_IP + i, "mac": (b"\2\0" + (FIRST_HOST_IP + i).packed).hex(":")}
         for i, server in enumerate(topology.servers)
     }
-    return Description.model_validate(
-        {
-            "topology": as_document(topology),
-            "switches": switches,
-            "hosts": hosts,
-            "agent": folder / "agent.sock",
-            "bindings": folder / "bindings",
-        }
-    )
+    return describe_wiring(as_document(topology), ports, hosts, folder)
+
+
+def describe_wiring(topology: Json, ports: Json, hosts: Json, folder: Path) -> Description:
+    """From a topology's document, each switch's port to each neighbour, and each host's addresses."""
+    # Sockets go by number, since a Unix socket's path is short and a switch's name need not be.
+    switches = {
+        name: {"address": f"unix:{folder}/s{number}.sock", "device-id": number, "ports": ports[name]}
+        for number, name in enumerate(ports, 1)
+    }
+    paths = {"agent": folder / AGENT_SOCKET, "bindings": folder / BINDINGS_FOLDER}
+    return Description.model_validate({"topology": topology, "switches": switches, "hosts": hosts} | paths)
+
+
+def read_description(folder: Path) -> Description:
+    return Description.model_validate_json((folder / DESCRIPTION_FILE).read_bytes())
 
 
 def far_ends(description: Description) -> dict[Port, Port | str]:

@@ -1,25 +1,38 @@
 """What the testbed asks of a network, whichever kind it is."""
 
 import asyncio
+import socket
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
+from hire.common.types import Json
+from hire.hosts.agent import as_line
 from hire.testbed.switches.restartable import RestartableSwitch
 
 Tap = Callable[[str, bytes], None]
 """Sees each frame that enters or leaves a switch, with the switch's name."""
 
 
-class Caller(Protocol):
-    """A connection to the testbed, from the point of view of whatever answers it."""
+@dataclass
+class Caller:
+    """One connection to the testbed's socket, with the descriptors that the other end has sent."""
 
+    connection: socket.socket
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
+    fds: list[int]
 
-    def answer(self, reply: dict[str, object], lend: int | None = None) -> None: ...
+    def answer(self, reply: Json, lend: int | None = None) -> None:
+        if lend is not None:
+            socket.send_fds(self.connection, [as_line(reply)], [lend])
+        else:
+            self.writer.write(as_line(reply))
 
 
 class Fabric(Protocol):
+    """The links, hosts and switches of a testbed."""
+
     devices: dict[str, RestartableSwitch]
 
     def command_on(self, host: str) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Self
 import grpc
 from finsy.proto import p4r, p4r_grpc
 
+from hire.common.processes import Child
 from hire.testbed.switches.bmv2_dataplane import Dataplane
 from hire.testbed.switches.builtin.sockets import claim_socket
 
@@ -21,7 +22,6 @@ BINARY = "simple_switch_grpc"
 
 _START_TIMEOUT_S = 60
 _POLL_S = 0.01
-_LOG_TAIL_LINES = 15
 _ENDS_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL")
 
 
@@ -108,8 +108,7 @@ class Bmv2Target:
         async with AsyncExitStack() as cleanup:
             addresses = [self.address, self._dataplane_address] if self._transmit else [self.address]
             sockets = [claim_socket(address) for address in addresses]
-            with self._log.open("ab") as log:
-                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            process = Child(command, self._log, start_new_session=False)
             self.pid = process.pid
             cleanup.callback(_stop, process, sockets)
             await self._wait_until_serving(process, sockets[0])
@@ -122,7 +121,7 @@ class Bmv2Target:
     async def __aexit__(self, *_: object) -> None:
         await self._cleanup.aclose()
 
-    async def _wait_until_serving(self, process: subprocess.Popen[bytes], path: Path) -> None:
+    async def _wait_until_serving(self, process: Child, path: Path) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_START_TIMEOUT_S):
                 while process.poll() is None:
@@ -132,8 +131,7 @@ class Bmv2Target:
         what = (
             "did not answer in time" if process.poll() is None else f"ended with status {process.returncode}"
         )
-        tail = self._log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
-        raise Bmv2Error("\n".join([f"{BINARY} for {self.address} {what}; the end of {self._log}:", *tail]))
+        raise Bmv2Error(f"{BINARY} for {self.address} {what}; the end of {self._log}:\n{process.log_tail()}")
 
     async def _answers(self) -> bool:
         # With a shared pool, a refused connection would make later channels wait out gRPC's back-off.
@@ -160,10 +158,9 @@ class Bmv2Target:
         return self._dataplane
 
 
-def _stop(process: subprocess.Popen[bytes], sockets: list[Path]) -> None:
+def _stop(process: Child, sockets: list[Path]) -> None:
     """BMv2 has nothing to save. This does not await, so that no cancellation can leave it running."""
-    process.kill()
-    process.wait()
+    process.stop()
     for path in sockets:
         if path.is_socket():
             path.unlink()

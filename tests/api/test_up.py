@@ -275,6 +275,6 @@ class TestApi:
         )
         assert samples['hire_requests{state="placed"}'] == "1.0"
         assert (
-            samples['hire_instance_records{request="shop",composite="locks",service="netchain",switch="s1"}']
+            samples['hire_instance_records{composite="locks",request="shop",service="netchain",switch="s1"}']
             == "1.0"
         )

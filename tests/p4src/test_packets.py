@@ -8,10 +8,11 @@ from live import SWITCHES
 from rig import CLIENT, rig_on, server, text, worker
 
 from hire.controlplane.lifecycle.wiring import Gate
-from hire.controlplane.p4runtime.entries import PINS, Action, Key
 from hire.p4src.program import PAGE_RECORDS, SIZES
+from hire.p4src.tables import Action, Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, INC_PORT, NO_VERSION, RECORD, Op, Packet, Status
 from hire.services.aggregation.numbers import CHECKSUM, LANES, PAIR_VALUE
+from hire.services.cache.driver import PINS
 
 SPINE = ("10.128.0.2", INC_PORT)
 KEY, OTHER = text(b"key"), text(b"other")

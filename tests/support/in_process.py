@@ -8,11 +8,11 @@ from pathlib import Path
 from rig import CODEC
 
 from hire.controlplane.daemon.assembly import Options, open_controller
-from hire.controlplane.lifecycle.agent_client import Census
 from hire.controlplane.lifecycle.journal import Journal
 from hire.controlplane.network.description import Network
 from hire.controlplane.p4runtime.session import Session
 from hire.controlplane.timing import Timing
+from hire.hosts.agent import Census
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 from hire.testbed.network.blueprint import describe

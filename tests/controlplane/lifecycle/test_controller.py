@@ -17,8 +17,9 @@ from rig import CODEC
 from hire.controlplane.daemon.assembly import open_controller
 from hire.controlplane.http import reports as status
 from hire.controlplane.lifecycle.journal import Journal, JournalError
-from hire.controlplane.p4runtime.entries import BASE_TABLES, Action, Key, Update
+from hire.controlplane.p4runtime.entries import BASE_TABLES, Update
 from hire.controlplane.p4runtime.session import NotPrimaryError
+from hire.p4src.tables import Action, Key
 from hire.services.chain.driver import NetChain
 
 CHAIN = one("chain", "coordinator", {"netchain": {"sram": "1MB"}})

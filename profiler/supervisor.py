@@ -1,6 +1,6 @@
 """Stands between the profiler and one command, so that nothing the command starts outlives it.
 
-It is run as a script, with its orders as JSON, and adopts every orphan, so daemons cannot slip away. Standard
+It is run as a module, with its orders as JSON, and adopts every orphan, so daemons cannot slip away. Standard
 input is a socket to the profiler. Each byte from it is the per cent of the time that the command may run. Its
 closing, even by the profiler's death, ends the command. One JSON report goes back.
 """
@@ -18,6 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 PROFILER = 0
 PR_SET_CHILD_SUBREAPER = 36
 PERIOD_S = 0.04
@@ -25,48 +27,45 @@ PERIOD_S = 0.04
 BLOCK = 512
 
 
-def descendants(parent: int) -> list[int]:
-    found: list[int] = []
-    with suppress(OSError):  # it has just ended
-        for thread in Path(f"/proc/{parent}/task").iterdir():
-            with suppress(OSError):
-                for child in map(int, (thread / "children").read_text().split()):
-                    found += [child, *descendants(child)]
-    return found
+def descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
 
 
-def tell_all(number: int) -> None:
-    for process in descendants(os.getpid()):
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(process, number)
+def tell(processes: list[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):  # it has just ended, or has become another user's
+            process.send_signal(number)
 
 
 def end_all() -> None:
     with suppress(ChildProcessError):
         while True:
-            tell_all(signal.SIGSTOP)  # so that none reacts to another's death
-            tell_all(signal.SIGKILL)
+            tell(descendants(), signal.SIGSTOP)  # so that none reacts to another's death
+            tell(descendants(), signal.SIGKILL)
             os.wait()
 
 
 def counters() -> dict[str, float]:
     """CPU seconds and disk bytes of the processes that have ended, and bytes through this namespace."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    interfaces = [row.split(":")[1].split() for row in Path("/proc/net/dev").read_text().splitlines()[2:]]
+    interfaces = psutil.net_io_counters(pernic=True, nowrap=False).values()
     return {
         "cpu": usage.ru_utime + usage.ru_stime,
         "read": usage.ru_inblock * BLOCK,
         "written": usage.ru_oublock * BLOCK,
-        "network": sum(max(int(fields[0]), int(fields[8])) for fields in interfaces),
+        "network": sum(max(each.bytes_recv, each.bytes_sent) for each in interfaces),
     }
 
 
-class Warden:
+class Supervisor:
+    """Runs the command of its orders, again and again if they say so, for its duty's share of the time."""
+
     def __init__(self, orders: dict[str, Any]) -> None:
         self.orders = orders
         self.duty: float = orders["duty"]
         self.stopped = False
         self.dismissed = False
+        self.known: list[psutil.Process] = []
         self.signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         # An orphan may signal what it takes for its parent.
@@ -102,7 +101,11 @@ class Warden:
         phase = time.monotonic() / PERIOD_S % 1
         if self.stopped != (phase >= self.duty):
             self.stopped = not self.stopped
-            tell_all(signal.SIGSTOP if self.stopped else signal.SIGCONT)
+            # Listing processes takes milliseconds, so it is done while those already known stand still.
+            tell(self.known, signal.SIGSTOP if self.stopped else signal.SIGCONT)
+            if self.stopped:
+                self.known = descendants()
+                tell(self.known, signal.SIGSTOP)
         return ((1 if self.stopped else self.duty) - phase) * PERIOD_S if 0 < self.duty < 1 else 3600
 
     def watch(self, child: "subprocess.Popen[bytes]", deadline: float) -> None:
@@ -138,17 +141,17 @@ class Warden:
 
 def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    warden = Warden(json.loads(sys.argv[1]))
+    supervisor = Supervisor(json.loads(sys.argv[1]))
     try:
-        report = warden.run()
+        report = supervisor.run()
     except OSError as error:
         report = {"error": f"{error.filename}: {error.strerror}"}
     except subprocess.SubprocessError:
         report = {"error": "the command could not be moved into its control group"}
     finally:
         end_all()
-    if warden.dismissed:  # the profiler may be dead
-        for group in warden.orders["groups"]:
+    if supervisor.dismissed:  # the profiler may be dead
+        for group in supervisor.orders["groups"]:
             with suppress(OSError):
                 Path(group).rmdir()
     with suppress(BrokenPipeError):
