@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from hire.common.documents import choice
+from hire.common.documents import RequestSource, choice
 from hire.common.types import Json
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.policy import load_policy
@@ -15,8 +15,6 @@ from hire.scheduler.requests.compstore import CompStore, load_compstore
 from hire.scheduler.requests.parsing import Request, parse_request, read_request
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
-
-RequestSource = Mapping[str, Any] | str | Path
 
 
 def _given(**fields: object) -> Json:

@@ -11,7 +11,7 @@ from statistics import median
 import finsy
 
 import hire
-from hire.controlplane.network.description import SwitchAccess
+from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.controlplane.p4runtime.reconciler import BATCH, SwitchReconciler
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.p4src.program import Program

@@ -14,6 +14,8 @@ from hire.common.errors import InputError, unknown
 from hire.common.units import format_size, parse_count
 
 MAX_BYTES = 2_000_000
+RequestSource = Mapping[str, Any] | str | Path
+"""A request, or the path of its file."""
 MAX_REQUEST_BYTES = 256_000
 MAX_DEPTH = 16
 MAX_VALUES = 200_000

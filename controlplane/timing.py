@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds."""
+    """The controller's intervals, in seconds."""
 
     tick: float = 0.25
-    """Between probes, looks at the hosts, and tries to reconnect."""
+    """Between link probes, between censuses of the hosts, and between tries to reconnect."""
     grace: float = 2.0
     """How long a machine may be gone before its instances move."""
     audit: float = 3.0

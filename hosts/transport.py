@@ -4,9 +4,9 @@ import os
 import select
 import socket
 import struct
+from abc import ABC, abstractmethod
 from collections import deque
 from pathlib import Path
-from typing import Protocol
 
 from hire.hosts.agent import call_agent
 from hire.p4src.wire import Address
@@ -22,17 +22,24 @@ DATAGRAM = struct.Struct("!4sHH")
 """What precedes a payload on the Unix socket: the other end's address and port, and the length."""
 
 
-class Transport(Protocol):
+class Transport(ABC):
     """One UDP port of a host."""
 
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
+
+    @abstractmethod
     def send(self, address: Address, payload: bytes) -> None: ...
 
+    @abstractmethod
     def receive(self, timeout: float | None) -> tuple[bytes, Address] | None:
         """None if nothing came in time."""
 
-    def fileno(self) -> int: ...
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._socket.close()
 
 
 def _readable(sock: socket.socket, timeout: float | None) -> bool:
@@ -53,11 +60,8 @@ def udp_socket(port: int) -> socket.socket:
     return sock
 
 
-class UdpTransport:
+class UdpTransport(Transport):
     """A port of a host that has a network stack."""
-
-    def __init__(self, sock: socket.socket) -> None:
-        self._socket = sock
 
     def send(self, address: Address, payload: bytes) -> None:
         self._socket.sendto(payload, address)
@@ -65,18 +69,12 @@ class UdpTransport:
     def receive(self, timeout: float | None) -> tuple[bytes, Address] | None:
         return self._socket.recvfrom(65535) if _readable(self._socket, timeout) else None
 
-    def fileno(self) -> int:
-        return self._socket.fileno()
 
-    def close(self) -> None:
-        self._socket.close()
-
-
-class UnixTransport:
+class UnixTransport(Transport):
     """A port of a host of the local network: datagrams over a connection to the testbed."""
 
     def __init__(self, sock: socket.socket) -> None:
-        self._socket = sock
+        super().__init__(sock)
         self._bytes = b""
         self._datagrams: deque[tuple[bytes, Address]] = deque()
 
@@ -99,12 +97,6 @@ class UnixTransport:
             self._datagrams.append((data[end - length : end], (socket.inet_ntoa(ip), port)))
             start = end
         self._bytes = data[start:]
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
-    def close(self) -> None:
-        self._socket.close()
 
 
 def borrow_transport(testbed: str | Path, host: str, port: int = 0) -> Transport:

@@ -15,3 +15,8 @@ class Action(NamedTuple):
 
 
 Entries = dict[Key, Action]
+
+
+def to_bytes(number: int) -> bytes:
+    """P4Runtime's canonical form of a number: as short as can be, but never empty."""
+    return number.to_bytes((number.bit_length() + 7) // 8 or 1)

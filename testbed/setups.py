@@ -47,6 +47,8 @@ def missing_for_mininet() -> MissingRequirement | None:
 
 @dataclass(frozen=True)
 class Setup:
+    """The kind of switch and of network that a testbed has, and why they were chosen."""
+
     switch: SwitchKind
     net: NetKind
     why: str = ""
@@ -65,18 +67,15 @@ def choose(switch_asked: str = "auto", net_asked: str = "auto") -> Setup:
     """What was asked for, or an error. Only `auto` settles for less."""
     switch, net = kinds_asked(switch_asked, net_asked)
     reasons = []
-    if switch != "builtin":
-        lack = missing_for_bmv2()
-        if lack and switch == "bmv2":
-            raise HireError(f"--switch bmv2: {lack}")
-        if switch == "auto":
-            switch = "builtin" if lack else "bmv2"
-            reasons.append(lack.what if lack else f"{BMV2} is installed")
-    if net != "local":
-        lack = missing_for_mininet()
-        if lack and net == "mininet":
-            raise HireError(f"--net mininet: {lack}")
-        if net == "auto":
-            net = "local" if lack else "mininet"
-            reasons.append(lack.what if lack else "root and Mininet are at hand")
-    return Setup(switch, net, "; ".join(reasons) or "as asked")
+
+    def available(flag: str, asked: str, missing: MissingRequirement | None, otherwise: str) -> bool:
+        if asked == "auto":
+            reasons.append(missing.what if missing else otherwise)
+        elif missing:
+            raise HireError(f"--{flag} {asked}: {missing}")
+        return not missing
+
+    bmv2 = switch != "builtin" and available("switch", switch, missing_for_bmv2(), f"{BMV2} is installed")
+    mininet = net != "local" and available("net", net, missing_for_mininet(), "root and Mininet are at hand")
+    why = "; ".join(reasons) or "as asked"
+    return Setup("bmv2" if bmv2 else "builtin", "mininet" if mininet else "local", why)

@@ -1,4 +1,4 @@
-"""What a scenario plays on: a cluster, a narrator and a list of checks."""
+"""What a scenario runs with: a cluster, somewhere to print, and a list of checks."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +14,8 @@ PATIENT: Json = {"retry_after": 2.0}
 
 
 class DemoContext:
+    """The cluster on which a scenario runs, and the checks and rounds that it has seen so far."""
+
     def __init__(
         self, cluster: LiveCluster, topology: Topology, seed: int, say: Callable[[object], None]
     ) -> None:
@@ -39,7 +41,7 @@ class DemoContext:
         self.say(f"{'ok    ' if ok else 'FAILED'} {name}: {detail}")
 
     def submit(self, request: Mapping[str, Any]) -> Json:
-        """Returns its composites once it is live."""
+        """Submits a request, and returns its composites once it is live."""
         placed = self.cluster.submit(request, wait=60)
         if not placed["live"]:
             raise HireError(f"{placed['name']} is {placed['state']}: {placed['reason']}")
@@ -67,7 +69,7 @@ class DemoContext:
         return status
 
     def room_for(self, service: str, tier: str | None = None) -> int:
-        """How many switches support it."""
+        """How many switches, of `tier` if given, support the service."""
         return sum(
             tier in (None, switch.tier) and (switch.type.services is None or service in switch.type.services)
             for switch in self.topology.switches

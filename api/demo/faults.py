@@ -66,8 +66,8 @@ def _eventually(condition: Callable[[], object]) -> bool:
     return wait_until(condition, PATIENCE_S, poll_s=0.1)
 
 
-def _flows(traffic: BankTraffic) -> bool:
-    """Whether traffic makes headway."""
+def _makes_progress(traffic: BankTraffic) -> bool:
+    """Whether the traffic completes 20 more steps within PATIENCE_S."""
     target = traffic.steps + 20
     return _eventually(lambda: traffic.steps >= target)
 
@@ -80,12 +80,17 @@ def _controller_dies(demo: DemoContext, traffic: BankTraffic) -> None:
     demo.scene("kill -9 the controller")
     before = _bank(demo)["composites"]
     demo.cluster.kill_controller()
-    demo.check("traffic flows with no controller", None, _flows(traffic), f"{traffic.steps} steps so far")
+    demo.check(
+        "traffic flows with no controller", None, _makes_progress(traffic), f"{traffic.steps} steps so far"
+    )
     demo.cluster.start_controller()
     status = demo.cluster.status(wait=PATIENCE_S)
     written = sum(switch["entries_written"] for switch in status["switches"].values())
     same = (
-        _bank(demo)["composites"] == before and _flows(traffic) and not written and not traffic.retransmitted
+        _bank(demo)["composites"] == before
+        and _makes_progress(traffic)
+        and not written
+        and not traffic.retransmitted
     )
     detail = f"{written} entries written, {traffic.retransmitted} packets retransmitted"
     demo.check("a new controller adopts the switches", None, same, detail)
@@ -101,7 +106,7 @@ def _link_dies(demo: DemoContext, traffic: BankTraffic, rack: str) -> None:
     demo.scene(f"Cut the link {rack} - {other}, which carries the chain's writes")
     demo.cluster.testbed.set_link(rack, other, up=False)
     seen = _eventually(lambda: {rack, other} in map(set, demo.cluster.status()["broken_links"]))
-    flows = seen and _flows(traffic)
+    flows = seen and _makes_progress(traffic)
     detail = f"found by probes; {traffic.retransmitted} packets retransmitted so far"
     demo.check("routes go round the link", None, flows, detail)
     demo.cluster.testbed.set_link(rack, other, up=True)
@@ -118,7 +123,7 @@ def _switch_dies(demo: DemoContext, traffic: BankTraffic, composite: str, positi
         bank = _bank(demo)
         return bool(bank["live"]) and victim not in bank["composites"][composite]["switches"]
 
-    ok = _eventually(moved) and _flows(traffic)
+    ok = _eventually(moved) and _makes_progress(traffic)
     demo.collect_rounds()
     after = _bank(demo)["composites"][composite]
     detail = f"from {', '.join(before['switches'])} to {', '.join(after['switches']) or 'servers'}"
@@ -148,7 +153,7 @@ def faults(demo: DemoContext) -> None:
     demo.show()
     client = demo.topology.servers[-1]
     with _under_traffic(demo, client.name) as traffic:
-        _flows(traffic)
+        _makes_progress(traffic)
         _controller_dies(demo, traffic)
         _link_dies(demo, traffic, demo.topology.switches[client.switch].name)
         _switch_dies(demo, traffic, "ledger", 0)

@@ -19,6 +19,8 @@ WORDS = "the of and to in is that it was for on are as with his they at be this 
 
 
 class WorkloadResult(NamedTuple):
+    """How many answers a workload got, how many were wrong, and the load that it put on servers."""
+
     answers: int
     wrong: int
     load: int
@@ -26,6 +28,8 @@ class WorkloadResult(NamedTuple):
 
 
 class ServiceWorkload(NamedTuple):
+    """How one service is requested and exercised."""
+
     template: str
     parameters: Json
     containers: int

@@ -14,11 +14,14 @@ from hire.common.files import make_private, private_folder
 from hire.controlplane.lifecycle.agent_client import AgentClient
 from hire.controlplane.lifecycle.catalogue import Catalogue, plugins
 from hire.controlplane.lifecycle.controller import Controller
+from hire.controlplane.lifecycle.deployer import Deployer
 from hire.controlplane.lifecycle.journal import Journal
+from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import Connect, SwitchManager
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.controlplane.timing import Timing
+from hire.hosts.binding import Directory
 from hire.p4src.program import Program
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.policy import load_policy
@@ -29,6 +32,8 @@ from hire.scheduler.requests.compstore import CompStore, load_compstore
 
 @dataclass(frozen=True)
 class Options:
+    """All that a controller is configured with, besides its network."""
+
     compstore: CompStore = field(default_factory=load_compstore)
     policy: str = DEFAULT_POLICY
     program: Program = field(default_factory=Program)
@@ -42,7 +47,7 @@ class Options:
     def from_flags(
         cls, compstore: Path | None, policy: str | None, program: Path | None, record: Path | None = None
     ) -> Self:
-        """Finds all that can be wrong with them before any network is started."""
+        """Checks the flags of `hire up`, before any network is started."""
         built = Program(program) if program else Program()
         if not built.manifest.is_file():
             raise InputError(f"{built.folder} holds no program; make one with `hire build --out`")
@@ -90,15 +95,9 @@ async def open_controller(
             record(opening_line(network.topology, options.compstore, options.policy))
         scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
         switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
-        controller = Controller(
-            switch_manager,
-            scheduler,
-            options.compstore,
-            catalogue,
-            journal,
-            agent,
-            private_folder(bindings),
-            options.timing,
+        deployer, directory = Deployer(switch_manager, catalogue, agent), Directory(private_folder(bindings))
+        context = ControllerContext(
+            scheduler, options.compstore, deployer, journal, directory, options.timing
         )
-        async with controller.running():
+        async with (controller := Controller(context)).running():
             yield controller

@@ -6,21 +6,18 @@ import socket
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from hire.common.documents import MAX_REQUEST_BYTES, PlacedError, document
+from hire.common.documents import MAX_REQUEST_BYTES, PlacedError, RequestSource, document
 from hire.common.errors import HireError, InputError
 from hire.common.types import Json
 from hire.controlplane.daemon.state_folder import StateFolder
-
-RequestSource = Mapping[str, Any] | str | Path
 
 TIMEOUT_S = 360
 
 
 class Remote:
-    """Bad input raises `InputError`, and any other failure `HireError`."""
+    """A client of the controller of a folder. Bad input raises `InputError`, other failures `HireError`."""
 
     def __init__(self, state: str | Path) -> None:
         self.state = StateFolder(state)
@@ -94,12 +91,11 @@ class Remote:
         # It loads NumPy, which no other command of a client needs.
         from hire.scheduler.profiles.named import with_profiles_read
 
+        path = f"/v1/requests?{query}"
         if isinstance(request, Mapping):
-            return self.call("POST", f"/v1/requests?{query}", with_profiles_read(request, Path()))
+            return self.call("POST", path, with_profiles_read(request, Path()))
         with document(Path(request), MAX_REQUEST_BYTES) as data:
-            return self.call(
-                "POST", f"/v1/requests?{query}", with_profiles_read(data or {}, Path(request).parent)
-            )
+            return self.call("POST", path, with_profiles_read(data or {}, Path(request).parent))
 
 
 def _path(*steps: str) -> str:

@@ -6,15 +6,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from hire.common.errors import HireError, InputError
 from hire.common.files import is_locked, make_private, private_folder
+from hire.common.types import Json
 
 LONGEST_SOCKET_PATH = 103
 
 
 class StateFolder:
+    """The folder with a controller's journal, socket, log and lock."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
         self.journal = self.folder / "journal.sqlite"
@@ -22,7 +24,7 @@ class StateFolder:
         self.log = self.folder / "controller.log"
         self.bindings = self.folder / "bindings"
         self.endpoint = self.folder / "controller.json"
-        """Of the controller that is ready: its process id, and its page's address and token."""
+        """Written once the controller is ready: its process id, and its page's address and token."""
         self.testbed = self.folder / "testbed"
         """A link to the folder of the testbed that `hire up` started."""
         self._lock = self.folder / "lock"
@@ -31,9 +33,8 @@ class StateFolder:
     def in_use(self) -> bool:
         return is_locked(self._lock)
 
-    def read_endpoint(self) -> dict[str, Any]:
-        endpoint: dict[str, Any] = json.loads(self.endpoint.read_bytes())
-        return endpoint
+    def read_endpoint(self) -> Json:
+        return dict(json.loads(self.endpoint.read_bytes()))
 
     def prepare(self) -> None:
         if len(os.fsencode(self.socket)) > LONGEST_SOCKET_PATH:

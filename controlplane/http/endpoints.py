@@ -46,7 +46,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return await handler(request)
     except web.HTTPException as error:
         return web.json_response({"error": error.text}, status=error.status)
-    except (InputError, HireError) as error:
+    except HireError as error:
         body = {"error": str(error)}
         place = {"place": error.place, "cause": error.cause} if isinstance(error, PlacedError) else {}
         code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
@@ -72,6 +72,8 @@ async def _body(request: web.Request) -> object:
 
 
 class Api:
+    """The HTTP routes of one controller, and their handlers."""
+
     def __init__(self, controller: Controller, stopping: asyncio.Event) -> None:
         self._controller = controller
         self._stopping = stopping
@@ -82,35 +84,29 @@ class Api:
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             given = request.headers.get("Authorization", "").encode(errors="replace")
-            if (
-                token
-                and request.path not in ASSETS
-                and not secrets.compare_digest(given, f"Bearer {token}".encode())
-            ):
+            authorised = not token or secrets.compare_digest(given, f"Bearer {token}".encode())
+            if not authorised and request.path not in ASSETS:
                 raise web.HTTPUnauthorized(text="send the token as `Authorization: Bearer TOKEN`")
             return await handler(request)
 
         app = web.Application(middlewares=[_errors_as_json, guard], client_max_size=MAX_REQUEST_BYTES)
-        app.add_routes(
-            [
-                *(web.get(path, self._asset) for path in ASSETS),
-                web.get("/metrics", self._metrics),
-                web.get("/v1/status", self._status),
-                web.get("/v1/rounds", self._rounds),
-                web.get("/v1/network", self._network),
-                web.get("/v1/view", self._view),
-                web.post("/v1/requests", self._submit),
-                web.get("/v1/requests/{name}", self._request),
-                web.delete("/v1/requests/{name}", self._cancel),
-                web.get("/v1/requests/{name}/explanation", self._explain),
-                web.get("/v1/requests/{name}/composites/{composite}/state", self._dump),
-                web.delete("/v1/requests/{name}/composites/{composite}/state", self._reset),
-                web.get("/v1/switches/{switch}/entries", self._entries),
-                web.put("/v1/switches/{switch}/drain", self._drain),
-                web.delete("/v1/switches/{switch}/drain", self._drain),
-                web.post("/v1/stop", self._stop),
-            ]
-        )
+        for path in ASSETS:
+            app.router.add_get(path, self._asset)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/v1/status", self._status)
+        app.router.add_get("/v1/rounds", self._rounds)
+        app.router.add_get("/v1/network", self._network)
+        app.router.add_get("/v1/view", self._view)
+        app.router.add_post("/v1/requests", self._submit)
+        app.router.add_get("/v1/requests/{name}", self._request)
+        app.router.add_delete("/v1/requests/{name}", self._cancel)
+        app.router.add_get("/v1/requests/{name}/explanation", self._explain)
+        app.router.add_get("/v1/requests/{name}/composites/{composite}/state", self._dump)
+        app.router.add_delete("/v1/requests/{name}/composites/{composite}/state", self._reset)
+        app.router.add_get("/v1/switches/{switch}/entries", self._entries)
+        app.router.add_put("/v1/switches/{switch}/drain", self._drain)
+        app.router.add_delete("/v1/switches/{switch}/drain", self._drain)
+        app.router.add_post("/v1/stop", self._stop)
         return app
 
     async def _asset(self, request: web.Request) -> web.StreamResponse:
@@ -122,11 +118,10 @@ class Api:
 
     async def _status(self, request: web.Request) -> web.Response:
         controller = self._controller
-        await self._wait(request, lambda: controller.settled)
-        quick = "quick" in request.query
-        return web.json_response(
-            reports.status(controller) if quick else await reports.measured_status(controller)
-        )
+        await self._until(_wait_s(request), lambda: controller.settled)
+        if "quick" in request.query:
+            return web.json_response(reports.status(controller))
+        return web.json_response(await reports.measured_status(controller))
 
     async def _rounds(self, _: web.Request) -> web.Response:
         return web.json_response({"rounds": reports.rounds(self._controller)})
@@ -139,17 +134,17 @@ class Api:
 
     async def _submit(self, request: web.Request) -> web.Response:
         controller = self._controller
-        wanted, patience = parse_request(await _body(request), controller.compstore), _patience(request)
+        wanted, wait_s = parse_request(await _body(request), controller.context.compstore), _wait_s(request)
         if "check" in request.query:
             return web.json_response({"name": wanted.name, "new": controller.check(wanted)})
         new = await controller.submit(wanted)
         reconciler = controller.reconciler(wanted.name)
-        await self._until(patience, lambda: controller.is_settled(wanted.name))
+        await self._until(wait_s, lambda: controller.is_settled(wanted.name))
         return web.json_response(reports.request_status(controller, reconciler), status=201 if new else 200)
 
     async def _request(self, request: web.Request) -> web.Response:
         reconciler = self._controller.reconciler(request.match_info["name"])
-        await self._wait(request, lambda: self._controller.is_settled(reconciler.name))
+        await self._until(_wait_s(request), lambda: self._controller.is_settled(reconciler.name))
         return web.json_response(reports.request_status(self._controller, reconciler))
 
     async def _cancel(self, request: web.Request) -> web.Response:
@@ -161,9 +156,8 @@ class Api:
         reconciler = controller.reconciler(request.match_info["name"])
         explanation = explain(controller.scheduler, reconciler.state)
         explanation["reason"] = reports.request_status(controller, reconciler)["reason"]
-        return web.json_response(
-            explanation | {"links": page_data.paths(reconciler.state, controller.switch_manager.routing)}
-        )
+        explanation["links"] = page_data.paths(reconciler.state, controller.switch_manager.routing)
+        return web.json_response(explanation)
 
     async def _dump(self, request: web.Request) -> web.Response:
         names = request.match_info
@@ -174,9 +168,8 @@ class Api:
         return web.json_response({})
 
     async def _entries(self, request: web.Request) -> web.Response:
-        switch = self._controller.switch_manager.switches[
-            self._controller.switch_named(request.match_info["switch"])
-        ]
+        number = self._controller.switch_named(request.match_info["switch"])
+        switch = self._controller.switch_manager.switches[number]
         actual = await switch.read()
         return web.json_response(
             {"desired": reports.listed(switch.desired), "actual": reports.listed(actual)}
@@ -190,14 +183,11 @@ class Api:
         self._stopping.set()
         return web.json_response({})
 
-    async def _wait(self, request: web.Request, condition: Callable[[], bool]) -> None:
-        await self._until(_patience(request), condition)
-
     async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._controller.until(condition)
 
 
-def _patience(request: web.Request) -> float:
+def _wait_s(request: web.Request) -> float:
     return min(parse_duration(request.query.get("wait", 0)) / 1000, LONGEST_WAIT_S)

@@ -1,4 +1,4 @@
-"""What the controller can say of itself, as plain data."""
+"""The status of requests and switches, as the JSON that the API returns."""
 
 import asyncio
 from contextlib import suppress
@@ -26,31 +26,22 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
         described["reason"] = "being removed"
     elif described["state"] == "placed" and not reconciler.live:
         described["reason"] = controller.last_errors.get(reconciler.name, "being installed")
-    return described | {
-        "live": reconciler.live,
-        "live_at": reconciler.live_at,
-        "expires_at": reconciler.expires_at,
-    }
+    described |= {"live": reconciler.live, "live_at": reconciler.live_at, "expires_at": reconciler.expires_at}
+    return described
 
 
 def status(controller: Controller) -> Json:
-    switch_manager, topology = controller.switch_manager, controller.network.topology
+    manager, topology = controller.switch_manager, controller.network.topology
     switches = describe_switches(controller.scheduler.cluster)
     for i, switch in enumerate(switches.values()):
-        trouble = switch_manager.last_errors.get(i) or (
-            None if i in switch_manager.usable else "its links are down"
-        )
-        switch["state"] = "down" if trouble else "drained" if i in controller.detector.drained else "up"
-        switch["entries_written"] = switch_manager.switches[i].written
-        switch["reason"] = str(trouble) if trouble else None
+        error = manager.last_errors.get(i) or (None if i in manager.usable else "its links are down")
+        switch["state"] = "down" if error else "drained" if i in controller.detector.drained else "up"
+        switch["entries_written"] = manager.switches[i].written
+        switch["reason"] = str(error) if error else None
     return {
-        "requests": [
-            request_status(controller, reconciler) for reconciler in controller.reconcilers.values()
-        ],
+        "requests": [request_status(controller, each) for each in controller.reconcilers.values()],
         "switches": switches,
-        "broken_links": [
-            [topology.switches[end].name for end in link] for link in sorted(switch_manager.broken)
-        ],
+        "broken_links": [[topology.switches[end].name for end in link] for link in sorted(manager.broken)],
         "dead_servers": [topology.servers[i].name for i in sorted(controller.context.outages.servers)],
     }
 
@@ -62,25 +53,23 @@ def rounds(controller: Controller) -> list[Json]:
 async def measured_status(controller: Controller) -> Json:
     """`status`, with what each instance has really used beside what it has reserved."""
     report = status(controller)
-    deployments = {
-        (request["name"], name): (composite, deployment)
+    deployer = controller.deployer
+    deployments = [
+        (composite, deployment)
         for request in report["requests"]
         for name, composite in request["composites"].items()
         if (deployment := controller.reconcilers[request["name"]].deployments.get(name))
-    }
+    ]
 
     async def measure(switch: int, name: str) -> None:
         with suppress(SwitchError, TimeoutError):
             async with asyncio.timeout(MEASURE_S):
-                counts = await controller.deployer.inspector.counts(switch)
+                counts = await deployer.inspector.counts(switch)
                 report["switches"][name]["drops"] = {
-                    cause: counts[Key("drops", (i,))] for i, cause in enumerate(DROPS)
+                    c: counts[Key("drops", (i,))] for i, c in enumerate(DROPS)
                 }
-                for composite, deployment in deployments.values():
-                    if (
-                        switch in deployment.switches
-                        and deployment.instance.id in controller.deployer.deployments
-                    ):
+                for composite, deployment in deployments:
+                    if switch in deployment.switches and deployment.instance.id in deployer.deployments:
                         usage = await _usage(controller, deployment, switch, counts)
                         composite.setdefault("usage", {})[name] = usage
 
@@ -103,11 +92,6 @@ async def _usage(controller: Controller, deployment: Deployment, switch: int, co
 
 def listed(entries: Entries) -> list[Json]:
     return [
-        {
-            "table": key.table,
-            "match": list(key.match),
-            "action": action.name,
-            "arguments": list(action.arguments),
-        }
+        {"table": key.table, "match": key.match, "action": action.name, "arguments": action.arguments}
         for key, action in sorted(entries.items())
     ]

@@ -37,6 +37,8 @@ def plugins() -> list[Plugin]:
 
 
 class Catalogue:
+    """The installed drivers, and which implementations they can run on this program and network."""
+
     def __init__(self, compstore: CompStore, program: Program, can_start_tasks: bool = True) -> None:
         self.drivers = {name: driver() for name, driver in installed().items()}
         self._compstore = compstore

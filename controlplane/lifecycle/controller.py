@@ -7,23 +7,15 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from hire.common.errors import HireError, InputError, unknown
-from hire.controlplane.lifecycle.agent_client import AgentClient
-from hire.controlplane.lifecycle.catalogue import Catalogue
-from hire.controlplane.lifecycle.deployer import Deployer, UnfitError
+from hire.controlplane.lifecycle.deployer import UnfitError
 from hire.controlplane.lifecycle.failure_detector import FailureDetector
-from hire.controlplane.lifecycle.journal import Journal, JournalRecord
-from hire.controlplane.lifecycle.request import ControllerContext, Outages, RequestReconciler
-from hire.controlplane.network.description import Network
-from hire.controlplane.network.switch_manager import SwitchManager
-from hire.controlplane.timing import Timing, now_ms
-from hire.hosts.binding import Directory
-from hire.p4src.tables import Entries
-from hire.scheduler.live.scheduler import LiveScheduler
+from hire.controlplane.lifecycle.journal import JournalRecord
+from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
+from hire.controlplane.network.switch_manager import Listener
+from hire.controlplane.timing import now_ms
 from hire.scheduler.model.ledger import OverdrawnError
-from hire.scheduler.requests.compstore import CompStore
 from hire.scheduler.requests.parsing import Request, parse_request
 
 MAX_REQUESTS = 2048
@@ -33,15 +25,15 @@ log = logging.getLogger(__name__)
 
 
 class UnknownNameError(InputError):
-    pass
+    """No request, composite or switch has this name."""
 
 
 class NameTakenError(InputError):
-    pass
+    """A different request has this name."""
 
 
 class TooManyRequestsError(HireError):
-    pass
+    """The controller holds MAX_REQUESTS requests."""
 
 
 @dataclass
@@ -50,43 +42,33 @@ class RoundRecord:
 
     kind: str
     at: int
+    """Unix time in milliseconds."""
     placed: int = 0
-    """Tasks."""
+    """How many tasks the round placed."""
     requests: list[str] = field(default_factory=list)
     entries_written: int = 0
     ms: float = 0.0
-    """From its start until all that it caused was live, or gone."""
+    """Milliseconds from its start until all that it caused was live, or gone."""
 
 
 class Controller:
-    """Use it inside `running`."""
+    """The control plane's core: it takes requests, runs scheduling rounds, and has each request reconciled.
 
-    def __init__(
-        self,
-        switch_manager: SwitchManager,
-        scheduler: LiveScheduler,
-        compstore: CompStore,
-        catalogue: Catalogue,
-        journal: Journal,
-        agent: AgentClient | None,
-        bindings: Path,
-        timing: Timing,
-    ) -> None:
-        self.switch_manager = switch_manager
-        self.network: Network = switch_manager.network
-        self.scheduler = scheduler
-        self.compstore = compstore
-        self.deployer = Deployer(switch_manager, catalogue, agent)
-        self.context = ControllerContext(
-            scheduler, self.deployer, catalogue, journal, Directory(bindings), Outages()
-        )
-        self.detector = FailureDetector(switch_manager, self.context, agent, timing)
+    Use it inside `running`.
+    """
+
+    def __init__(self, context: ControllerContext) -> None:
+        self.context = context
+        self.scheduler = context.scheduler
+        self.deployer = context.deployer
+        self.switch_manager = context.deployer.manager
+        self.network = self.switch_manager.network
+        self.detector = FailureDetector(context)
         self.reconcilers: dict[str, RequestReconciler] = {}
         self.last_errors: dict[str, str] = {}
         """For a request whose installation keeps failing: the last cause."""
         self.rounds: deque[RoundRecord] = deque(maxlen=ROUNDS_KEPT)
         self.totals: Counter[str] = Counter()
-        self._timing = timing
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._causes: dict[str, tuple[RoundRecord, float]] = {}
         self._wake = asyncio.Event()
@@ -97,16 +79,15 @@ class Controller:
     async def running(self) -> AsyncIterator[None]:
         """On leaving, the switches and server tasks run on as they are."""
         self._resume()
+        deployer = self.deployer
+        events = Listener(self._wiped, deployer.adopt_learned, deployer.inspector.packet_in, deployer.digest)
         try:
             async with self._tasks:
-                loops = [self._tasks.create_task(self.switch_manager.run(self))]
+                loops = [self._tasks.create_task(self.switch_manager.run(events))]
                 await self.switch_manager.first_contact()
                 self._tidy_bindings()
                 await self._check_health()
-                loops += [
-                    self._tasks.create_task(self._schedule()),
-                    self._tasks.create_task(self._health_loop()),
-                ]
+                loops += map(self._tasks.create_task, (self._schedule(), self._health_loop()))
                 yield
                 for task in [*loops, *self._workers.values()]:
                     task.cancel()
@@ -134,9 +115,8 @@ class Controller:
         if not self.check(request):
             return False
         self.context.journal.save(request.name, JournalRecord(request.document))
-        self.reconcilers[request.name] = RequestReconciler(
-            self.scheduler.submit(request, now_ms()), self.context
-        )
+        state = self.scheduler.submit(request, now_ms())
+        self.reconcilers[request.name] = RequestReconciler(state, self.context)
         self.totals["submissions"] += 1
         self._wake.set()
         return True
@@ -175,9 +155,7 @@ class Controller:
         while not condition():
             await self._changed.wait()
 
-    # What the switch manager reports
-
-    def wiped(self, switch: int) -> None:
+    def _wiped(self, switch: int) -> None:
         for deployment in self.deployer.deployments.values():
             if switch in deployment.switches:
                 deployment.wiped.add(switch)
@@ -185,15 +163,6 @@ class Controller:
         for reconciler in self.reconcilers.values():
             if any(switch in deployment.wiped for deployment in reconciler.deployments.values()):
                 reconciler.save()
-
-    def found(self, switch: int, entries: Entries) -> None:
-        self.deployer.adopt_learned(switch, entries)
-
-    def packet_in(self, switch: int, frame: bytes) -> None:
-        self.deployer.inspector.packet_in(frame)
-
-    def digest(self, switch: int, fields: list[int]) -> None:
-        self.deployer.digest(switch, fields)
 
     # Starting
 
@@ -222,7 +191,7 @@ class Controller:
 
     def _reread(self, name: str, record: JournalRecord) -> Request:
         try:
-            return parse_request(record.request, self.compstore)
+            return parse_request(record.request, self.context.compstore)
         except InputError as error:
             raise InputError(f"request {name} in the journal needs its own --compstore: {error}") from None
 
@@ -260,7 +229,7 @@ class Controller:
 
     async def _health_loop(self) -> None:
         while True:
-            await asyncio.sleep(self._timing.tick)
+            await asyncio.sleep(self.context.timing.tick)
             self.switch_manager.probe()
             await self._check_health()
 
@@ -294,8 +263,8 @@ class Controller:
             self._workers[reconciler.name] = self._tasks.create_task(self._work(reconciler))
 
     async def _work(self, reconciler: RequestReconciler) -> None:
-        """One at a time for each request, so that a slow switch holds up only those that are on it."""
-        name, pause = reconciler.name, self._timing.tick
+        """Each request has one such worker, so that a slow switch holds up only the requests on it."""
+        name, pause = reconciler.name, self.context.timing.tick
         while name in self._causes and name in self.reconcilers:
             record, started = cause = self._causes.pop(name)
             try:
@@ -308,7 +277,7 @@ class Controller:
                 self._causes.setdefault(name, cause)
                 self._announce()
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, self._timing.longest_retry)
+                pause = min(2 * pause, self.context.timing.longest_retry)
             record.entries_written += tally.written
             record.ms = max(record.ms, (time.perf_counter() - started) * 1000)
         self._causes.pop(name, None)

@@ -67,9 +67,9 @@ class Deployer:
         self.allocator = Allocator(manager.network.topology)
         self.inspector = Inspector(manager)
         self.deployments: dict[int, Deployment] = {}
-        self._manager = manager
-        self._catalogue = catalogue
-        self._agent = agent
+        self.manager = manager
+        self.catalogue = catalogue
+        self.agent = agent
 
     def register(
         self, instance: Instance, gate: Gate = Gate.NOTHING, wiped: Iterable[int] = ()
@@ -77,7 +77,7 @@ class Deployer:
         """Makes its entries wanted. They are written with the next sync."""
         try:
             with _driver_call():
-                wiring = Wiring(instance, self._catalogue.drivers[instance.driver], self._manager.network)
+                wiring = Wiring(instance, self.catalogue.drivers[instance.driver], self.manager.network)
                 self.rewire(deployment := Deployment(wiring, gate, set(wiped)))
         except UnfitError:
             self.allocator.free(instance)
@@ -90,9 +90,9 @@ class Deployer:
         gates = [
             Gate.NOTHING if switch in deployment.wiped else deployment.gate for switch in deployment.switches
         ]
-        parts = [deployment.wiring.entries(i, gate, self._manager.routing) for i, gate in enumerate(gates)]
+        parts = [deployment.wiring.entries(i, gate, self.manager.routing) for i, gate in enumerate(gates)]
         for switch, entries in zip(deployment.switches, parts, strict=True):
-            self._manager.switches[switch].wanted[deployment.instance.id] = entries
+            self.manager.switches[switch].wanted[deployment.instance.id] = entries
 
     async def install(self, deployment: Deployment, data: Snapshot) -> None:
         """Admits traffic last of all. If it raises, `remove` the deployment."""
@@ -107,7 +107,7 @@ class Deployer:
             self._tasks.start(task, self._host(server), binding, index, data)
             for index, (task, (server, _)) in enumerate(zip(instance.task_ids, instance.tasks, strict=True))
         ]
-        await all_of([self._manager.sync(deployment.switches, instance.id), *starts])
+        await all_of([self.manager.sync(deployment.switches, instance.id), *starts])
         if records:
             await self.set_gate(deployment, Gate.CONTROLLER)
             await all_of(self.inspector.load(instance, switch, records) for switch in deployment.switches)
@@ -116,7 +116,7 @@ class Deployer:
     async def set_gate(self, deployment: Deployment, gate: Gate) -> None:
         deployment.gate = gate
         self.rewire(deployment)
-        await self._manager.sync(deployment.switches, deployment.instance.id)
+        await self.manager.sync(deployment.switches, deployment.instance.id)
 
     async def recover_state(self, deployment: Deployment) -> tuple[Snapshot, bool]:
         """Stops it, and returns what is left of its data and whether that has every acknowledged write."""
@@ -134,8 +134,8 @@ class Deployer:
         await self._close_reachable(deployment, Gate.NOTHING)
         del self.deployments[instance.id]
         for switch in deployment.switches:
-            del self._manager.switches[switch].wanted[instance.id]
-            self._manager.switches[switch].wanted.pop((LEARNED, instance.id), None)
+            del self.manager.switches[switch].wanted[instance.id]
+            self.manager.switches[switch].wanted.pop((LEARNED, instance.id), None)
         with suppress(AgentError):
             await all_of(
                 [self._sync_reachable(deployment.switches), *(self._tasks.stop(t) for t in instance.task_ids)]
@@ -144,7 +144,7 @@ class Deployer:
 
     def digest(self, switch: int, fields: list[int]) -> None:
         """Hands a digest to the driver of the instance that its first field names."""
-        target = self._manager.switches[switch]
+        target = self.manager.switches[switch]
         if not fields or fields[0] not in target.wanted:
             return
         deployment, owner = self.deployments[fields[0]], (LEARNED, fields[0])
@@ -165,7 +165,7 @@ class Deployer:
 
     def adopt_learned(self, switch: int, entries: Entries) -> None:
         """Learned entries are not journaled, so a new controller takes them as it finds them."""
-        wanted = self._manager.switches[switch].wanted
+        wanted = self.manager.switches[switch].wanted
         for number, deployment in self.deployments.items():
             if number in wanted and deployment.wiring.driver.learned_tables:
                 own = {key: action for key, action in entries.items() if deployment.wiring.may_learn(key)}
@@ -173,11 +173,11 @@ class Deployer:
 
     @property
     def _tasks(self) -> AgentClient:
-        assert self._agent is not None, "the catalogue allows no server task without an agent"
-        return self._agent
+        assert self.agent is not None, "the catalogue allows no server task without an agent"
+        return self.agent
 
     def _host(self, server: int) -> str:
-        return self._manager.network.topology.servers[server].name
+        return self.manager.network.topology.servers[server].name
 
     async def _close_reachable(self, deployment: Deployment, gate: Gate) -> None:
         deployment.gate = gate
@@ -186,19 +186,19 @@ class Deployer:
 
     async def _sync_reachable(self, switches: list[int]) -> None:
         for switch in switches:
-            if switch not in self._manager.usable:
-                self._manager.switches[switch].behind.set()
+            if switch not in self.manager.usable:
+                self.manager.switches[switch].behind.set()
         with suppress(SwitchError):
-            await self._manager.sync(switch for switch in switches if switch in self._manager.usable)
+            await self.manager.sync(switch for switch in switches if switch in self.manager.usable)
 
     async def _recover_from_switches(self, deployment: Deployment) -> tuple[Snapshot, bool]:
         """Each switch must have every acknowledged write. Once one is closed, no more are acknowledged."""
         await self._close_reachable(deployment, Gate.CONTROLLER)
         intact = [switch for switch in deployment.switches if switch not in deployment.wiped]
         failure = None
-        for switch in sorted(intact, key=lambda switch: switch not in self._manager.usable):
+        for switch in sorted(intact, key=lambda switch: switch not in self.manager.usable):
             try:
-                await self._manager.sync([switch], deployment.instance.id)
+                await self.manager.sync([switch], deployment.instance.id)
                 records = await self.inspector.dump(deployment.instance, switch)
                 with _driver_call():
                     return deployment.wiring.driver.export_state(records), True
@@ -206,6 +206,6 @@ class Deployer:
                 failure = error
             except UnfitError as error:
                 log.warning("%s: %s", deployment.instance.name, error)
-        if failure and any(switch in self._manager.usable for switch in intact):
+        if failure and any(switch in self.manager.usable for switch in intact):
             raise failure
         return Snapshot(), False

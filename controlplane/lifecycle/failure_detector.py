@@ -3,32 +3,25 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError
 from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.wiring import Gate
-from hire.controlplane.network.switch_manager import SwitchManager
-from hire.controlplane.timing import Timing, now_ms
+from hire.controlplane.timing import now_ms
 
 log = logging.getLogger(__name__)
 
 
 class FailureDetector:
-    def __init__(
-        self,
-        switch_manager: SwitchManager,
-        context: ControllerContext,
-        agent: AgentClient | None,
-        timing: Timing,
-    ) -> None:
+    """Decides which machines and tasks have failed, from link probes, connections and the agent's census."""
+
+    def __init__(self, context: ControllerContext) -> None:
         self.drained: set[int] = set()
         self.dead_servers: set[int] = set()
         self.agent_error: str | None = None
-        self._switch_manager = switch_manager
+        self._manager = context.deployer.manager
         self._context = context
-        self._agent = agent
-        self._timing = timing
         self._gone_since: dict[int, float] = {}
 
     def drain(self, switch: int, drained: bool) -> None:
@@ -37,44 +30,33 @@ class FailureDetector:
         self.drained = wanted
 
     async def check(self) -> None:
-        if self._agent:
-            await self._check_hosts(self._agent)
-        switch_manager, deployer, scheduler = (
-            self._switch_manager,
-            self._context.deployer,
-            self._context.scheduler,
-        )
-        if switch_manager.survey():
+        deployer, scheduler = self._context.deployer, self._context.scheduler
+        if deployer.agent:
+            await self._check_hosts(deployer.agent)
+        if self._manager.survey():
             for deployment in deployer.deployments.values():
                 deployer.rewire(deployment)
         now = time.monotonic()
-        unusable = set(range(len(switch_manager.switches))) - switch_manager.usable
+        unusable = set(range(len(self._manager.switches))) - self._manager.usable
         self._gone_since = {switch: self._gone_since.get(switch, now) for switch in unusable}
         # With no switch at all there is nowhere to move to, and the fault may well be our own.
-        gone = {
-            s
-            for s, since in self._gone_since.items()
-            if now - since >= self._timing.grace and switch_manager.usable
-        }
+        overdue = now - self._context.timing.grace
+        gone = {s for s, since in self._gone_since.items() if since <= overdue and self._manager.usable}
         self._context.outages.switches = frozenset(gone | self.drained)
         self._context.outages.servers = self._servers_without(gone)
         closed = frozenset(unusable | self.drained), self._servers_without(unusable)
         if closed != (scheduler.closed_switches, scheduler.closed_servers):
             scheduler.close(*closed, now_ms())
 
-    def _servers_without(self, switches: Iterable[int]) -> frozenset[int]:
-        racks = set(switches)
-        servers = self._switch_manager.network.topology.servers
-        return frozenset(
-            self.dead_servers | {i for i, server in enumerate(servers) if server.switch in racks}
-        )
+    def _servers_without(self, switches: Collection[int]) -> frozenset[int]:
+        """The servers that are dead, or are cut off when these switches are."""
+        servers = enumerate(self._manager.network.topology.servers)
+        return frozenset(self.dead_servers | {i for i, server in servers if server.switch in switches})
 
     async def _check_hosts(self, agent: AgentClient) -> None:
         deployments = self._context.deployer.deployments
         # Only tasks that had started before the census was taken can be missing from it.
-        started = {
-            task for d in deployments.values() if d.gate is Gate.TRAFFIC for task in d.instance.task_ids
-        }
+        serving = [each.instance for each in deployments.values() if each.gate is Gate.TRAFFIC]
         try:
             census = await agent.census()
             ours = {task for deployment in deployments.values() for task in deployment.instance.task_ids}
@@ -85,6 +67,6 @@ class FailureDetector:
             self.agent_error = str(error)
             return
         self.agent_error = None
-        self._context.outages.tasks = started - census.running
-        servers = self._switch_manager.network.topology.servers
+        self._context.outages.tasks = {task for each in serving for task in each.task_ids} - census.running
+        servers = self._manager.network.topology.servers
         self.dead_servers = {i for i, server in enumerate(servers) if server.name in census.dead_hosts}

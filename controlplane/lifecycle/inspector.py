@@ -27,25 +27,29 @@ _ETHERNET = bytes(12) + ETHERTYPE_MAINTENANCE
 _SUMMARY = 1
 
 
-class Cell(NamedTuple):
+class RecordReply(NamedTuple):
+    """A switch's answer to one maintenance packet."""
+
     used: int
     """How many of the instance's records have been written."""
     record: Record
 
 
 class Inspector:
+    """Reads and writes instances' records, and reads their counters."""
+
     def __init__(self, manager: SwitchManager) -> None:
         self._manager = manager
-        self._open: dict[int, asyncio.Future[Cell]] = {}
+        self._open: dict[int, asyncio.Future[RecordReply]] = {}
 
     def packet_in(self, frame: bytes) -> None:
         body = frame.removeprefix(_ETHERNET)
         packet, state = Packet.unpack(body[:PACKET_BYTES]), body[PACKET_BYTES:]
         answer = self._open.get(packet.request) if packet and len(state) == 4 + RECORD.size else None
         if answer and not answer.done():
-            answer.set_result(Cell(int.from_bytes(state[:4]), Record(*RECORD.unpack(state[4:]))))
+            answer.set_result(RecordReply(int.from_bytes(state[:4]), Record(*RECORD.unpack(state[4:]))))
 
-    async def summary(self, instance: Instance, switch: int) -> Cell:
+    async def summary(self, instance: Instance, switch: int) -> RecordReply:
         return await self._ask(instance, switch, Packet(Op.DUMP, flags=_SUMMARY))
 
     async def dump(self, instance: Instance, switch: int) -> dict[int, Record]:
@@ -56,9 +60,8 @@ class Inspector:
             if len(records) >= used:
                 break
             slots = range(start, min(start + WINDOW, instance.slots))
-            cells = await asyncio.gather(
-                *(self._ask(instance, switch, Packet(Op.DUMP, slot=s)) for s in slots)
-            )
+            reads = [self._ask(instance, switch, Packet(Op.DUMP, slot=slot)) for slot in slots]
+            cells = await asyncio.gather(*reads)
             records |= {slot: c.record for slot, c in zip(slots, cells, strict=True) if c.record != Record()}
             used = cells[-1].used
         return records
@@ -82,20 +85,19 @@ class Inspector:
         counts = {}
         for entity in await self._manager.switches[switch].connected().read(wanted):
             if entity.HasField("counter_entry"):
-                counts[Key("drops", (entity.counter_entry.index.index,))] = (
-                    entity.counter_entry.data.packet_count
-                )
+                key, data = Key("drops", (entity.counter_entry.index.index,)), entity.counter_entry.data
             else:
-                counts[codec.decode_key(entity.table_entry)] = entity.table_entry.counter_data.packet_count
+                key, data = codec.decode_key(entity.table_entry), entity.table_entry.counter_data
+            counts[key] = data.packet_count
         return counts
 
     async def _ask(
         self, instance: Instance, switch: int, packet: Packet, record: Record | None = None
-    ) -> Cell:
+    ) -> RecordReply:
         request = secrets.randbits(64)
         header = packet._replace(instance=instance.id, token=instance.token, request=request).pack()
         frame = _ETHERNET + header + bytes(4) + RECORD.pack(*record or Record())
-        answer = self._open[request] = asyncio.Future[Cell]()
+        answer = self._open[request] = asyncio.Future[RecordReply]()
         target = self._manager.switches[switch]
         try:
             for _ in range(TRIES):

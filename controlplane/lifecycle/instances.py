@@ -1,7 +1,6 @@
 """A running composite, and the pages, groups and ports that it is given."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, cycle, islice
@@ -18,6 +17,9 @@ FIRST_PORT = 20_000
 MAX_TASKS = SIZES["MAX_MEMBERS"]
 """Containers of a composite that run its program. Any more are reserved and stay idle."""
 
+_Holding = tuple[str, int, int]
+"""The kind of a number, the machine on which it is taken, and the number."""
+
 
 class Node(NamedTuple):
     """An instance's share of one switch."""
@@ -28,12 +30,16 @@ class Node(NamedTuple):
 
 
 class Endpoint(NamedTuple):
+    """A UDP port of a server."""
+
     server: int
     port: int
 
 
 @dataclass(frozen=True)
 class Instance:
+    """One composite as it runs, and as it is journaled: its pages, its ports and its secrets."""
+
     name: str
     """`request/composite`."""
     implementation: str
@@ -50,7 +56,7 @@ class Instance:
 
     @property
     def slots(self) -> int:
-        """One record of its pages is the summary."""
+        """Records that it has on each switch: those of its pages, less one for the summary."""
         return min((len(node.pages) * PAGE_RECORDS - 1 for node in self.nodes), default=0)
 
     @property
@@ -59,11 +65,11 @@ class Instance:
 
 
 class Allocator:
-    """Hands out the lowest free numbers. The ledger has already made sure that there are enough."""
+    """Hands out instance ids and the lowest free pages, groups and ports. The ledger keeps enough free."""
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._taken: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
+        self._taken: set[_Holding] = set()
 
     def create(
         self, state: RequestState, composite: str, placed: Assignment, service: str, driver: Driver
@@ -79,7 +85,8 @@ class Allocator:
             name=f"{request.name}/{composite}",
             implementation=placed.implementation,
             driver=service,
-            id=self._fresh_id(),
+            # Random, so that it differs from what any earlier controller left on a switch or a host.
+            id=self._take("id", 0, first=1 + secrets.randbelow(2**31)),
             token=secrets.randbits(64),
             epoch=secrets.randbelow(2**48 - 1) + 1,
             nodes=tuple(self._node(switch, demand[SRAM]) for switch in placed.switches),
@@ -90,41 +97,32 @@ class Allocator:
         )
 
     def adopt(self, instance: Instance) -> None:
-        for pool, number in _holdings(instance):
-            self._taken[pool].add(number)
+        self._taken |= _holdings(instance)
 
     def free(self, instance: Instance) -> None:
-        for pool, number in _holdings(instance):
-            self._taken[pool].discard(number)
+        self._taken -= _holdings(instance)
 
     @property
     def held(self) -> int:
-        return sum(map(len, self._taken.values()))
+        return len(self._taken)
 
-    def _take(self, pool: tuple[str, int], amount: int, first: int) -> tuple[int, ...]:
-        taken = self._taken[pool]
-        numbers = tuple(islice((number for number in count(first) if number not in taken), amount))
-        taken.update(numbers)
-        return numbers
-
-    def _fresh_id(self) -> int:
-        """Random, so that it differs from what any earlier controller left on a switch or a host."""
-        return self._take(("ids", 0), 1, first=1 + secrets.randbelow(2**31))[0]
+    def _take(self, kind: str, machine: int, first: int) -> int:
+        number = next(number for number in count(first) if (kind, machine, number) not in self._taken)
+        self._taken.add((kind, machine, number))
+        return number
 
     def _node(self, switch: int, sram: int) -> Node:
-        pages = -(-sram // self._topology.switches[switch].type.page_size)
-        return Node(switch, self._take(("pages", switch), pages, 0), *self._take(("groups", switch), 1, 1))
+        pages = [-1]
+        for _ in range(-(-sram // self._topology.switches[switch].type.page_size)):
+            pages.append(self._take("page", switch, first=pages[-1] + 1))
+        return Node(switch, tuple(pages[1:]), self._take("group", switch, first=1))
 
     def _endpoint(self, server: int) -> Endpoint:
-        return Endpoint(server, *self._take(("ports", server), 1, FIRST_PORT))
+        return Endpoint(server, self._take("port", server, FIRST_PORT))
 
 
-def _holdings(instance: Instance) -> list[tuple[tuple[str, int], int]]:
-    held = [(("ids", 0), instance.id)]
-    held += [(("ports", server), port) for server, port in instance.tasks + instance.workers]
-    for node in instance.nodes:
-        held += [
-            (("groups", node.switch), node.group),
-            *((("pages", node.switch), page) for page in node.pages),
-        ]
-    return held
+def _holdings(instance: Instance) -> set[_Holding]:
+    held = {("id", 0, instance.id)}
+    held |= {("port", server, port) for server, port in instance.tasks + instance.workers}
+    held |= {("group", node.switch, node.group) for node in instance.nodes}
+    return held | {("page", node.switch, page) for node in instance.nodes for page in node.pages}

@@ -48,7 +48,7 @@ _RECORD = TypeAdapter(JournalRecord)
 
 
 class Journal:
-    """With no path it lives in memory, for a controller that need not be restarted."""
+    """The durable record of requests and settings. With no path it lives in memory."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._name = str(path or ":memory:")

@@ -28,7 +28,7 @@ def _plain(record: Record) -> Json:
 
 
 async def dump(controller: Controller, request: str, composite: str) -> Json:
-    """It keeps serving meanwhile, so under writes the records are not of one instant."""
+    """An instance's records. It keeps serving meanwhile, so they may not be of one instant."""
     inspector, switches = controller.deployer.inspector, {}
     async with _held(controller, request, composite) as deployment:
         for switch in deployment.switches:
@@ -41,7 +41,7 @@ async def dump(controller: Controller, request: str, composite: str) -> Json:
 
 
 async def reset(controller: Controller, request: str, composite: str) -> None:
-    """It admits no traffic meanwhile, so that the switches of a chain or tree stay in step."""
+    """Clears an instance's records. It admits no traffic meanwhile, so that its switches stay in step."""
     deployer = controller.deployer
     async with _held(controller, request, composite) as deployment:
         await deployer.set_gate(deployment, Gate.CONTROLLER)

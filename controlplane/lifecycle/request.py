@@ -9,22 +9,22 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.lifecycle.journal import Journal, JournalRecord
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
-from hire.controlplane.timing import now_ms
+from hire.controlplane.timing import Timing, now_ms
 from hire.hosts.binding import Directory
 from hire.hosts.snapshot import Snapshot
 from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState
+from hire.scheduler.requests.compstore import CompStore
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Outages:
-    """What instances must leave, and the server tasks that have died."""
+    """The switches and servers that instances must leave, and the server tasks that have died."""
 
     switches: frozenset[int] = frozenset()
     servers: frozenset[int] = frozenset()
@@ -33,17 +33,20 @@ class Outages:
 
 @dataclass(frozen=True)
 class ControllerContext:
-    """What all reconcilers share."""
+    """The parts of a controller that its reconcilers and its failure detector share."""
 
     scheduler: LiveScheduler
+    compstore: CompStore
     deployer: Deployer
-    catalogue: Catalogue
     journal: Journal
     directory: Directory
-    outages: Outages
+    timing: Timing
+    outages: Outages = field(default_factory=Outages)
 
 
 class RequestReconciler:
+    """Makes what runs for one request match the scheduler's placement of it, and journals each step."""
+
     def __init__(self, state: RequestState, context: ControllerContext) -> None:
         self.state = state
         self.name = state.request.name
@@ -56,6 +59,7 @@ class RequestReconciler:
         """Held by whoever changes or inspects its instances."""
         self._carried: dict[str, Snapshot] = {}
         self._context = context
+        self._deployer = context.deployer
 
     def resume(self, record: JournalRecord) -> None:
         """Takes its instances over as they run, without touching them."""
@@ -63,9 +67,7 @@ class RequestReconciler:
         self.lost, self.live_at = set(record.lost), record.live_at
         self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
         for name, instance in record.instances.items():
-            self.deployments[name] = self._context.deployer.register(
-                instance, Gate.TRAFFIC, record.wiped[name]
-            )
+            self.deployments[name] = self._deployer.register(instance, Gate.TRAFFIC, record.wiped[name])
 
     def save(self, releasing: Collection[str] = ()) -> None:
         if self.leaving:
@@ -110,7 +112,7 @@ class RequestReconciler:
         )
 
     async def converge(self) -> None:
-        """Brings what runs into line with the request's placement and the outages. Safe to repeat after any failure."""
+        """Brings what runs into line with its placement and the outages. Safe to repeat after a failure."""
         for composite in list(self.state.assignments):
             if self._must_move(composite) or self._degraded(composite):
                 await self._take_down(composite)
@@ -133,15 +135,14 @@ class RequestReconciler:
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
-        return self._context.catalogue.driver_for(self.state.request.composites[composite], implementation)
+        return self._deployer.catalogue.driver_for(self.state.request.composites[composite], implementation)
 
     def _surviving(self, composite: str) -> tuple[int, ...]:
-        return tuple(
-            s for s in self.state.assignments[composite].switches if s not in self._context.outages.switches
-        )
+        down = self._context.outages.switches
+        return tuple(switch for switch in self.state.assignments[composite].switches if switch not in down)
 
     def _must_move(self, composite: str) -> bool:
-        """A chain that has nowhere to go runs on, shorter, until there is somewhere."""
+        """Whether it must be placed again. A chain with nowhere to go runs on, shorter."""
         placed, surviving = self.state.assignments[composite], self._surviving(composite)
         if not self._context.outages.servers.isdisjoint(placed.servers):
             return True
@@ -152,6 +153,7 @@ class RequestReconciler:
         return not can_shorten or self._context.scheduler.could_replace(self.name, composite)
 
     def _degraded(self, composite: str) -> bool:
+        """Whether its instance has lost a part, and must be rebuilt where it is."""
         deployment = self.deployments.get(composite)
         return deployment is not None and (
             bool(deployment.wiped)
@@ -189,11 +191,13 @@ class RequestReconciler:
             self.publish()
 
     async def _go_live(self, composite: str) -> None:
-        deployer, name = self._context.deployer, self._driver(composite)
-        assert name is not None
+        deployer, service = self._deployer, self._driver(composite)
+        assert service is not None
         placed = replace(self.state.assignments[composite], switches=self._surviving(composite))
-        driver = self._context.catalogue.drivers[name]
-        deployment = deployer.register(deployer.allocator.create(self.state, composite, placed, name, driver))
+        driver = deployer.catalogue.drivers[service]
+        deployment = deployer.register(
+            deployer.allocator.create(self.state, composite, placed, service, driver)
+        )
         data = self._carried.get(composite)
         try:
             await deployer.install(deployment, data or Snapshot())
@@ -211,7 +215,7 @@ class RequestReconciler:
         """Its binding stays until the next instance replaces it, so that clients wait and then follow."""
         if (deployment := self.deployments.get(composite)) is None:
             return
-        data, whole = await self._context.deployer.recover_state(deployment)
+        data, whole = await self._deployer.recover_state(deployment)
         self._carried[composite] = data
         if not whole:
             self.lost.add(composite)
@@ -222,13 +226,13 @@ class RequestReconciler:
         except Exception:
             self.deployments[composite] = deployment
             raise
-        await self._context.deployer.remove(deployment)
+        await self._deployer.remove(deployment)
 
     async def _remove_all(self) -> None:
         for composite in self.state.request.composites:
             self._context.directory.withdraw(f"{self.name}/{composite}")
         while self.deployments:
-            await self._context.deployer.remove(self.deployments.popitem()[1])
+            await self._deployer.remove(self.deployments.popitem()[1])
 
     def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
         self.save(releasing=composites)

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from hire.common.documents import FormatVersion, Name, PlacedError, Section, document, validate
 from hire.common.errors import InputError, unknown
-from hire.common.units import Count, format_size
+from hire.common.units import format_size
+from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.p4src.program import SIZES
 from hire.scheduler.requests.compstore import CompStore
 from hire.topologies.graph import Topology
@@ -19,29 +20,16 @@ from hire.topologies.loader import build
 FIRST_SWITCH_IP = IPv4Address("10.128.0.1")
 
 
-class Tls(Section):
-    ca: Path
-    cert: Path | None = None
-    key: Path | None = None
-    name: str | None = None
-    """The name in the switch's certificate, if it is not the address."""
-
-
-class SwitchAccess(Section):
-    address: str
-    device_id: Count = 0
-    ip: IPv4Address | None = None
-    ports: Mapping[Name, Annotated[Count, Field(le=SIZES["MAX_PORTS"])]]
-    """For each neighbour, the port that leads to it."""
-    tls: Tls | None = None
-
-
 class HostAccess(Section):
+    """One host's addresses."""
+
     ip: IPv4Address
     mac: Annotated[str, Field(pattern=r"^([0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}$")]
 
 
 class Description(Section):
+    """A network's topology, and how to reach its switches and hosts. docs/attach.md gives the format."""
+
     version: FormatVersion = 1
     topology: Mapping[str, Any]
     switches: Mapping[Name, SwitchAccess]

@@ -16,6 +16,8 @@ _PROBE = struct.Struct("!12x2s8sII30x")
 
 
 class LinkProbes:
+    """Frames that are sent over each link by packet-out, and the count of those that did not arrive."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._secret = secrets.token_bytes(8)

@@ -15,7 +15,7 @@ Link = tuple[int, int]
 
 
 class Routing:
-    """Shortest paths over the links that work."""
+    """IP routes: shortest paths over the links that work."""
 
     def __init__(self, network: Network, broken: Collection[Link] = ()) -> None:
         self.network = network

@@ -1,4 +1,4 @@
-"""All the switches: keeps each connected, programmed and routed, and none waits for another."""
+"""Keeps every switch connected, programmed and routed, so that none waits for another."""
 
 import asyncio
 import logging
@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple
 
 from hire.common.errors import HireError
-from hire.controlplane.network.description import Network, SwitchAccess
+from hire.controlplane.network.description import Network
 from hire.controlplane.network.link_probes import LinkProbes, largest_component
 from hire.controlplane.network.routing import Link, Routing
+from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.controlplane.p4runtime.reconciler import SwitchReconciler
 from hire.controlplane.p4runtime.session import NotPrimaryError, Pipeline, Session
 from hire.controlplane.timing import Timing
@@ -30,6 +31,8 @@ Connect = Callable[[str, SwitchAccess], Session]
 
 @dataclass
 class Tally:
+    """How many P4Runtime updates were written for one piece of work."""
+
     written: int = 0
 
 
@@ -55,19 +58,20 @@ async def _until_one_fails(*loops: Awaitable[None]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class Listener(Protocol):
-    def wiped(self, switch: int) -> None:
-        """The switch has lost its memory. Called before it gets a pipeline, so that this is never missed."""
+class Listener(NamedTuple):
+    """Whom the switch manager tells of what happens on a switch. An `int` first is the switch."""
 
-    def found(self, switch: int, entries: Entries) -> None:
-        """The switch was already running our program, with these entries."""
-
-    def packet_in(self, switch: int, frame: bytes) -> None: ...
-
-    def digest(self, switch: int, fields: list[int]) -> None: ...
+    wiped: Callable[[int], None]
+    """The switch has lost its memory. Called before it gets a pipeline, so that this is never missed."""
+    found: Callable[[int, Entries], None]
+    """The switch was already running our program, with these entries."""
+    packet_in: Callable[[bytes], None]
+    digest: Callable[[int, list[int]], None]
 
 
 class SwitchManager:
+    """The connections to all switches: a `SwitchReconciler` for each, the probes of links, and the routes."""
+
     def __init__(
         self, network: Network, pipeline: Pipeline, timing: Timing, connect: Connect = Session
     ) -> None:
@@ -78,8 +82,9 @@ class SwitchManager:
         self.routing = Routing(network)
         self.broken: frozenset[Link] = frozenset()
         self.usable = frozenset(range(len(names)))
+        """The connected switches that can reach the largest part of the network."""
         self.last_errors: dict[int, HireError] = {}
-        """Why each switch that is not connected is not."""
+        """For each switch that is not connected, the cause."""
         self.pushes = 0
         self._pipeline = pipeline
         self._timing = timing
@@ -90,17 +95,17 @@ class SwitchManager:
         self._route()
 
     async def run(self, listener: Listener) -> None:
-        async with asyncio.TaskGroup() as keepers:
+        async with asyncio.TaskGroup() as connections:
             for switch in self.switches:
-                keepers.create_task(self._keep(switch, listener))
+                connections.create_task(self._keep_connected(switch, listener))
 
     async def first_contact(self) -> None:
         """Returns when each switch is ready or has failed once."""
         for tried in self._tried:
             await tried.wait()
-        for trouble in self.last_errors.values():
-            if isinstance(trouble, NotPrimaryError) or len(self.last_errors) == len(self.switches):
-                raise trouble
+        for error in self.last_errors.values():
+            if isinstance(error, NotPrimaryError) or len(self.last_errors) == len(self.switches):
+                raise error
 
     def probe(self) -> None:
         for switch, port, frame in self._probes.due(self._connected()):
@@ -144,16 +149,16 @@ class SwitchManager:
             switch.wanted[BASE] = self.routing.base_entries(switch.switch, self.codec)
             switch.behind.set()
 
-    async def _keep(self, switch: SwitchReconciler, listener: Listener) -> None:
+    async def _keep_connected(self, switch: SwitchReconciler, listener: Listener) -> None:
         while True:
             session = self._connect(switch.name, self.network.access(switch.switch))
             try:
                 await session.open()
                 await self._serve(switch, session, listener)
-            except HireError as trouble:
+            except HireError as error:
                 if switch.switch not in self.last_errors:
-                    log.warning("%s", trouble)
-                self.last_errors[switch.switch] = trouble
+                    log.warning("%s", error)
+                self.last_errors[switch.switch] = error
             finally:
                 switch.session = switch.actual = None
                 await session.close()
@@ -161,9 +166,11 @@ class SwitchManager:
             await asyncio.sleep(self._timing.tick)
 
     async def _serve(self, switch: SwitchReconciler, session: Session, listener: Listener) -> None:
-        def on_packet(_port: int, frame: bytes) -> None:
-            hear = self._probes.heard if frame[12:14] == ETHERTYPE_PROBE else listener.packet_in
-            hear(switch.switch, frame)
+        def on_packet(frame: bytes) -> None:
+            if frame[12:14] == ETHERTYPE_PROBE:
+                self._probes.heard(switch.switch, frame)
+            else:
+                listener.packet_in(frame)
 
         if (cookie := await session.cookie()) == self._pipeline.cookie:
             listener.found(switch.switch, await session.read_entries(self.codec))

@@ -8,16 +8,14 @@ from finsy.proto import p4i, p4r
 from google.protobuf import text_format
 
 from hire.controlplane.p4runtime.entries import CLONE, DIGEST, GROUP, REPLICAS, SHARES, Update
-from hire.p4src.tables import Action, Key
+from hire.p4src.tables import Action, Key, to_bytes
 
 DIGEST_ACK_NS = 10**9
 
 
-def to_bytes(number: int) -> bytes:
-    return number.to_bytes((number.bit_length() + 7) // 8 or 1)
-
-
 class Codec:
+    """Encodes updates as P4Runtime messages, and decodes what is read back, by one program's P4Info."""
+
     def __init__(self, p4info: p4i.P4Info) -> None:
         self.p4info = p4info
         self.tables = {table.preamble.alias: table for table in p4info.tables if not table.is_const_table}
@@ -118,22 +116,18 @@ def replicas(copies: Iterable[tuple[int, int]]) -> Action:
 def _encode_replication(engine: p4r.PacketReplicationEngineEntry, key: Key, action: Action | None) -> None:
     if key.table == GROUP:
         engine.multicast_group_entry.multicast_group_id = key.match[0]
-        copies = engine.multicast_group_entry.replicas
     else:
         engine.clone_session_entry.session_id = key.match[0]
-        copies = engine.clone_session_entry.replicas
+    copies = (engine.multicast_group_entry if key.table == GROUP else engine.clone_session_entry).replicas
     if action:
         for port, replica in zip(action.arguments[::2], action.arguments[1::2], strict=True):
             copies.add(egress_port=port, instance=replica)
 
 
 def _decode_replication(engine: p4r.PacketReplicationEngineEntry) -> tuple[Key, Action]:
+    group, session = engine.multicast_group_entry, engine.clone_session_entry
     if engine.HasField("multicast_group_entry"):
-        key = Key(GROUP, (engine.multicast_group_entry.multicast_group_id,))
-        copies = engine.multicast_group_entry.replicas
+        key, copies = Key(GROUP, (group.multicast_group_id,)), group.replicas
     else:
-        key, copies = (
-            Key(CLONE, (engine.clone_session_entry.session_id,)),
-            engine.clone_session_entry.replicas,
-        )
+        key, copies = Key(CLONE, (session.session_id,)), session.replicas
     return key, replicas((copy.egress_port or int.from_bytes(copy.port), copy.instance) for copy in copies)

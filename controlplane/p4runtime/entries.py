@@ -37,6 +37,8 @@ class Admit(NamedTuple):
 
 
 class Update(NamedTuple):
+    """An insertion, change or removal of one entry."""
+
     key: Key
     old: Action | None
     new: Action | None

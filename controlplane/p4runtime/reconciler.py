@@ -21,7 +21,7 @@ class RefusedError(SwitchError):
 
 
 class SwitchReconciler:
-    """Each owner says what it wants, and the switch gets the union.
+    """The writer of one switch's entries. Each owner says what it wants, and the switch gets the union.
 
     So what several owners want, such as a shared context, comes with the first and goes with the last.
     """

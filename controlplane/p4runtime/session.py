@@ -10,10 +10,10 @@ from finsy.grpcutil import GRPCStatusCode
 from finsy.proto import p4r, rpc_code
 
 from hire.common.errors import HireError
-from hire.controlplane.network.description import SwitchAccess
-from hire.controlplane.p4runtime.codec import Codec, codec_for, replication_wildcards, to_bytes
+from hire.controlplane.p4runtime.access import SwitchAccess
+from hire.controlplane.p4runtime.codec import Codec, codec_for, replication_wildcards
 from hire.p4src.program import Program
-from hire.p4src.tables import Entries
+from hire.p4src.tables import Entries, to_bytes
 
 ELECTION_ID = p4r.Uint128(high=1 << 32)
 """Above any id that a person gives a shell. All controllers use it, so a switch refuses a second one."""
@@ -44,6 +44,8 @@ class Pipeline:
 
 
 class Session:
+    """A P4Runtime client of one switch, as its primary. Failures are raised as `SwitchError`."""
+
     def __init__(self, name: str, access: SwitchAccess) -> None:
         self.name = name
         self.device_id = access.device_id
@@ -67,7 +69,7 @@ class Session:
         await self._client.close()
 
     async def cookie(self) -> int | None:
-        """That of the pipeline that it runs, if any."""
+        """The cookie of the pipeline that it runs, if any."""
         request = p4r.GetForwardingPipelineConfigRequest(
             device_id=self.device_id, response_type=p4r.GetForwardingPipelineConfigRequest.COOKIE_ONLY
         )
@@ -137,7 +139,7 @@ class Session:
         self._post(p4r.StreamMessageRequest(packet=packet))
 
     async def stream(
-        self, on_packet: Callable[[int, bytes], None], on_digest: Callable[[list[int]], None]
+        self, on_packet: Callable[[bytes], None], on_digest: Callable[[list[int]], None]
     ) -> None:
         """Carries packets and digests until the connection breaks, and then raises."""
         sender = asyncio.create_task(self._send_posted())
@@ -146,7 +148,7 @@ class Session:
                 while True:
                     message = await self._client.receive()
                     if message.HasField("packet"):
-                        on_packet(int.from_bytes(message.packet.metadata[0].value), message.packet.payload)
+                        on_packet(message.packet.payload)
                     elif message.HasField("digest"):
                         digest = message.digest
                         for report in digest.data:

@@ -10,17 +10,7 @@ from hire.common.errors import HireError, InputError
 from hire.hosts.binding import Binding
 from hire.hosts.client import Client, NoAnswerError, Outgoing, Site
 from hire.hosts.names import client_class
-from hire.p4src.wire import (
-    KEY_BYTES,
-    MAX_PROBES,
-    NO_VERSION,
-    VALUE_BYTES,
-    Op,
-    Packet,
-    Spread,
-    Status,
-    spread,
-)
+from hire.p4src.wire import KEY_BYTES, MAX_PROBES, NO_VERSION, VALUE_BYTES, Op, Packet, Spread, Status, spread
 
 INTEGER = struct.Struct("!q")
 Key = str | bytes

@@ -11,6 +11,8 @@ ETHERNET = 1
 
 
 class Capture:
+    """A `Tap` that writes pcap files into a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = private_folder(folder)
         self._writers: dict[str, RawPcapWriter] = {}

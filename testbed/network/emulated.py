@@ -10,18 +10,17 @@ from pathlib import Path
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import udp_socket
 from hire.testbed.network.blueprint import far_ends
-from hire.testbed.network.fabric import Caller, Tap
+from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Tap
 from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
 ALL_PROTOCOLS = 0x0003
 FORCE_RECEIVE_BUFFER = 33
-FRAMES_A_TURN = 64
 
 
 class MininetFabric:
-    """Runs in a network namespace that holds the switches' interfaces and no others.
+    """A `Fabric` in Mininet. It runs in a network namespace that holds only the switches' interfaces.
 
     It makes the network, unless a user's own script has, and has left the plumbing in `folder`.
     """
@@ -74,16 +73,8 @@ class MininetFabric:
         for machine, towards in ((switch, other), (other, switch)):
             prefix = self.command_on(machine) if machine in self._plumbing.pids else []
             queue = ["noqueue"] if up else ["pfifo", "limit", "0"]
-            command = [
-                "tc",
-                "qdisc",
-                "replace",
-                "dev",
-                self._plumbing.interfaces[machine][towards],
-                "root",
-                *queue,
-            ]
-            subprocess.run([*prefix, *command], check=True)
+            interface = self._plumbing.interfaces[machine][towards]
+            subprocess.run([*prefix, "tc", "qdisc", "replace", "dev", interface, "root", *queue], check=True)
 
     def _read_frames(self, wire: socket.socket) -> None:
         for _ in range(FRAMES_A_TURN):

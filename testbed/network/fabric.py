@@ -10,6 +10,9 @@ from hire.common.types import Json
 from hire.hosts.agent import as_line
 from hire.testbed.switches.restartable import RestartableSwitch
 
+FRAMES_A_TURN = 64
+"""Frames that are delivered before the event loop gets a turn, so that a flood cannot starve P4Runtime."""
+
 Tap = Callable[[str, bytes], None]
 """Sees each frame that enters or leaves a switch, with the switch's name."""
 

@@ -10,15 +10,13 @@ from functools import partial
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import BUFFER_BYTES, DATAGRAM, TESTBED_VARIABLE
 from hire.testbed.network.blueprint import Port, far_ends
-from hire.testbed.network.fabric import Caller, Tap
+from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Tap
 from hire.testbed.network.frames import Datagram, from_frame, to_frame
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
 EPHEMERAL_PORTS = range(32_768, 61_000)
 MAX_PAYLOAD = 1472
-FRAMES_A_TURN = 64
-"""Then the event loop gets a turn, so that a flood cannot starve P4Runtime."""
 LONGEST_DELAY_S = 0.01
 
 
@@ -32,6 +30,8 @@ class Impairment:
 
 
 class LocalFabric:
+    """A `Fabric` within this process, which can also lose, duplicate and reorder frames."""
+
     def __init__(self, description: Description, kind: SwitchKind, tap: Tap | None) -> None:
         self._description = description
         self._tap = tap
@@ -75,9 +75,8 @@ class LocalFabric:
             caller.answer({"port": port})
             with suppress(EOFError, ConnectionError):
                 while True:
-                    target, target_port, length = DATAGRAM.unpack(
-                        await caller.reader.readexactly(DATAGRAM.size)
-                    )
+                    header = await caller.reader.readexactly(DATAGRAM.size)
+                    target, target_port, length = DATAGRAM.unpack(header)
                     payload = await caller.reader.readexactly(length)
                     if uplink not in self._down and length <= MAX_PAYLOAD:
                         datagram = Datagram(ip, port, target, target_port, payload)

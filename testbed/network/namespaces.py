@@ -18,6 +18,8 @@ PLUMBING_FILE = "plumbing.json"
 
 
 class Plumbing(NamedTuple):
+    """The interfaces and namespaces of a network in Mininet, by machine."""
+
     interfaces: Mapping[str, Mapping[str, str]]
     """For each machine, its interface towards each neighbour."""
     pids: Mapping[str, int]

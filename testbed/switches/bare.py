@@ -14,7 +14,7 @@ from typing import Any, SupportsBytes, TypeVar
 import finsy
 from finsy.proto import p4r
 
-from hire.controlplane.network.description import SwitchAccess
+from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.p4src.program import SIZES
 from hire.testbed.setups import SwitchKind, choose
 from hire.testbed.switches.restartable import RestartableSwitch
@@ -26,7 +26,10 @@ logging.getLogger("finsy").addFilter(lambda record: "gNMI is not implemented" no
 
 
 class BareSwitch:
-    """Any P4Runtime client can connect to `address`. `write` and `read` connect only for the call."""
+    """A switch with no network around it: a test writes its entries, sends it frames and sees what leaves.
+
+    Any P4Runtime client can connect to `address`. `write` and `read` connect only for the call.
+    """
 
     device_id = 1
     cpu_port = SIZES["CPU_PORT"]

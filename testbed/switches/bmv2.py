@@ -15,10 +15,9 @@ import grpc
 from finsy.proto import p4r, p4r_grpc
 
 from hire.common.processes import Child
+from hire.testbed.setups import BMV2
 from hire.testbed.switches.bmv2_dataplane import Dataplane
 from hire.testbed.switches.builtin.sockets import claim_socket
-
-BINARY = "simple_switch_grpc"
 
 _START_TIMEOUT_S = 60
 _POLL_S = 0.01
@@ -41,7 +40,7 @@ def _isolation() -> list[str]:
     prefix = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--user", "--map-root-user", "--net"]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
         raise Bmv2Error(
-            f"this {BINARY} was built with Thrift, which listens on all addresses without authentication, "
+            f"this {BMV2} was built with Thrift, which listens on all addresses without authentication, "
             f"and `{' '.join(prefix)}` cannot isolate it here; use a build without it, or the built-in switch"
         )
     return prefix
@@ -53,7 +52,7 @@ def _free_port() -> int:
 
 
 class Bmv2Target:
-    """An async context manager around one process, which answers P4Runtime at `address` once it is entered.
+    """One BMv2 process, which answers P4Runtime at `address` while this async context manager is open.
 
     Packets come either from `interfaces` or, when `transmit` is given, from `receive`. With `interfaces` the
     process stays in the caller's network namespace, which must be a private one if BMv2 has Thrift built in.
@@ -83,9 +82,9 @@ class Bmv2Target:
         self._dataplane: Dataplane | None = None
 
     def _command(self) -> list[str]:
-        binary = shutil.which(BINARY)
+        binary = shutil.which(BMV2)
         if binary is None:
-            raise Bmv2Error(f"{BINARY} is not on PATH; install BMv2, or use the built-in switch")
+            raise Bmv2Error(f"{BMV2} is not on PATH; install BMv2, or use the built-in switch")
         command = [binary, "--no-p4", "--device-id", str(self._device_id), "--log-console", "-L", "warn"]
         present = {name for _, name in socket.if_nameindex()}
         for port, name in self._interfaces.items():
@@ -128,16 +127,13 @@ class Bmv2Target:
                     if path.is_socket() and await self._answers():
                         return
                     await asyncio.sleep(_POLL_S)
-        what = (
-            "did not answer in time" if process.poll() is None else f"ended with status {process.returncode}"
-        )
-        raise Bmv2Error(f"{BINARY} for {self.address} {what}; the end of {self._log}:\n{process.log_tail()}")
+        what = "did not answer in time" if process.poll() is None else f"ended with status {process.poll()}"
+        raise Bmv2Error(f"{BMV2} for {self.address} {what}; the end of {self._log}:\n{process.log_tail()}")
 
     async def _answers(self) -> bool:
         # With a shared pool, a refused connection would make later channels wait out gRPC's back-off.
-        async with grpc.aio.insecure_channel(
-            self.address, [("grpc.use_local_subchannel_pool", 1)]
-        ) as channel:
+        options = [("grpc.use_local_subchannel_pool", 1)]
+        async with grpc.aio.insecure_channel(self.address, options) as channel:
             try:
                 await p4r_grpc.P4RuntimeStub(channel).Capabilities(p4r.CapabilitiesRequest())
             except grpc.aio.AioRpcError as error:

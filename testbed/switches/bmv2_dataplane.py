@@ -31,6 +31,8 @@ _Frame = _describe_frame()
 
 
 class Dataplane:
+    """The packet stream to one BMv2 process."""
+
     def __init__(self, address: str, device_id: int, transmit: Callable[[int, bytes], None]) -> None:
         self._device_id = device_id
         self._transmit = transmit

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from hire.common.files import make_private
-from hire.controlplane.network.description import SwitchAccess
+from hire.common.types import Json
+from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.p4src.program import SIZES
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.bmv2 import Bmv2Target
@@ -13,6 +14,8 @@ from hire.testbed.switches.builtin import BuiltinTarget
 
 
 class RestartableSwitch:
+    """One switch of a testbed: BMv2 or the built-in target, which a fault can stop and start again."""
+
     def __init__(
         self,
         kind: SwitchKind,
@@ -31,25 +34,19 @@ class RestartableSwitch:
 
     async def start(self) -> None:
         """It starts empty, with no pipeline."""
-        address, device_id, cpu_port = self._access.address, self._access.device_id, SIZES["CPU_PORT"]
+        address = self._access.address
+        flags: Json = {"device_id": self._access.device_id, "cpu_port": SIZES["CPU_PORT"]}
         async with self._lock:
             if self._running:
                 return
-            switch: BuiltinTarget | Bmv2Target
             if self._kind == "builtin":
-                switch = BuiltinTarget(
-                    address, device_id=device_id, cpu_port=cpu_port, transmit=self._transmit
-                )
+                self._running = await BuiltinTarget(address, transmit=self._transmit, **flags).__aenter__()
             else:
-                switch = Bmv2Target(
-                    address,
-                    device_id=device_id,
-                    cpu_port=cpu_port,
-                    log=self._socket.with_suffix(".log"),
-                    interfaces=self._interfaces,
-                    transmit=None if self._interfaces else self._transmit,
+                flags |= (
+                    {"interfaces": self._interfaces} if self._interfaces else {"transmit": self._transmit}
                 )
-            self._running = await switch.__aenter__()
+                target = Bmv2Target(address, log=self._socket.with_suffix(".log"), **flags)
+                self._running = await target.__aenter__()
             for path in self._socket.parent.glob(f"{self._socket.stem}.*"):
                 make_private(path)
 

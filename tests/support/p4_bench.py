@@ -12,9 +12,9 @@ from finsy.proto import U128, p4i, p4r, p4r_grpc, rpc_status
 from google.protobuf import text_format
 
 from hire import p4src
+from hire.p4src.tables import to_bytes
 from hire.testbed.switches.bmv2 import Bmv2Target
 from hire.testbed.switches.builtin import BuiltinTarget
-from hire.testbed.switches.builtin.schema import encode
 
 PROGRAMS = Path(__file__).parents[1] / "testbed" / "switches" / "builtin" / "programs"
 DEVICE_ID = 1
@@ -52,12 +52,12 @@ class Compiled:
         entry = p4r.TableEntry(table_id=table.preamble.id, **extras)
         for field, value in zip(table.match_fields, key, strict=True):
             if isinstance(value, tuple):
-                entry.match.add(field_id=field.id, lpm={"value": encode(value[0]), "prefix_len": value[1]})
+                entry.match.add(field_id=field.id, lpm={"value": to_bytes(value[0]), "prefix_len": value[1]})
             else:
-                entry.match.add(field_id=field.id, exact={"value": encode(value)})
+                entry.match.add(field_id=field.id, exact={"value": to_bytes(value)})
         entry.action.action.action_id = action.preamble.id
         for parameter, value in zip(action.params, arguments, strict=True):
-            entry.action.action.params.add(param_id=parameter.id, value=encode(value))
+            entry.action.action.params.add(param_id=parameter.id, value=to_bytes(value))
         return p4r.Entity(table_entry=entry)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from finsy.proto import p4i, p4r
 from p4_bench import DELETE, INSERT, MODIFY
 
-from hire.testbed.switches.builtin.schema import encode
+from hire.p4src.tables import to_bytes
 
 Kind = p4i.MatchField
 
@@ -102,8 +102,8 @@ class Fuzzer:
 
     def bytestring(self, value, width):
         if self.rarely(0.01):
-            return encode(value | 1 << width)
-        return bytes(self.rng.choice([1, 3]) if self.rarely(0.1) else 0) + encode(value)
+            return to_bytes(value | 1 << width)
+        return bytes(self.rng.choice([1, 3]) if self.rarely(0.1) else 0) + to_bytes(value)
 
     def field_match(self, field):
         rng, width = self.rng, field.bitwidth
@@ -255,7 +255,7 @@ class Fuzzer:
         as_bytes = self.rarely(0.3)  # BMv2 loses replicas when a group mixes the two forms of port
         for _ in range(rng.randrange(4)):
             port = rng.choice(self.ports)
-            replica = {"port": encode(port)} if as_bytes else {"egress_port": port}
+            replica = {"port": to_bytes(port)} if as_bytes else {"egress_port": port}
             replicas.append({"instance": rng.randrange(3)} | ({} if self.rarely() else replica))
         if self.rarely(0.5):
             entry = {"multicast_group_entry": {"multicast_group_id": set_id, "replicas": replicas}}

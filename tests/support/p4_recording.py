@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from p4_bench import PROGRAMS, Compiled, run_on
 from p4_scripts import SCRIPTS
 
-from hire.testbed.switches.bmv2 import BINARY
+from hire.testbed.setups import BMV2
 
 FORMAT_VERSION = 1
 RECORDINGS = PROGRAMS.parent / "recordings"
@@ -106,7 +106,7 @@ def record(name):
     script = SCRIPTS[name]
     steps = script.steps()
     answers = play("bmv2", script.program, steps)
-    version = subprocess.run([BINARY, "--version"], capture_output=True, text=True).stdout.strip()
+    version = subprocess.run([BMV2, "--version"], capture_output=True, text=True).stdout.strip()
     recording = {
         "version": FORMAT_VERSION,
         "bmv2": version,

@@ -9,7 +9,7 @@ from p4_bench import CPU_PORT, Compiled, clone_session, digests, group, inserts
 from p4_fuzz import Fuzzer, number
 from p4_resident_script import resident
 
-from hire.testbed.switches.builtin.schema import encode
+from hire.p4src.tables import to_bytes
 
 
 def churn(fuzzer, rounds, traffic):
@@ -87,9 +87,9 @@ def wishes(rng, *, digest=False):
 def redirecting_traffic(rng):
     for _ in range(3):
         yield "frames", [(rng.randint(1, 3), wishes(rng))]
-    metadata = [{"metadata_id": 2, "value": encode(rng.choice([2, 3, 4, CPU_PORT, 512]))}]
+    metadata = [{"metadata_id": 2, "value": to_bytes(rng.choice([2, 3, 4, CPU_PORT, 512]))}]
     metadata += [
-        {"metadata_id": rng.choice([1, 1, 1, 3]), "value": encode(rng.randrange(8))}
+        {"metadata_id": rng.choice([1, 1, 1, 3]), "value": to_bytes(rng.randrange(8))}
     ] * rng.randrange(2)
     yield "packet-out", p4r.PacketOut(payload=wishes(rng), metadata=metadata)
 

@@ -31,6 +31,8 @@ def _check(holds: bool) -> None:
 
 
 class Actions:
+    """The translator of a program's actions into Python."""
+
     def __init__(self, expressions: Expressions) -> None:
         self.expressions = expressions
         self.source = expressions.source

@@ -113,6 +113,8 @@ def _answers(wanted: Indexed, array: Array[Any], **identity: Any) -> Iterator[In
 
 
 class CellEntities:
+    """A pipeline's counter and meter arrays, as P4Runtime reads and writes them."""
+
     def __init__(self, p4info: p4i.P4Info, pipeline: ControlPipeline) -> None:
         self._counters = {
             p4_id: (info, counterpart(pipeline.counters, info, "counter"))

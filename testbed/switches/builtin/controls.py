@@ -27,7 +27,6 @@ def table_spec(actions: Actions, table: Json, named_actions: Mapping[int, Json])
         key=[KeyField.from_json(key, width) for key, width in zip(table["key"], widths, strict=True)],
         size=int(table["max_size"]),
         actions={named_actions[action_id]["name"]: action_id for action_id in table["action_ids"]},
-        profile=table.get("action_profile"),
         meter_unit=by_name(actions.source.program["meter_arrays"])[meter]["type"] if meter else None,
         default=table.get("default_entry"),
         entries=table.get("entries") or [],
@@ -39,7 +38,10 @@ def _key_target(key: Json) -> list[str]:
 
 
 class Control:
-    """Each node is an `if` block, in an order that needs only one turn unless the control has a loop."""
+    """The translator of one control.
+
+    Each node is an `if` block, in an order that needs only one turn unless the control has a loop.
+    """
 
     def __init__(self, actions: Actions, spec: Json, functions: Mapping[int, str]) -> None:
         self._actions = actions

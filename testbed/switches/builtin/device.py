@@ -1,4 +1,4 @@
-"""A pipeline config brought to life: the data plane, and every entity that P4Runtime sees in it."""
+"""A running pipeline config: the data plane, and every entity that P4Runtime sees in it."""
 
 import asyncio
 import time
@@ -42,6 +42,8 @@ def _unserved(name: str | None) -> Refusal:
 
 
 class Device:
+    """One committed or saved pipeline config, which dispatches P4Runtime's reads and writes by entity."""
+
     @reading_json()
     def __init__(self, config: p4r.ForwardingPipelineConfig, notify: Notify) -> None:
         self.config = config
@@ -126,19 +128,14 @@ class Device:
     def _read(self, name: str, wanted: Any) -> Iterable[Any]:
         match name:
             case "table_entry":
-                return (
-                    e for table in select(self._tables, wanted.table_id, "table") for e in table.read(wanted)
-                )
+                tables = select(self._tables, wanted.table_id, "table")
+                return (entry for table in tables for entry in table.read(wanted))
             case "direct_counter_entry":
                 return self._one_table(wanted).read_counters(wanted)
             case "direct_meter_entry":
                 return self._one_table(wanted).read_meters(wanted)
             case "action_profile_member" | "action_profile_group":
-                read = (
-                    ActionProfile.read_members
-                    if name == "action_profile_member"
-                    else ActionProfile.read_groups
-                )
+                read = ActionProfile.read_members if name.endswith("member") else ActionProfile.read_groups
                 profiles = select(self._profiles, wanted.action_profile_id, "action profile")
                 return (found for profile in profiles for found in read(profile, wanted))
             case "counter_entry":

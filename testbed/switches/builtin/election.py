@@ -23,6 +23,8 @@ class Stream:
 
 
 class Election:
+    """The streams of one device id, in the order of their election ids."""
+
     def __init__(self, device_id: int) -> None:
         self._device_id = device_id
         self.streams: list[Stream] = []  # the highest bid first

@@ -1,4 +1,6 @@
-"""The three ways in which the built-in switch says no."""
+"""The built-in switch's errors: of a program, of a packet and of a P4Runtime request."""
+
+from functools import partial
 
 from grpc import StatusCode
 
@@ -29,22 +31,9 @@ class Refusal(Exception):
         self.code = code
 
 
-def invalid(message: str) -> Refusal:
-    return Refusal(StatusCode.INVALID_ARGUMENT, message)
-
-
-def not_found(message: str) -> Refusal:
-    return Refusal(StatusCode.NOT_FOUND, message)
-
-
-def already_exists(message: str) -> Refusal:
-    return Refusal(StatusCode.ALREADY_EXISTS, message)
-
-
-def unimplemented(message: str) -> Refusal:
-    return Refusal(StatusCode.UNIMPLEMENTED, message)
-
-
-def target_error(message: str) -> Refusal:
-    """BMv2 reports whatever its data plane refuses, a full table included, as UNKNOWN."""
-    return Refusal(StatusCode.UNKNOWN, message)
+invalid = partial(Refusal, StatusCode.INVALID_ARGUMENT)
+not_found = partial(Refusal, StatusCode.NOT_FOUND)
+already_exists = partial(Refusal, StatusCode.ALREADY_EXISTS)
+unimplemented = partial(Refusal, StatusCode.UNIMPLEMENTED)
+target_error = partial(Refusal, StatusCode.UNKNOWN)
+"""BMv2 reports whatever its data plane refuses, a full table included, as UNKNOWN."""

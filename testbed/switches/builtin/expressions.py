@@ -104,6 +104,8 @@ def _unwrap(node: Json) -> Json:
 
 
 class Expressions:
+    """The translator of operands and expressions into Python."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.layout = source.layout

@@ -89,7 +89,6 @@ class Header:
         self.varbit_width = self.valid + 1
         self.end = self.valid + 2
         self.fixed_width = sum(field.width for field in declared)
-        self.has_varbit = any(field.varbit for field in declared)
         self.max_bytes = int(header_type.get("max_length") or 0)
         self.rivals: list[Header] = []  # the other members of its union
         if self.fixed_width % 8 and not self.is_metadata:

@@ -2,9 +2,10 @@
 
 from finsy.proto import p4i, p4r
 
+from hire.p4src.tables import to_bytes
 from hire.testbed.switches.builtin.errors import ProgramError, UnsupportedError, invalid
 from hire.testbed.switches.builtin.layout import ones, padded
-from hire.testbed.switches.builtin.schema import decode, encode
+from hire.testbed.switches.builtin.schema import decode
 from hire.testbed.switches.builtin.tables import KeyField, Match, MatchEntry, TableSpec
 
 _KINDS = {
@@ -17,6 +18,8 @@ _KINDS = {
 
 
 class MatchCodec:
+    """Turns one table's P4Runtime keys into matches, and back."""
+
     def __init__(self, info: p4i.Table, spec: TableSpec) -> None:
         for field in info.match_fields:
             if field.match_type not in _KINDS:
@@ -51,15 +54,15 @@ class MatchCodec:
             field = message.match.add(field_id=info.id)
             match kind:
                 case "exact":
-                    field.exact.value = encode(first)
+                    field.exact.value = to_bytes(first)
                 case "optional":
-                    field.optional.value = encode(first)
+                    field.optional.value = to_bytes(first)
                 case "lpm":
-                    field.lpm.value, field.lpm.prefix_len = encode(first), second.bit_count()
+                    field.lpm.value, field.lpm.prefix_len = to_bytes(first), second.bit_count()
                 case "ternary":
-                    field.ternary.value, field.ternary.mask = encode(first), encode(second)
+                    field.ternary.value, field.ternary.mask = to_bytes(first), to_bytes(second)
                 case "range":
-                    field.range.low, field.range.high = encode(first), encode(second)
+                    field.range.low, field.range.high = to_bytes(first), to_bytes(second)
 
 
 def _reads_as_absent(kind: str, key: KeyField, first: int, second: int) -> bool:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from hire.testbed.switches.builtin.errors import (
-    Refusal,
-    already_exists,
-    invalid,
-    not_found,
-    target_error,
-    unimplemented,
+from hire.testbed.switches.builtin.errors import Refusal, already_exists, invalid, target_error, unimplemented
+from hire.testbed.switches.builtin.schema import (
+    DELETE,
+    INSERT,
+    ActionCodec,
+    check_update_type,
+    existing,
+    find,
 )
-from hire.testbed.switches.builtin.schema import DELETE, INSERT, ActionCodec, check_update_type, find
 from hire.testbed.switches.builtin.tables import NO_CALL, Call, CompiledAction, Handles
 
 # The most that the weights in a group can add up to, where the program states no limit.
@@ -54,6 +54,8 @@ class ActionSet:
 
 
 class ActionProfile:
+    """One action profile's members, groups and action sets."""
+
     def __init__(self, info: p4i.ActionProfile, codec: ActionCodec, actions: Mapping[int, int]) -> None:
         self._info = info
         self._codec = codec
@@ -102,18 +104,14 @@ class ActionProfile:
             self._members[message.member_id] = Member(message.member_id, call, [self._handles.take()])
 
     def _member(self, member_id: int) -> Member:
-        if member_id not in self._members:
-            raise not_found(f"there is no member {member_id}")
-        return self._members[member_id]
+        return existing(self._members, member_id, "member")
 
     def write_group(self, kind: int, message: p4r.ActionProfileGroup) -> None:
         self._use_members()
         check_update_type(kind)
         if kind == INSERT:
             self._add_group(message)  # as on BMv2, the group stays, empty, if its members are then refused
-        group = self._groups.get(message.group_id)
-        if group is None:
-            raise not_found(f"there is no group {message.group_id}")
+        group = existing(self._groups, message.group_id, "group")
         if kind == DELETE:
             if group.entries:
                 raise target_error(f"group {message.group_id} is still in use")
@@ -130,13 +128,9 @@ class ActionProfile:
             raise invalid("max_size must be from 0 to the action profile's max_group_size")
         if message.group_id in self._groups:
             raise already_exists(f"group {message.group_id} exists")
-        self._groups[message.group_id] = ActionGroup(
-            p4r.ActionProfileGroup(
-                action_profile_id=message.action_profile_id,
-                group_id=message.group_id,
-                max_size=message.max_size,
-            )
-        )
+        empty = p4r.ActionProfileGroup(action_profile_id=message.action_profile_id, group_id=message.group_id)
+        empty.max_size = message.max_size
+        self._groups[message.group_id] = ActionGroup(empty)
 
     def _check_members(self, message: p4r.ActionProfileGroup, max_size: int) -> None:
         self._check_weights([member.weight for member in message.members], max_size)

@@ -62,7 +62,6 @@ class LoadedProgram:
         self.tables = [
             table_spec(actions, table, self.actions) for spec in controls.values() for table in spec["tables"]
         ]
-        self.profiles = by_name(p for spec in controls.values() for p in spec.get("action_profiles", ()))
         self.counters = _indirect(program.get("counter_arrays", []))
         self.meters = _indirect(program.get("meter_arrays", []))
         self.registers = program.get("register_arrays", [])

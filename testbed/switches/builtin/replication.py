@@ -5,16 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from finsy.proto import p4r
 from grpc import StatusCode
 
-from hire.testbed.switches.builtin.errors import (
-    Refusal,
-    already_exists,
-    invalid,
-    not_found,
-    target_error,
-    unimplemented,
-)
+from hire.testbed.switches.builtin.errors import Refusal, already_exists, invalid, target_error, unimplemented
 from hire.testbed.switches.builtin.layout import DROP_PORT, ones
-from hire.testbed.switches.builtin.schema import DELETE, INSERT, check_update_type
+from hire.testbed.switches.builtin.schema import DELETE, INSERT, check_update_type, existing
 from hire.testbed.switches.builtin.v1model import PortReplica, Replication
 
 MAX_ID = 32_767
@@ -32,9 +25,9 @@ class _ReplicaSets:
         self.replicas: dict[int, Sequence[PortReplica]] = {}
 
     def check_presence(self, set_id: int, *, expected: bool) -> None:
-        if expected and set_id not in self.written:
-            raise not_found(f"there is no {self._noun} {set_id}")
-        if not expected and set_id in self.written:
+        if expected:
+            existing(self.written, set_id, self._noun)
+        elif set_id in self.written:
             raise already_exists(f"{self._noun} {set_id} exists")
 
     def nodes(self, set_id: int) -> int:
@@ -50,8 +43,7 @@ class _ReplicaSets:
     def select(self, set_id: int) -> Iterable[tuple[int, list[p4r.Replica]]]:
         if set_id == 0:
             return self.written.items()
-        self.check_presence(set_id, expected=True)
-        return [(set_id, self.written[set_id])]
+        return [(set_id, existing(self.written, set_id, self._noun))]
 
 
 def _nodes(replicas: Iterable[p4r.Replica]) -> int:
@@ -89,6 +81,8 @@ def _check_group_id(group_id: int) -> None:
 
 
 class ReplicationEntities:
+    """The packet replication engine's groups and sessions, as P4Runtime reads and writes them."""
+
     def __init__(self) -> None:
         self._groups = _ReplicaSets("multicast group")
         self._sessions = _ReplicaSets("clone session")

@@ -5,7 +5,8 @@ from typing import Protocol, TypeVar
 
 from finsy.proto import p4i, p4r
 
-from hire.testbed.switches.builtin.errors import ProgramError, invalid
+from hire.p4src.tables import to_bytes
+from hire.testbed.switches.builtin.errors import ProgramError, invalid, not_found
 from hire.testbed.switches.builtin.program import ControlPipeline
 from hire.testbed.switches.builtin.tables import Call
 
@@ -29,11 +30,6 @@ def decode(value: bytes, width: int) -> int:
     return number
 
 
-def encode(number: int) -> bytes:
-    """The canonical form: as short as can be, but never empty."""
-    return number.to_bytes((number.bit_length() + 7) // 8 or 1)
-
-
 def by_id(infos: Iterable[Info]) -> dict[int, Info]:
     return {info.preamble.id: info for info in infos}
 
@@ -42,6 +38,13 @@ def find(items: Mapping[int, Item], p4_id: int, kind: str) -> Item:
     if p4_id not in items:
         raise invalid(f"no {kind} has the id {p4_id}")
     return items[p4_id]
+
+
+def existing(items: Mapping[int, Item], number: int, kind: str) -> Item:
+    """As `find`, but for what a client makes, whose absence is NOT_FOUND."""
+    if number not in items:
+        raise not_found(f"there is no {kind} {number}")
+    return items[number]
 
 
 def select(items: Mapping[int, Item], p4_id: int, kind: str) -> list[Item]:
@@ -78,10 +81,7 @@ class ActionCodec:
                 raise ProgramError(f"table {table.preamble.name!r} has an action that the P4Info lacks")
             info = self._infos[reference.id]
             action_id = resolved[reference.id] = counterpart(own, info, "table action")
-            widths = [
-                parameter["bitwidth"]
-                for parameter in self._pipeline.program.actions[action_id]["runtime_data"]
-            ]
+            widths = [each["bitwidth"] for each in self._pipeline.program.actions[action_id]["runtime_data"]]
             if widths != [parameter.bitwidth for parameter in info.params]:
                 raise ProgramError(f"P4Info and device config differ on the action {info.preamble.name!r}")
         return resolved
@@ -101,4 +101,4 @@ class ActionCodec:
         if info := self._by_name.get(call.name):
             action.action_id = info.preamble.id
             for parameter, value in zip(info.params, call.args, strict=True):
-                action.params.add(param_id=parameter.id, value=encode(value))
+                action.params.add(param_id=parameter.id, value=to_bytes(value))

@@ -36,6 +36,8 @@ def _batch_details(errors: Sequence[p4r.Error]) -> bytes:
 
 
 class P4RuntimeService:
+    """The gRPC servicer of one switch."""
+
     def __init__(self, device_id: int, packet_out: Callable[[bytes], None]) -> None:
         self._device_id = device_id
         self._packet_out = packet_out

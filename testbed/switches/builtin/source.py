@@ -34,6 +34,8 @@ def by_name(specs: Iterable[Json]) -> dict[str, Json]:
 
 
 class Source:
+    """The Python text of one program as it is being written, and the values that it refers to."""
+
     def __init__(self, program: Json) -> None:
         self.program = program
         self.layout = HeaderLayout(program)

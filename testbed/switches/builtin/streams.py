@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from finsy.proto import p4d, p4i, p4r
 
+from hire.p4src.tables import to_bytes
 from hire.testbed.switches.builtin.errors import Refusal, already_exists, not_found, unimplemented
 from hire.testbed.switches.builtin.layout import ones
 from hire.testbed.switches.builtin.program import LoadedProgram
@@ -15,7 +16,7 @@ from hire.testbed.switches.builtin.schema import (
     check_update_type,
     counterpart,
     decode,
-    encode,
+    existing,
     find,
 )
 
@@ -45,7 +46,7 @@ class ControllerHeader:
         bits = int.from_bytes(frame[: self._size])
         packet = p4r.PacketIn(payload=frame[self._size :])
         for field_id, (shift, width) in self._fields.items():
-            packet.metadata.add(metadata_id=field_id, value=encode(bits >> shift & ones(width)))
+            packet.metadata.add(metadata_id=field_id, value=to_bytes(bits >> shift & ones(width)))
         return packet
 
     def to_frame(self, packet: p4r.PacketOut) -> bytes | None:
@@ -108,7 +109,7 @@ class _Digest:
         return batch
 
     def _encode(self, sample: Sample) -> p4d.P4Data:
-        members = [p4d.P4Data(bitstring=encode(value)) for value in sample]
+        members = [p4d.P4Data(bitstring=to_bytes(value)) for value in sample]
         if self._info.type_spec.HasField("struct"):
             return p4d.P4Data(struct=p4d.P4StructLike(members=members))
         if self._info.type_spec.HasField("tuple"):
@@ -130,6 +131,8 @@ class _Digest:
 
 
 class DigestEntities:
+    """A pipeline's digests, as P4Runtime configures and acknowledges them."""
+
     def __init__(self, p4info: p4i.P4Info, program: LoadedProgram, notify: Notify) -> None:
         self._digests = {info.preamble.id: _Digest(info, notify) for info in p4info.digests}
         self._by_learn_list = {
@@ -145,13 +148,8 @@ class DigestEntities:
         if digest := self._digests.get(ack.digest_id):
             digest.acknowledge(ack.list_id)
 
-    def _find(self, digest_id: int) -> _Digest:
-        if digest_id not in self._digests:
-            raise not_found(f"no digest has the id {digest_id}")
-        return self._digests[digest_id]
-
     def write(self, kind: int, entry: p4r.DigestEntry) -> None:
-        digest = self._find(entry.digest_id)
+        digest = existing(self._digests, entry.digest_id, "digest")
         check_update_type(kind)
         if kind != INSERT:
             self._configuration(entry.digest_id)
@@ -163,7 +161,7 @@ class DigestEntities:
             digest.entry = p4r.DigestEntry.FromString(entry.SerializeToString())
 
     def _configuration(self, digest_id: int) -> p4r.DigestEntry:
-        entry = self._find(digest_id).entry
+        entry = existing(self._digests, digest_id, "digest").entry
         if entry is None:
             raise not_found(f"digest {digest_id} is not configured")
         return entry

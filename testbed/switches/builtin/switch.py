@@ -14,7 +14,7 @@ _SERVER_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
 
 
 class BuiltinTarget:
-    """An async context manager that serves P4Runtime at `address` (`unix:PATH`) while it is open.
+    """The built-in switch, which serves P4Runtime at `address` while this async context manager is open.
 
     Everything, `transmit` included, runs on the event loop that entered it.
     """

@@ -19,6 +19,8 @@ from hire.testbed.switches.builtin.tables import NO_CALL, Call, CompiledAction, 
 
 
 class TableEntities:
+    """One table, as P4Runtime reads and writes it."""
+
     def __init__(
         self,
         info: p4i.Table,
@@ -162,10 +164,8 @@ class TableEntities:
 
     def _tagged_key(self, entry: MatchEntry) -> p4r.TableEntry:
         message = self._key(entry)
-        message.controller_metadata, message.idle_timeout_ns = (
-            entry.controller_metadata,
-            entry.idle_timeout_ns,
-        )
+        message.controller_metadata = entry.controller_metadata
+        message.idle_timeout_ns = entry.idle_timeout_ns
         return message
 
     def _describe(self, entry: MatchEntry, wanted: p4r.TableEntry) -> p4r.TableEntry:

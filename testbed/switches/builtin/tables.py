@@ -74,9 +74,8 @@ class KeyField(NamedTuple):
 
     def constant_match(self, spec: Json) -> tuple[int, int]:
         def number(name: str) -> int:
-            return (int(spec[name], 16) if isinstance(spec[name], str) else int(spec[name])) & ones(
-                self.width
-            )
+            given = spec[name]
+            return (int(given, 16) if isinstance(given, str) else int(given)) & ones(self.width)
 
         if self.kind == "range":
             return number("start"), number("end")
@@ -93,7 +92,6 @@ class TableSpec:
     key: Sequence[KeyField]
     size: int
     actions: Mapping[str, int]  # the JSON's id for each name
-    profile: str | None
     meter_unit: str | None
     default: Json | None
     entries: Sequence[Json]
@@ -121,12 +119,6 @@ class _Pattern(NamedTuple):
     value: int
     mask: int
     ranges: Sequence[tuple[int, int, int]]  # mask, low and high, all at the field's place in the key
-
-
-class _Index(Protocol):
-    def add(self, pattern: _Pattern, entry: MatchEntry) -> None: ...
-    def remove(self, pattern: _Pattern, entry: MatchEntry) -> None: ...
-    def look_up(self, key: int) -> MatchEntry | None: ...
 
 
 class _PrefixIndex:
@@ -163,9 +155,7 @@ class _PriorityIndex:
         bisect.insort(self._rows, ((-entry.priority, entry.handle), pattern, entry))
 
     def remove(self, pattern: _Pattern, entry: MatchEntry) -> None:
-        del self._rows[
-            bisect.bisect_left(self._rows, (-entry.priority, entry.handle), key=lambda row: row[0])
-        ]
+        del self._rows[bisect.bisect_left(self._rows, ((-entry.priority, entry.handle),))]
 
     def look_up(self, key: int) -> MatchEntry | None:
         for _, (value, mask, ranges), entry in self._rows:
@@ -175,13 +165,15 @@ class _PriorityIndex:
 
 
 class MatchTable:
+    """One table's entries, indexed for lookup."""
+
     def __init__(self, spec: TableSpec) -> None:
         self.spec = spec
         self.entries: dict[tuple[Match, int], MatchEntry] = {}
         self.default = self.initial_default = NO_CALL
         self._handles = Handles()
         self._meters: dict[int, Meter] = {}
-        self._index: _Index = _PriorityIndex() if spec.has_priorities else _PrefixIndex()
+        self._index = _PriorityIndex() if spec.has_priorities else _PrefixIndex()
         self.look_up = self._index.look_up
 
     def fill(self, call: Callable[[Json], Call]) -> None:

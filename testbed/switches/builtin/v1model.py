@@ -61,6 +61,8 @@ class _StandardMetadata:
 
 
 class V1Model:
+    """Runs a frame through a pipeline's stages, with v1model's cloning, multicast and recirculation."""
+
     def __init__(
         self,
         pipeline: ControlPipeline,

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import pytest
 from p4_bench import Compiled, bench, on_both, run_on
 
-from hire.testbed.switches.bmv2 import BINARY, Bmv2Error, Bmv2Target
+from hire.testbed.setups import BMV2
+from hire.testbed.switches.bmv2 import Bmv2Error, Bmv2Target
 from hire.testbed.switches.builtin import BuiltinTarget
 
 
@@ -34,7 +35,7 @@ async def enter_and_leave(switch):
 
 
 def install_stand_in(folder, monkeypatch, usage, script):
-    binary = folder / BINARY
+    binary = folder / BMV2
     binary.write_text(f'#!/bin/sh\nif [ "$1" = --help ]; then echo {usage}; exit; fi\n{script}\n')
     binary.chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
