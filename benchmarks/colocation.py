@@ -6,10 +6,14 @@ Jobs run the built-in profiles. The slowdowns are simulated, as docs/colocation.
 """
 
 import sys
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any
 from unittest.mock import patch
+
+from reporting import table
 
 from hire.scheduler.plugins.tuning import Tuning
 from hire.scheduler.policies.hire_plus import HirePlus
@@ -17,6 +21,14 @@ from hire.sim import run
 from hire.sim.config import SimConfig
 from hire.sim.models.colocation import BUILT_IN
 
+COLUMNS = {
+    "all": "Speed, all jobs",
+    "high": "Speed, high priority",
+    "low": "Speed, others",
+    "mean_flow_time_s": "Flow time, s",
+    "mean_hops": "Hops",
+    "cpu_s": "CPU, s",
+}
 TOPOLOGIES = ("fat-tree:8", "fat-tree:10")
 TUNINGS = {
     "`least-loaded`": None,
@@ -33,20 +45,14 @@ def figures(trace: Path, topology: str, tuning: Tuning | None, seed: int) -> dic
     return summary | summary["performance"]
 
 
+def rows(trace: Path, seeds: int) -> Iterator[list[str]]:
+    for topology, (name, tuning) in product(TOPOLOGIES, TUNINGS.items()):
+        runs = [figures(trace, topology, tuning, seed) for seed in range(seeds)]
+        yield [topology, name, *(f"{mean(each[key] for each in runs):.3f}" for key in COLUMNS)]
+
+
 def main(trace: Path, seeds: int) -> None:
-    print("| Cluster | Policy | All jobs | High priority | Others | Flow time, s | Hops | CPU, s |")
-    print("|---" * 8 + "|")
-    for topology in TOPOLOGIES:
-        baseline: dict[str, float] = {}
-        for name, tuning in TUNINGS.items():
-            runs = [figures(trace, topology, tuning, seed) for seed in range(seeds)]
-            keys = ("all", "high", "low", "mean_flow_time_s", "mean_hops", "cpu_s")
-            means = {key: mean(each[key] for each in runs) for key in keys}
-            gains = {key: f" ({100 * (means[key] / theirs - 1):+.1f} %)" for key, theirs in baseline.items()}
-            cells = [f"{means[key]:.3f}{gains.get(key, '')}" for key in keys[:3]]
-            cells += [f"{means[key]:.1f}" for key in keys[3:]]
-            print("|", " | ".join([f"`{topology}`", name, *cells]), "|", flush=True)
-            baseline = baseline or means
+    table(f"Means of {seeds} seeds", ["Cluster", "Policy", *COLUMNS.values()], rows(trace, seeds))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """The figures of docs/flow-time.md.
 
-    python benchmarks/flow_time.py HOUR.csv.gz RESULTS [PART...]
+    python benchmarks/flow_time.py DATA RESULTS [PART...]
 
-The parts are hour, yarn, hire-plus, fairness, prices and faults. Each run's result is kept in the folder
-RESULTS and is not made again. It prints a table for each part, and draws RESULTS/flow-time.png.
+DATA is the folder that benchmarks/inputs.py wrote. The parts are hour, yarn, hire-plus, fairness, prices and
+faults. Each run's result is kept in the folder RESULTS and is not made again. It prints a table for each
+part, and draws RESULTS/flow-time.png.
 """
 
 import json
@@ -14,7 +15,7 @@ from unittest.mock import patch
 
 import matplotlib
 from matplotlib.figure import Figure
-from plus import every_third_job
+from reporting import table
 
 from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
 from hire.scheduler.plugins.flow_time_tuning import Tuning
@@ -28,7 +29,7 @@ FAIRNESS = (0, 0.2, 0.5, 1)
 FAULTS = {"slow": 0.05, "failures": 4}
 
 
-class Run(NamedTuple):
+class FlowTimeRun(NamedTuple):
     whole: bool
     """The hour, rather than every third job of it."""
     k: int
@@ -39,27 +40,34 @@ class Run(NamedTuple):
 
 PARTS = {
     "hour": [
-        Run(True, k, label, flags)
+        FlowTimeRun(True, k, label, flags)
         for label, flags in (("flow-time", {}), ("flow-time, exact estimates", {"estimates": "exact"}))
         for k in (8, 10)
     ],
-    "yarn": [Run(True, k, "yarn", {"policy": "yarn"}) for k in (8, 10)],
-    "hire-plus": [Run(True, k, "hire-plus", {"policy": "hire-plus"}) for k in (8, 10)],
+    "yarn": [FlowTimeRun(True, k, "yarn", {"policy": "yarn"}) for k in (8, 10)],
+    "hire-plus": [FlowTimeRun(True, k, "hire-plus", {"policy": "hire-plus"}) for k in (8, 10)],
     "fairness": [
-        Run(True, 8, "flow-time" if value == DEFAULT_FAIRNESS else f"fairness {value:g}", {"fairness": value})
+        FlowTimeRun(
+            True, 8, "flow-time" if value == DEFAULT_FAIRNESS else f"fairness {value:g}", {"fairness": value}
+        )
         for value in FAIRNESS
     ],
-    "prices": [Run(True, 8, "flow-time"), Run(True, 8, "no prices", tuning=Tuning(lookahead=0))],
+    "prices": [
+        FlowTimeRun(True, 8, "flow-time"),
+        FlowTimeRun(True, 8, "no prices", tuning=Tuning(lookahead=0)),
+    ],
     "faults": [
-        Run(False, 8, "flow-time"),
-        Run(False, 8, "faults", FAULTS),
-        Run(False, 8, "faults, no copies", FAULTS, Tuning(copies=False)),
-        Run(False, 8, "faults, no copies or shunning", FAULTS, Tuning(copies=False, shun_ms=0)),
+        FlowTimeRun(False, 8, "flow-time"),
+        FlowTimeRun(False, 8, "faults", FAULTS),
+        FlowTimeRun(False, 8, "faults, no copies", FAULTS, Tuning(copies=False)),
+        FlowTimeRun(
+            False, 8, "faults, no copies, no server avoided", FAULTS, Tuning(copies=False, shun_ms=0)
+        ),
     ],
 }
 
 
-def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
+def measure(this: FlowTimeRun, trace: Path, results: Path) -> dict[str, Any]:
     usual = {"preset": "paper", "mu": 0, "estimates": "none", "policy": "flow-time"}
     config = SimConfig(trace=trace, topology=f"fat-tree:{this.k}", **usual | this.flags)
     stem = f"{'hour' if this.whole else 'third'}-{this.k}"
@@ -73,17 +81,21 @@ def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
     return json.loads(file.read_text()) | {"bound_s": json.loads(bound.read_text())}
 
 
-def row(this: Run, summary: dict[str, Any]) -> str:
+def figures(this: FlowTimeRun, summary: dict[str, Any]) -> dict[str, object]:
     assert summary["job_states"]["finished"] == summary["jobs"]
     flow, slowdown = summary["mean_flow_time_s"], summary["job_slowdown"]
-    cells = [
-        f"{this.k} | {this.label} | {flow:.1f}",
-        f"{100 * (flow / summary['bound_s'] - 1):.1f} % over {summary['bound_s']:.1f}",
-        *(f"{slowdown[size]:.2f}" for size in ("small", "largest", "max")),
-        *(f"{summary[f'jain_{of}'] or float('nan'):.2f}" for of in ("jobs", "tenants")),
-        f"{summary['copies']:,} | {summary['lost_tasks']:,} | {summary['cpu_s']:.0f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    return {
+        "k": this.k,
+        "Run": this.label,
+        "Mean flow time, s": f"{flow:.1f}",
+        "Bound, s": f"{summary['bound_s']:.1f}",
+        "Over the bound, %": f"{100 * (flow / summary['bound_s'] - 1):.1f}",
+        **{f"Slowdown, {size}": f"{slowdown[size]:.2f}" for size in ("small", "largest", "max")},
+        **{f"Jain, {of}": f"{summary[f'jain_{of}'] or float('nan'):.2f}" for of in ("jobs", "tenants")},
+        "Copies": f"{summary['copies']:,}",
+        "Lost tasks": f"{summary['lost_tasks']:,}",
+        "CPU, s": f"{summary['cpu_s']:.0f}",
+    }
 
 
 def draw(summaries: list[dict[str, Any]], file: Path) -> None:
@@ -104,16 +116,13 @@ def draw(summaries: list[dict[str, Any]], file: Path) -> None:
         figure.savefig(file)
 
 
-def main(hour: Path, results: Path, parts: list[str]) -> None:
+def main(data: Path, results: Path, parts: list[str]) -> None:
     results.mkdir(parents=True, exist_ok=True)
-    every_third_job(hour, third := results / "third.csv")
+    hour, third = data / "hour.csv.gz", data / "third.csv"
     for part in parts or PARTS:
-        print(f"\n{part}: k, run, flow time, against the bound, slowdown (small, largest, max),", end=" ")
-        print("Jain's index (jobs, tenants), copies, lost tasks, CPU seconds")
-        summaries = []
-        for this in PARTS[part]:
-            summaries.append(measure(this, hour if this.whole else third, results))
-            print(row(this, summaries[-1]), flush=True)
+        summaries = [measure(this, hour if this.whole else third, results) for this in PARTS[part]]
+        rows = list(map(figures, PARTS[part], summaries))
+        table(part, list(rows[0]), (list(row.values()) for row in rows))
         if part == "fairness":
             draw(summaries, results / "flow-time.png")
 

@@ -1,10 +1,10 @@
 """Measures `hire-plus` against `hire` and the offline bound. benchmarks/plus_report.py prints the tables.
 
-    python benchmarks/plus.py HOUR.csv.gz RESULTS [PART...]
+    python benchmarks/plus.py THIRD.csv RESULTS [PART...]
 
-HOUR is the hour of the Alibaba trace that docs/hire-plus.md describes. Each run is kept as a file in the
-directory RESULTS and is not repeated, so the measurement can be stopped and resumed. The parts are windows,
-estimates, ideas, curve, tight, small and hour; the default is all of them.
+benchmarks/inputs.py makes THIRD. Each run is kept as a file in the directory RESULTS and is not repeated, so
+the measurement can be stopped and resumed. The parts are windows, estimates, ideas, curve, tight, small and
+hour; the default is all of them.
 """
 
 import json
@@ -30,7 +30,7 @@ from hire.sim.results.store import load_result
 
 SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")
-WINDOWS = [f"window {number}" for number in range(1, 7)]
+WINDOWS = ["check point", *(f"window {number}" for number in range(2, 7))]
 CHECK_POINT, SMALL, TIGHT = WINDOWS[0], "small", "too few servers"
 HOUR = "hour 27"
 SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
@@ -47,19 +47,19 @@ IDEAS = {
     "sharing contexts": Tuning(context=0),
     "headroom on servers": Tuning(headroom=0),
 }
-"""Each with the tuning that leaves it out."""
+"""Each idea of the policy, with the tuning that leaves it out."""
 FLOORS = range(50, 100, 2)
 """Shares of the switch-seconds at which the bound's own curve is taken."""
 
 
-class Run(NamedTuple):
+class PlusRun(NamedTuple):
     data: str
     variant: str
     switches: str
     seed: int
 
 
-def runs(part: str) -> Iterator[Run]:
+def runs(part: str) -> Iterator[PlusRun]:
     """Seed by seed, so that an unfinished measurement still compares like with like."""
     main = ["hire", "balanced", "requests", "bound"]
     data, variants = {
@@ -72,18 +72,10 @@ def runs(part: str) -> Iterator[Run]:
         "hour": ([HOUR], [*main, *ESTIMATES]),
     }[part]
     for seed, name, variant, switches in product(SEEDS, data, variants, SETUPS):
-        yield Run(name, variant, switches, seed)
+        yield PlusRun(name, variant, switches, seed)
 
 
-def every_third_job(hour: Path, thinned: Path) -> None:
-    rows = pl.read_csv(hour, has_header=False, infer_schema=False)
-    job = rows.to_series(2)
-    rows.filter(job.is_in(job.unique(maintain_order=True).gather_every(3).implode())).write_csv(
-        thinned, include_header=False
-    )
-
-
-def config_of(this: Run, trace: Path) -> SimConfig:
+def config_of(this: PlusRun, trace: Path) -> SimConfig:
     if this.data == HOUR:
         data = {"topology": "fat-tree:26", "start": "27h", "duration": "1h"}
     elif this.data == TIGHT:
@@ -117,44 +109,40 @@ def simulated(config: SimConfig, tuning: Tuning | None) -> dict[str, Any]:
     return summary | summary["latency_ms"] | {"sizes": sizes, "stages": stages}
 
 
-def bounds(config: SimConfig, with_curve: bool, floor: float) -> dict[str, Any]:
+def bounds(config: SimConfig, with_curve: bool) -> dict[str, Any]:
     relaxation = bound.Relaxation(bound.problem_of(config))
     most = relaxation.most_switch_seconds()
     return {
         "served_composites": relaxation.most_composites(),
         "served_switch_seconds": most,
-        "at_floor": relaxation.most_composites(floor) if floor < most else None,
         "curve": [relaxation.most_composites(share) for share in FLOORS if with_curve and share < most],
     }
 
 
-def measure(this: Run, trace: Path, results: Path) -> dict[str, Any]:
+def measure(this: PlusRun, trace: Path) -> dict[str, Any]:
     config = config_of(this, trace)
     if this.variant == "optimum":
         problem = bound.problem_of(config)
         served = 100 * optimum.most_composites(problem) / len(problem.needs)
         return {"served_composites": served, "composites": len(problem.needs)}
     if this.variant == "bound":
-        hire = json.loads(file_of(this._replace(variant="hire"), results).read_text())
-        return bounds(config, this.data == CHECK_POINT, floor=0.95 * hire["served_switch_seconds"])
+        return bounds(config, with_curve=this.data == CHECK_POINT)
     return simulated(config, IDEAS.get(this.variant))
 
 
-def file_of(this: Run, results: Path) -> Path:
+def file_of(this: PlusRun, results: Path) -> Path:
     return results / ("_".join(map(str, this)).replace(",", "").replace(" ", "-") + ".json")
 
 
-def main(hour: Path, results: Path, parts: list[str]) -> None:
+def main(trace: Path, results: Path, parts: list[str]) -> None:
     results.mkdir(parents=True, exist_ok=True)
-    trace = results / "thinned.csv"
-    every_third_job(hour, trace)
     for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "hour"]:
         for this in runs(part):
             if (file := file_of(this, results)).exists():
                 continue
             print(*this, sep=", ", flush=True)
             try:
-                file.write_text(json.dumps(this._asdict() | measure(this, trace, results)))
+                file.write_text(json.dumps(this._asdict() | measure(this, trace)))
             except HireError as error:
                 print(f"  left out: {error}", flush=True)
 

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/hire-plus.md from the runs that benchmarks/plus.py kept, and draws its figure.
+"""Prints the full tables of the runs that benchmarks/plus.py kept, and draws docs/hire-plus.md's figure.
 
     python benchmarks/plus_report.py RESULTS [FIGURE.png]
 
@@ -15,27 +15,36 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, HOUR, IDEAS, SETUPS, SIZES, SMALL, TIGHT, WINDOWS
+from reporting import table
 
 COUNT, SECONDS = "served_composites", "served_switch_seconds"
-SETUP_NAMES = dict(zip(SETUPS, ("homogeneous", "two-random"), strict=True))
-REFUSED_AT_MOST = dict(zip(SETUPS, (0.5, 0.7), strict=True))
-"""Of what `hire` refuses, when the objective is requests."""
+MEASURES = {
+    "Refused, %": lambda run: 100 - run[COUNT],
+    "Switch-seconds served, %": lambda run: run[SECONDS],
+    "Killed, %": lambda run: run["killed_tasks"],
+    "Hops": lambda run: run["mean_hops"],
+    "Latency p90, s": lambda run: run["p90"] / 1000,
+    "Latency p99, s": lambda run: run["p99"] / 1000,
+    "Flow time, s": lambda run: run["mean_flow_time_s"],
+    "Stages reserved, %": lambda run: run["stages"],
+    "CPU, s": lambda run: run["cpu_s"],
+}
+POLICIES = ("hire", "balanced", "requests")
+"""`hire`, and `hire-plus` with two objectives."""
 
 Row = list[str]
 
 
 class Variant(list[dict[str, Any]]):
-    """Its runs on one data set and set-up."""
+    """The runs of one variant on one input and switch set-up. Calling it gives a figure's mean."""
 
     def __call__(self, figure: str) -> float:
         return mean(run[figure] for run in self)
 
-    @property
-    def refused(self) -> float:
-        return 100 - self(COUNT)
-
 
 class Results:
+    """The runs in a directory, by input, switch set-up, variant and seed."""
+
     def __init__(self, directory: Path) -> None:
         self._runs: dict[tuple[str, str, str], dict[int, dict[str, Any]]] = {}
         for file in sorted(directory.glob("*.json")):
@@ -47,115 +56,48 @@ class Results:
         seeds = sorted(set.intersection(*map(set, by_seed)))
         return [Variant(runs[seed] for seed in seeds) for runs in by_seed]
 
-    def each(self, *variants: str) -> Iterator[tuple[Row, str, list[Variant]]]:
-        """For each set-up and data set that was measured: its labels, the set-up, and the variants."""
-        for switches, data in product(SETUPS, [*WINDOWS, HOUR]):
+    def each(self, inputs: Sequence[str], *variants: str) -> Iterator[tuple[Row, list[Variant]]]:
+        """The labels and the variants, for each set-up and input on which they were all measured."""
+        for switches, data in product(SETUPS, inputs):
             if all(found := self.of(data, switches, *variants)):
-                yield [SETUP_NAMES[switches], data, str(len(found[0]))], switches, found
+                yield [switches, data, str(len(found[0]))], found
 
 
-def table(title: str, heads: Sequence[str], rows: Iterable[Row]) -> None:
-    print(f"\n{title}\n")
-    for row in (heads, ["---"] * len(heads), *rows):
-        print("|", " | ".join(row), "|")
+def compared(results: Results, inputs: Sequence[str], *variants: str) -> Iterator[Row]:
+    for labels, found in results.each(inputs, *variants):
+        for name, runs in zip(variants, found, strict=True):
+            figures = (f"{mean(map(measure, runs)):.2f}" for measure in MEASURES.values())
+            yield [*labels, f"without {name}" if name in IDEAS else name, *figures]
 
 
-def against(theirs: float, ours: float, met: bool, digits: int = 1) -> str:
-    """A missed target is in bold."""
-    return f"{theirs:.{digits}f} → " + ("{}" if met else "**{}**").format(f"{ours:.{digits}f}")
-
-
-def targets(results: Results) -> Iterator[Row]:
-    for labels, _, (hire, plus) in results.each("hire", "balanced"):
-        latency_share = 0.25 if labels[1] == CHECK_POINT else 1
-        yield [
-            *labels,
-            against(hire.refused, plus.refused, plus.refused <= 0.75 * hire.refused),
-            against(hire(SECONDS), plus(SECONDS), plus(SECONDS) >= 0.95 * hire(SECONDS)),
-            against(hire("killed_tasks"), plus("killed_tasks"), not plus("killed_tasks")),
-            against(hire("mean_hops"), plus("mean_hops"), plus("mean_hops") <= 0.7 * hire("mean_hops"), 2),
-            against(hire("p99") / 1000, plus("p99") / 1000, plus("p99") <= latency_share * hire("p99"), 2),
-            against(hire("cpu_s"), plus("cpu_s"), plus("cpu_s") <= hire("cpu_s")),
-        ]
-
-
-def counting_requests(results: Results) -> Iterator[Row]:
-    for labels, switches, (hire, plus) in results.each("hire", "requests"):
-        target = REFUSED_AT_MOST[switches] * hire.refused
-        refused = against(hire.refused, plus.refused, plus.refused <= target, 2)
-        others = (
-            against(hire(SECONDS), plus(SECONDS), True),
-            against(hire("p99") / 1000, plus("p99") / 1000, True),
-        )
-        yield [*labels, refused, f"{target:.2f}", *others]
-
-
-def gaps(results: Results) -> Iterator[Row]:
-    for labels, _, (bound, *policies) in results.each("bound", "hire", "balanced", "requests"):
+def against_the_bound(results: Results) -> Iterator[Row]:
+    for labels, (bound, *policies) in results.each([*WINDOWS, HOUR], "bound", *POLICIES):
         short = [f"{bound(COUNT) - policy(COUNT):.1f}" for policy in policies]
-        yield [*labels, f"{bound(COUNT):.1f}", *short, f"{bound('at_floor'):.1f}", f"{bound(SECONDS):.1f}"]
+        yield [*labels, f"{bound(COUNT):.1f}", *short, f"{bound(SECONDS):.1f}"]
 
 
-def small_cases(results: Results) -> Iterator[Row]:
-    for switches in SETUPS:
-        if all(variants := results.of(SMALL, switches, "optimum", "bound", "hire", "balanced")):
-            served = (f"{variant(COUNT):.1f}" for variant in variants)
-            yield [SETUP_NAMES[switches], str(len(variants[0])), f"{variants[0]('composites'):.0f}", *served]
+def against_the_optimum(results: Results) -> Iterator[Row]:
+    for labels, variants in results.each([SMALL], "optimum", "bound", "hire", "balanced"):
+        yield [*labels, f"{variants[0]('composites'):.0f}", *(f"{each(COUNT):.1f}" for each in variants)]
 
 
-def estimates(results: Results) -> Iterator[Row]:
-    for labels, _, (hire, wrong, none) in results.each("hire", *ESTIMATES):
-
-        def cell(plus: Variant, refused: float, hops: float, hire: Variant = hire) -> str:
-            """The targets are shares of `hire`'s figures."""
-            parts = [
-                (f"{plus.refused:.1f}", plus.refused <= refused * hire.refused),
-                (f"{plus(SECONDS):.1f}", plus(SECONDS) >= 0.95 * hire(SECONDS)),
-                (f"{plus('mean_hops'):.2f}", plus("mean_hops") <= hops * hire("mean_hops")),
-                (f"{plus('p99') / 1000:.1f}", plus("p99") <= hire("p99")),
-            ]
-            return "; ".join(text if met else f"**{text}**" for text, met in parts)
-
-        yield [*labels, cell(hire, 1, 1), cell(wrong, 0.75, 0.7), cell(none, 1, 1)]
-
-
-def shares(results: Results, data: Sequence[str]) -> Iterator[Row]:
+def who_is_served(results: Results, inputs: Sequence[str]) -> Iterator[Row]:
     columns = [
-        [run for name in data for run in results.of(name, switches, "hire", "balanced", "requests")[which]]
-        for switches in SETUPS
-        for which in range(3)
+        [run for data in inputs for run in results.of(data, switches, *POLICIES)[which]]
+        for switches, which in product(SETUPS, range(len(POLICIES)))
     ]
     if not all(columns):
         return
     for service in columns[0][0]["services"]:
-        yield [service, *(f"{mean(r['services'][service][COUNT] for r in runs):.0f}" for runs in columns)]
+        yield [service, *(known_mean(r["services"][service][COUNT] for r in runs) for runs in columns)]
     for size in SIZES:
-        yield [f"{size} switch-s", *(f"{100 * mean(r['sizes'][size] for r in runs):.0f}" for runs in columns)]
+        yield [f"{size} switch-s", *(known_mean((r["sizes"][size] for r in runs), 100) for runs in columns)]
 
 
-def ideas(results: Results) -> Iterator[Row]:
-    by_setup = [results.of(CHECK_POINT, switches, "balanced", *IDEAS) for switches in SETUPS]
-    for idea, *variants in zip(("balanced", *IDEAS), *by_setup, strict=True):
-        if all(variants):
-            cells = (
-                f"{v.refused:.1f}; {v(SECONDS):.1f}; {v('mean_hops'):.2f}; "
-                f"{v('p99') / 1000:.2f}; {v('stages'):.1f}"
-                for v in variants
-            )
-            yield ["nothing" if idea == "balanced" else idea, *cells]
-
-
-def tight(results: Results) -> Iterator[Row]:
-    names = {
-        "hire": "`hire`",
-        "balanced": "`hire-plus`",
-        "headroom on servers": "`hire-plus` without headroom",
-    }
-    variants = results.of(TIGHT, SETUPS[0], *names)
-    for name, v in zip(names.values(), variants, strict=True):
-        if v:
-            times = (v("p90") / 1000, v("p99") / 1000, v("mean_flow_time_s"))
-            yield [name, f"{v.refused:.1f}", f"{v('mean_hops'):.2f}", *(f"{time:.1f}" for time in times)]
+def known_mean(values: Iterable[float | None], scale: float = 1) -> str:
+    """A run with no composite of a kind has no share of them."""
+    known = [value for value in values if value is not None]
+    return f"{scale * mean(known):.0f}" if known else "-"
 
 
 def draw(results: Results, path: Path) -> None:
@@ -169,37 +111,37 @@ def draw(results: Results, path: Path) -> None:
             point = (variant(SECONDS), variant(COUNT))
             axes.annotate(f"{objective:g}", point, xytext=(5, 4), textcoords="offset points", fontsize=9)
         axes.plot(hire(SECONDS), hire(COUNT), "s", color="tab:red", label="hire")
-        axes.set(
-            title=SETUP_NAMES[switches], xlabel="Switch-seconds served, %", ylabel="Composites served, %"
-        )
+        axes.set(title=switches, xlabel="Switch-seconds served, %", ylabel="Composites served, %")
         axes.grid(alpha=0.3)
     figure.axes[0].legend(loc="lower left")
     figure.savefig(path, dpi=110)
 
 
 def main(results: Results) -> None:
-    labels = ["Switches", "Data", "Seeds"]
-    figures = "refused; switch-s; hops; p99"
-    measures = ["Refused, %", "Switch-s, %", "Killed, %", "Hops", "p99, s", "CPU, s"]
-    table("Targets", [*labels, *measures], targets(results))
+    labels = ["Switches", "Input", "Seeds"]
+    comparisons = {
+        "hire, and hire-plus by objective": ([*WINDOWS, HOUR], *POLICIES),
+        "Every objective": ([CHECK_POINT], *CURVE),
+        "Durations wrong by up to a factor of 2, or not stated": ([*WINDOWS, HOUR], "hire", *ESTIMATES),
+        "Each idea left out": ([CHECK_POINT], "balanced", *IDEAS),
+        "The first 300 s at k = 6": ([TIGHT], "hire", "balanced", "headroom on servers"),
+    }
+    for title, compare in comparisons.items():
+        table(title, [*labels, "Variant", *MEASURES], compared(results, *compare))
+    policies = [f"{switches}, {policy}" for switches, policy in product(SETUPS, POLICIES)]
+    for name, inputs in (("the six windows", WINDOWS), (HOUR, [HOUR])):
+        table(f"Composites served in {name}, %", ["", *policies], who_is_served(results, inputs))
+    short = [f"{policy} short by" for policy in POLICIES]
     table(
-        "Counting requests",
-        [*labels, measures[0], "Target", measures[1], measures[4]],
-        counting_requests(results),
+        "Composites served against the offline bound, %",
+        [*labels, "Bound", *short, "Bound on switch-seconds"],
+        against_the_bound(results),
     )
-    short = ["`hire` short by", "`balanced` short by", "`requests` short by"]
-    table("Bound", [*labels, "Bound", *short, "Bound at 95 %", "Most switch-s"], gaps(results))
     table(
-        "Small",
-        ["Switches", "Seeds", "Composites", "Optimum", "Relaxation", "`hire`", "`hire-plus`"],
-        small_cases(results),
+        "Composites served in 40 s at mu = 0.12 on leaf-spine:4,2,8, where the optimum was proved, %",
+        [*labels, "Composites", "Optimum", "Bound", "hire", "hire-plus"],
+        against_the_optimum(results),
     )
-    table(f"Estimates: {figures}", [*labels, "`hire`", "Wrong by up to 2", "None"], estimates(results))
-    policies = [f"{SETUP_NAMES[s]}: {v}" for s in SETUPS for v in ("`hire`", "`balanced`", "`requests`")]
-    table("Shares, real hour", ["", *policies], shares(results, WINDOWS))
-    table("Shares, hour 27", ["", *policies], shares(results, [HOUR]))
-    table(f"Ideas: {figures}; stages", ["Left out", *SETUP_NAMES.values()], ideas(results))
-    table("Too few servers", ["", measures[0], "Hops", "p90, s", "p99, s", "Flow time, s"], tight(results))
 
 
 if __name__ == "__main__":

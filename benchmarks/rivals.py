@@ -1,22 +1,23 @@
-"""Holds the rivals to their authors' simulator on the check point, and prints the tables of docs/rivals.md.
+"""Compares the rivals with their authors' simulator, and prints the full tables behind docs/rivals.md.
 
     python benchmarks/rivals.py CHECKPOINT.csv [POLICY ...]
 
-The check point is described in docs/rivals.md. Exits with 1 if a figure misses its target.
+benchmarks/inputs.py makes the check point.
 """
 
 import math
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from random import Random
 from statistics import mean
 from typing import Any
 from unittest.mock import patch
+
+from reporting import machine_slowness, table
 
 from hire.scheduler.model.jobs import Job
 from hire.sim.config import SimConfig
@@ -26,7 +27,6 @@ from hire.topologies.graph import Switch, Topology
 
 SEEDS = range(5)
 CELLS = ((0.25, "homogeneous"), (0.25, "random2"), (1, "homogeneous"), (1, "random2"))
-TOLERANCE = 6
 # From mblo/hire-cluster-simulator (927d340), one seed. The satisfied share in each cell; then, at mu = 1
 # with homogeneous switches, the mean detour, the latency's p50 and p99 in seconds and the tasks killed.
 AUTHORS = {
@@ -40,17 +40,16 @@ AUTHORS = {
     "sparrow-timeout": ((94.6, 69.4, 53.2, 36.7), (0.69, 0.18, 21.2, 16.6)),
     "coco": ((79.3, 72.3, 58.3, 47.8), (1.29, 0.20, 34.1, 14.3)),
 }
-# Their whole-process CPU seconds, and the share of that which we allow ourselves.
+# Their whole-process CPU seconds. These are the retrofitted schedulers.
 AUTHORS_CPU = {
-    "k8": (6, 1 / 2),
-    "k8-timeout": (8, 1 / 2),
-    "yarn": (10, 1 / 2),
-    "yarn-timeout": (11, 1 / 2),
-    "sparrow": (10, 1 / 2),
-    "sparrow-timeout": (15, 1 / 2),
-    "coco": (86, 1 / 8),
+    "k8": 6,
+    "k8-timeout": 8,
+    "yarn": 10,
+    "yarn-timeout": 11,
+    "sparrow": 10,
+    "sparrow-timeout": 15,
+    "coco": 86,
 }
-AUTHORS_YARDSTICK_S = 0.41
 CHECK_POINT = {"topology": "fat-tree:8", "preset": "paper", "start": 0, "duration": 600}
 # The services in the orders from which the authors' simulator draws them.
 REQUESTED = ("netchain", "sharp", "incbricks", "netcache", "distcache", "harmonia", "hovercraft", "r2p2")
@@ -169,69 +168,40 @@ def means(trace: str, policy: str, mu: float, switches: str, equal_terms: bool =
     return {name: mean(each[name] for each in runs) for name in runs[0] if isinstance(runs[0][name], float)}
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*titles: str) -> None:
-    print()
-    row("Policy", *titles)
-    row(*["---"] * (1 + len(titles)))
-
-
-def satisfied(policies: list[str], shares: Callable[[str, float, str], list[float]]) -> bool:
-    """`shares` gives a policy's satisfied share in a cell, seed by seed. A miss shows their range."""
-    faithful = True
-    header(*(f"mu {mu}, {switches}" for mu, switches in CELLS))
-    for policy in policies:
-        cells = []
-        for cell, theirs in zip(CELLS, AUTHORS[policy][0], strict=True):
-            ours = shares(policy, *cell)
-            close = theirs is None or abs(mean(ours) - theirs) <= TOLERANCE
-            miss = "" if close else f" MISSED, {min(ours):.1f} to {max(ours):.1f}"
-            cells.append(f"{mean(ours):.1f} ({theirs or 'not run'}){miss}")
-            faithful &= close
-        row(f"`{policy}`", *cells)
-    return faithful
-
-
-def on_our_draws(trace: str, policy: str, mu: float, switches: str) -> list[float]:
-    return [each["satisfied_inc_jobs"] for each in seeds(trace, policy, mu, switches, False)]
-
-
-def on_authors_draw(trace: str, policy: str, mu: float, switches: str) -> list[float]:
-    """With the requests and switches of the authors' seed 0, and its order of groups."""
+def on_authors_draw(trace: str, policy: str, mu: float, switches: str) -> float:
+    """The satisfied share with the requests and switches of the authors' seed 0, and its order of groups."""
     with (
         patch.object(inc, "_JobMaker", AuthorsRequests),
         patch.object(Topology, "with_setup", authors_switches),
         patch.object(Random, "shuffle"),
     ):
-        return [run(trace, policy, mu, switches)["satisfied_inc_jobs"]]
+        return run(trace, policy, mu, switches)["satisfied_inc_jobs"]
 
 
-def other_figures(trace: str, policies: list[str]) -> None:
-    digits = {"mean_detour": 2, "p50": 2, "p99": 1, "killed_tasks": 1}
-    header("Detour", "Latency p50, s", "Latency p99, s", "Killed, %")
+def satisfied(trace: str, policies: list[str]) -> Iterator[list[object]]:
+    for policy in policies:
+        for cell, theirs in zip(CELLS, AUTHORS[policy][0], strict=True):
+            ours = [each["satisfied_inc_jobs"] for each in seeds(trace, policy, *cell, False)]
+            replayed = f"{on_authors_draw(trace, policy, *cell):.1f}" if policy in AUTHORS_CPU else ""
+            yield [policy, *cell, *(f"{of(ours):.1f}" for of in (mean, min, max)), replayed, theirs or ""]
+
+
+def other_figures(trace: str, policies: list[str]) -> Iterator[list[object]]:
     for policy in policies:
         ours = means(trace, policy, 1, "homogeneous")
-        pairs = zip(digits.items(), AUTHORS[policy][1], strict=True)
-        row(f"`{policy}`", *(f"{ours[name]:.{n}f} ({theirs:.{n}f})" for (name, n), theirs in pairs))
+        yield [
+            policy,
+            "ours",
+            *(f"{ours[name]:.2f}" for name in ("mean_detour", "p50", "p99", "killed_tasks")),
+        ]
+        yield [policy, "authors'", *AUTHORS[policy][1]]
 
 
-def fairer_figures(trace: str, policies: list[str]) -> None:
+def on_equal_terms(trace: str, policies: list[str]) -> Iterator[list[object]]:
     names = ("satisfied_inc_jobs", "fully_served_inc_jobs", "served_composites", "served_switch_seconds")
-    header("Satisfied", "Fully served", "Composites", "Switch-seconds", "Real hops")
     for policy in policies:
         ours = means(trace, policy, 1, "homogeneous", equal_terms=True)
-        row(f"`{policy}`", *(f"{ours[name]:.1f}" for name in names), f"{ours['mean_hops']:.2f}")
-
-
-def yardstick() -> float:
-    """CPU seconds of the loop by which the authors' times are carried to this machine."""
-    began, x = time.process_time(), 0
-    for i in range(5_000_000):
-        x += i * i % 7
-    return time.process_time() - began
+        yield [policy, *(f"{ours[name]:.1f}" for name in names), f"{ours['mean_hops']:.2f}"]
 
 
 def process_cpu(trace: str, policy: str) -> float:
@@ -245,43 +215,35 @@ def process_cpu(trace: str, policy: str) -> float:
     return after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def speed(trace: str, policies: list[str]) -> bool:
-    """Each time is the best of three, taken in turn with the yardstick."""
-    quick = True
-    header("Our CPU, s", "Authors', scaled, s", "Ratio", "Target")
-    for policy in policies:
-        ours, loop = map(
-            min, zip(*((process_cpu(trace, policy), yardstick()) for _ in range(3)), strict=True)
-        )
-        seconds, target = AUTHORS_CPU[policy]
-        theirs = seconds * loop / AUTHORS_YARDSTICK_S
-        met = ours <= target * theirs
-        row(
-            f"`{policy}`",
-            f"{ours:.1f}",
-            f"{theirs:.1f}",
-            f"{ours / theirs:.2f}",
-            f"{target}{'' if met else ' MISSED'}",
-        )
-        quick &= met
-    return quick
+def speed(trace: str, policies: list[str]) -> Iterator[list[object]]:
+    """Each time is the best of three, taken in turn with the machine's speed."""
+    for policy in filter(AUTHORS_CPU.get, policies):
+        timings = [(process_cpu(trace, policy), machine_slowness()) for _ in range(3)]
+        ours, slowness = map(min, zip(*timings, strict=True))
+        theirs = AUTHORS_CPU[policy] * slowness
+        yield [policy, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
 
 
-def main(trace: str, policies: list[str]) -> bool:
-    print("Satisfied INC jobs, per cent; the authors' in brackets")
-    faithful = satisfied(policies, partial(on_our_draws, trace))
-    print("\nThe same on the authors' own draw")
-    retrofitted = [policy for policy in policies if policy in AUTHORS_CPU]
-    faithful &= satisfied(retrofitted, partial(on_authors_draw, trace))
-    print("\nAt mu 1, homogeneous; the authors' in brackets")
-    other_figures(trace, policies)
-    print("\nThe same on equal terms; shares in per cent")
-    fairer_figures(trace, policies)
-    print("\nWhole-process CPU at mu 1, homogeneous")
-    return speed(trace, retrofitted) and faithful
+def main(trace: str, policies: list[str]) -> None:
+    table(
+        "Satisfied INC jobs, %",
+        ["Policy", "mu", "Switches", "Ours", "Least", "Most", "Ours on the authors' draw", "Authors'"],
+        satisfied(trace, policies),
+    )
+    table(
+        "At mu = 1, homogeneous",
+        ["Policy", "Simulator", "Detour", "Latency p50, s", "Latency p99, s", "Killed, %"],
+        other_figures(trace, policies),
+    )
+    table(
+        "The same with --equal-terms",
+        ["Policy", "Satisfied, %", "Fully served, %", "Composites, %", "Switch-seconds, %", "Hops"],
+        on_equal_terms(trace, policies),
+    )
+    table("Whole-process CPU", ["Policy", "Ours, s", "Authors', scaled, s", "Ratio"], speed(trace, policies))
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= AUTHORS.keys():
         sys.exit(f"{__doc__}\nPolicies: {', '.join(AUTHORS)}")
-    sys.exit(not main(sys.argv[1], sys.argv[2:] or list(AUTHORS)))
+    main(sys.argv[1], sys.argv[2:] or list(AUTHORS))

@@ -71,9 +71,9 @@ def measure_limits(names: Sequence[str]) -> None:
 
 
 def measure_pressure(names: Sequence[str]) -> None:
-    with calibrate() as workers:
+    with calibrate() as calibration:
         for name in names:
-            samples = inject(SUBJECTS[name].program, workers, around=network.namespace())
+            samples = inject(SUBJECTS[name].program, calibration, around=network.namespace())
             plain = samples._replace(exerts=samples.exerts.vector)._asdict()
             save("pressure", name, {key: np.asarray(value).tolist() for key, value in plain.items()})
 
@@ -96,7 +96,7 @@ def measure_pairs(names: Sequence[str]) -> None:
 
 
 def report_limits() -> None:
-    print("| Program | Ranking | Error | Baseline | Error against single runs | Noise |")
+    print("| Program | Ranking | Error | Error of the mean | Error against single runs | Noise |")
     print("|---|---|---|---|---|---|")
     for name, measured in saved("limits").items():
         trials, untried = ([Trial(**trial) for trial in measured[key]] for key in ("trials", "untried"))
@@ -125,8 +125,8 @@ def fitted_profiles() -> dict[str, Profile]:
 
 
 def report_pairs(profiles: dict[str, Profile]) -> None:
-    print("| Program | Model | Curve | Learned | Real slowdowns | Error | No slowdown |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Program | Model | Curve | Learned | Least slowdown | Worst | Error | Error of no slowdown |")
+    print("|---|---|---|---|---|---|---|---|")
     errors = []
     for name, measured in saved("pairs").items():
         others = [profiles[other] for other in measured["slowdowns"]]
@@ -138,11 +138,11 @@ def report_pairs(profiles: dict[str, Profile]) -> None:
         model = profiles[name].interference
         print(
             f"| {name} | {'curve' if model.curve else 'learned'} | {model.errors.curve:.1%} "
-            f"| {model.errors.learned:.1%} | {real.min():.2f} to {real.max():.2f} "
+            f"| {model.errors.learned:.1%} | {real.min():.2f} | {real.max():.2f} "
             f"| {errors[-1][0]:.1%} | {errors[-1][1]:.1%} |"
         )
     if errors:
-        print("| All | | | | | {:.1%} | {:.1%} |".format(*np.mean(errors, axis=0)))
+        print("| All | | | | | | {:.1%} | {:.1%} |".format(*np.mean(errors, axis=0)))
 
 
 def report(_: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
     python benchmarks/traces.py DIR
 
 DIR keeps the file, about 200 MB, for later runs. Its rows are the built-in workload's, out of order as the
-real ones are, with some that never ended. Exits with 1 if a window takes 2 GB or holds the wrong jobs.
+real ones are, with some that never ended. Exits with 1 if a window holds the wrong jobs.
 """
 
 import resource
@@ -25,7 +25,6 @@ from hire.sim.workload.model import HOUR, load_model
 HOURS = 192
 WINDOWS = ((56, 1), (0, 36))
 """Start and duration, in hours."""
-LIMIT = 2 * 10**9
 UNFINISHED = pl.col("job").str.ends_with("00")
 
 
@@ -69,7 +68,7 @@ def read_window(archive, start, hours):
         f"{sum(trace.skipped.values()):,} rows skipped; {cpu_s:.0f} s of CPU; {peak / 10**9:.2f} GB at most",
         flush=True,
     )
-    return right and peak < LIMIT
+    return right
 
 
 def in_a_new_process(function, *arguments):

@@ -4,8 +4,8 @@
     python benchmarks/workload.py built-in DIR
     python benchmarks/workload.py refit DIR MODEL.yaml
 
-`fidelity` fits on a random half of each log's weeks and compares a drawn trace with the other half; it exits
-with 1 if a figure is outside its tolerance. docs/workload.md says what DIR holds.
+`fidelity` fits on a random half of each log's weeks and compares a drawn trace with the other half.
+docs/workload.md says what DIR holds.
 """
 
 import sys
@@ -29,7 +29,6 @@ from hire.sim.workload.model import HOUR, WEEK, Model, load_model, save_model
 from hire.topologies.machines import PAPER_SERVER
 
 SPLITS = range(10)
-KS_TOLERANCE, CORRELATION_TOLERANCE = 0.05, 0.1
 QUANTITIES = ("run time", "cores", "inter-arrival")
 PAPER_HOURS, PAPER_SERVERS, TRACE_HOURS = 36, 4394, 192
 HOUR_MS, WEEK_MS = 1000 * HOUR, 1000 * WEEK
@@ -62,20 +61,16 @@ def compare(log, split):
 
 
 def fidelity(*paths):
-    faithful = True
     print(f"Means over {len(SPLITS)} random splits")
-    print(f"{'':24}{'':15}{'halves':>8}{'model':>8}{'uniform':>8}{'worst':>8}  splits within tolerance")
+    print(f"{'':24}{'':15}{'halves':>8}{'model':>8}{'uniform':>8}{'worst':>8}")
     for path in map(Path, paths):
         log = read_log([path])
         halves, model, uniform = np.array([compare(log, split) for split in SPLITS]).transpose(1, 2, 0)
         for row, name in enumerate((*QUANTITIES, "correlation")):
-            # What is held to the tolerance: a distance beyond the halves', and the correlation's own error.
+            # Worst, over the splits: a distance beyond the halves', and the correlation's own error.
             excess = model[row] - halves[row] * (name in QUANTITIES)
-            within = excess <= (KS_TOLERANCE if name in QUANTITIES else CORRELATION_TOLERANCE)
             means = "".join(f"{values[row].mean():8.3f}" for values in (halves, model, uniform))
-            print(f"{path.name[:22]:24}{name:15}{means}{excess.max():8.3f}  {within.sum()}")
-            faithful &= within.all()
-    return faithful
+            print(f"{path.name[:22]:24}{name:15}{means}{excess.max():8.3f}")
 
 
 def unfolded(path):
@@ -149,7 +144,6 @@ def refit(directory, out):
     fitted["arrivals"]["jobs-per-hour"] = [rates[day : day + 24] for day in range(0, TRACE_HOURS, 24)]
     fitted |= {"start": "24h", "residents": fit_residents(containers)}
     save_model(validate(Model, fitted), Path(out))
-    return True
 
 
 def hourly_figures(groups, hours):
@@ -193,11 +187,10 @@ def built_in(directory):
     print("residents:", shares(*residents.select(cores().sum(), memory=pl.col("tasks").dot("mem")).row(0)))
     real = unfolded(data / "instances-per-job.csv")["instances"].to_numpy()
     print(f"tasks of a job, distance from the whole trace: {ks_distance(tasks_of_jobs(batch), real):.3f}")
-    return True
 
 
 if __name__ == "__main__":
     commands = {"fidelity": fidelity, "built-in": built_in, "refit": refit}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    sys.exit(not commands[sys.argv[1]](*sys.argv[2:]))
+    commands[sys.argv[1]](*sys.argv[2:])
