@@ -21,14 +21,14 @@ REMOVAL_TRIES = 200
 
 
 class ParentGroup(NamedTuple):
-    """Our own group, in the hierarchy that has a controller."""
+    """Our own control group, in the hierarchy that has a controller. Each run gets a child of it."""
 
     folder: Path
     v2: bool
 
 
 def _own_groups(root: Path) -> dict[str, Path]:
-    """By v1 controller. The v2 hierarchy has the empty name."""
+    """This process's control groups, by v1 controller. The v2 hierarchy has the empty name."""
     paths: dict[str, Path] = {}
     for line in (root / "proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
@@ -53,7 +53,7 @@ def _delegation_fix() -> str:
 
 
 def _remove(folder: Path) -> None:
-    """With any groups that the command made inside it. A killed process may take a moment to leave."""
+    """Removes a group and any inside it. A killed process may take a moment to leave."""
     for _ in range(REMOVAL_TRIES):
         with suppress(OSError):
             for inner, _, _ in os.walk(folder, topdown=False):
@@ -75,7 +75,7 @@ def _child(parent: Path) -> Iterator[Path]:
 
 
 def _v1_quota(group: Path, cores: float) -> int:
-    """v1 refuses a child more than an ancestor has."""
+    """The CPU quota in µs a period. v1 refuses a child more than an ancestor has."""
     for above in group.parents:
         if (quota := _words(above / "cpu.cfs_quota_us")) and quota != ["-1"]:
             cores = min(cores, int(quota[0]) / int(_words(above / "cpu.cfs_period_us")[0]))
@@ -83,7 +83,7 @@ def _v1_quota(group: Path, cores: float) -> int:
 
 
 class ControlGroup(NamedTuple):
-    """One run's folders, one in each hierarchy."""
+    """The control group of one run: a folder in each hierarchy."""
 
     folders: Mapping[Limited, Path]
 
@@ -92,7 +92,7 @@ class ControlGroup(NamedTuple):
         return [word for file in files for word in _words(folder / file)] if folder else []
 
     def peak_memory(self) -> int | None:
-        """With the page cache that the run filled. v2 tells it from Linux 5.19 on."""
+        """Bytes, with the page cache that the run filled. v2 reports it from Linux 5.19 on."""
         words = self._memory_words("memory.peak", "memory.max_usage_in_bytes")
         return int(words[0]) if words else None
 
@@ -102,7 +102,7 @@ class ControlGroup(NamedTuple):
 
 
 class CgroupControls:
-    """The limits that can be applied here, and why the others cannot."""
+    """Makes control groups with limits. `homes` has the resources that can be limited, `missing` the rest."""
 
     def __init__(self, root: Path, undo: ExitStack) -> None:
         self.homes: dict[Limited, ParentGroup] = {}
@@ -154,7 +154,10 @@ class CgroupControls:
             )
 
     def _hand_down(self, home: Path, controller: str) -> bool:
-        """Only the root, or a group with no process, may do so. We wait in a child of our own meanwhile."""
+        """Enables a v2 controller for the children of `home`. Returns whether that is possible.
+
+        Only the root, or a group with no process, may do so. So this process first moves into a child.
+        """
         subtree = home / "cgroup.subtree_control"
         if controller in _words(subtree):
             return True

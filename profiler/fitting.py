@@ -46,7 +46,7 @@ def robust_fit(residuals: Callable[[Floats], Floats], start: Floats, least: Floa
 
 
 def rising(x: ArrayLike, y: ArrayLike, at: ArrayLike) -> Floats:
-    """The nearest curve within 0 and 1 that never falls."""
+    """Isotonic regression: the nearest curve within 0 and 1 that never falls, evaluated at `at`."""
     from sklearn.isotonic import IsotonicRegression
 
     return np.asarray(IsotonicRegression(y_min=0, y_max=1, out_of_bounds="clip").fit(x, y).predict(at))

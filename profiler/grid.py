@@ -23,6 +23,7 @@ REFINEMENTS = 3
 STEEP = 0.15
 """A fall in performance between two memory levels that earns a level between them."""
 HOPELESS = 0.15
+"""Below this performance, no lower memory limit is tried."""
 MIXES = 10
 UNLIMITED_EVERY = 5
 PATIENCE = 10
@@ -54,6 +55,8 @@ def missing_for_limits() -> dict[Limited, MissingRequirement]:
 
 
 class LimitedRun(NamedTuple):
+    """One run under some limits, or under none. `speed` is 0 unless it finished well."""
+
     limits: Limits
     outcome: Outcome
     run: Measurement
@@ -62,7 +65,7 @@ class LimitedRun(NamedTuple):
 
 @dataclass
 class LimitBench:
-    """A program, ready to be run under limits."""
+    """Runs one program under limits, and keeps the runs."""
 
     program: Command
     controls: cgroups.CgroupControls
@@ -147,7 +150,7 @@ def bench(
 
 
 def _walk_memory(bench: LimitBench, given: Sequence[float]) -> list[Trial]:
-    """Down to where the program dies or crawls, and then more finely where its performance falls fastest."""
+    """Lowers the memory limit until the program fails or crawls, then refines where it falls fastest."""
     if given:
         return [bench.try_limits({"memory": level}) for level in given]
     tried: dict[float, Trial] = {}
@@ -182,6 +185,7 @@ def _mixes(levels: Mapping[Limited, Sequence[float]], draw: random.Random) -> li
 
 
 def explore(bench: LimitBench, grid: Grid = WHOLE_GRID, repeats: int = 2) -> None:
+    """Runs the grid: memory alone, each rate alone, and then mixes, each `repeats` times."""
     draw = random.Random(0)
     studied = [resource for resource in grid if resource not in bench.missing]
     for _ in range(2):

@@ -35,7 +35,7 @@ _SPELLINGS = {name.replace("-", ""): name for name in SHARED} | {
     "net": "network",
 }
 _NO_SAMPLE = re.compile(r"#(?![\w/]+[!?]$|n/a$)|(grand )?(total|sum|mean|average)\b", re.IGNORECASE)
-"""A comment, which a spreadsheet's error is not, or a summary."""
+"""Starts a comment or a row of totals. A spreadsheet's error, such as `#DIV/0!`, is no comment."""
 _DECIMAL = re.compile(r"\d*\.\d+%?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _COST = re.compile(r"slowdown|latency|duration|(run|response) ?time")
@@ -43,8 +43,11 @@ _RATE = re.compile(r"throughput|\b(qps|rps|tps|ops)\b")
 
 
 class MonitoringHistory(NamedTuple):
+    """The samples in a monitoring CSV, and notes for the user on how it was read."""
+
     samples: Samples
     knows_exerts: bool
+    """Whether the file gave the program's own use."""
     notes: list[str]
 
 
@@ -67,6 +70,8 @@ def _resource(heading: str) -> str | None:
 
 
 class _Table:
+    """A CSV file as rows of text, without its titles, comments and totals."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -104,7 +109,7 @@ class _Table:
             raise self.error('it is not valid CSV; look for a stray "', reader.line_num) from None
 
     def _find_header(self, lines: Sequence[str]) -> tuple[str, int, list[str]]:
-        """It may be written as a comment, if no other line is one."""
+        """The separator, line and cells of the header. It may be a comment, if no other line is one."""
         headers = [
             (separator, line, cells)
             for separator in ",;\t"
@@ -155,6 +160,7 @@ class _Table:
 
 
 def _shares(table: _Table) -> dict[str, Floats]:
+    """Each resource's column, as fractions of the whole machine."""
     columns: dict[str, _Column] = {}
     for at, heading in enumerate(table.header):
         if name := _resource(heading):
@@ -176,7 +182,7 @@ def _shares(table: _Table) -> dict[str, Floats]:
 
 
 def _performance_column(table: _Table, metric: Metric | None) -> tuple[int, bool]:
-    """Its position, and whether more is better."""
+    """The position of the performance column, and whether more is better."""
     names = [" ".join(_words(heading)) for heading in table.header]
     if metric:
         if (wanted := " ".join(_words(metric.pattern))) not in names:
@@ -191,7 +197,7 @@ def _performance_column(table: _Table, metric: Metric | None) -> tuple[int, bool
 
 
 def _exerts(shares: dict[str, Floats]) -> Pressure | None:
-    """Copies on all the cores use as much more of everything as they use more CPU."""
+    """The pressure of copies on all the cores: own use of each resource / own use of the CPU."""
     rows = np.column_stack(np.broadcast_arrays(*(shares.get(f"own-{name}", 0.0) for name in SHARED)))
     own = rows[~np.isnan(rows).any(axis=1)].sum(axis=0)
     return Pressure.of((own / own[0]).clip(0, 1).round(3)) if own[0] else None

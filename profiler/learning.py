@@ -36,6 +36,8 @@ _DECAY = 0.008
 
 
 class Samples(NamedTuple):
+    """Measured slowdowns of one program, each with the pressure that it ran under."""
+
     pressures: Floats
     """[n, SHARED]"""
     slowdowns: Floats

@@ -7,10 +7,10 @@ from hire.common.errors import MissingRequirement
 from hire.profiler.running import Command, RunEnvironment, StartError, run
 
 LEAST_BURST = 80_000
-"""Loopback's largest packet must fit."""
+"""The least size of the token bucket in bytes: the loopback's largest packet must fit."""
 BURST_S = 0.004
 QUEUE = 32_000_000
-"""Long enough to delay packets and drop none."""
+"""Bytes of queue: enough to delay packets and drop none."""
 
 
 def _tool(name: str) -> str | None:
@@ -19,7 +19,7 @@ def _tool(name: str) -> str | None:
 
 
 def namespace(rate: float | None = None) -> RunEnvironment:
-    """`rate` is in bytes a second, of both directions together."""
+    """A new network namespace, limited to `rate` bytes a second for both directions together."""
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
     setup = [[_tool("ip") or "ip", "link", "set", "lo", "up"]]
     if rate is not None:

@@ -19,7 +19,7 @@ UNITS: dict[Limited, tuple[str, float]] = {
 
 
 def _span(surface: Surface, resource: Limited, points: int) -> Floats:
-    """From nearly nothing to past the highest limit tried."""
+    """Limits to plot, from nearly nothing to past the highest that was tried."""
     highest = max(trial.limits.get(resource, 0) for trial in surface.trials)
     return np.linspace(0.01, 1.1, points) * highest
 
@@ -50,7 +50,7 @@ def _two_limits(axes: Axes, surface: Surface, across: Limited, up: Limited) -> N
 
 
 def _varied(surface: Surface) -> list[Limited]:
-    """The most sensitive first."""
+    """The resources that were limited in some trial, the most sensitive first."""
     tried = {name for name in LIMITED for trial in surface.trials if name in trial.limits}
     return [rank.resource for rank in ranking(surface) if rank.resource in tried]
 

@@ -29,7 +29,7 @@ LEAST_DELAY = 0.15
 IDLE_DISK = 2e5
 """Below these bytes a second, a delay of the disk probe is noise."""
 LINE = 8
-"""Numbers in a cache line."""
+"""The 64-bit numbers in a cache line."""
 
 Probe = Callable[[], object]
 
@@ -55,6 +55,7 @@ def _probes(scratch: Path) -> Iterator[dict[str, Probe]]:
 
 
 def _seconds_each(probe: Probe) -> float:
+    """The mean time of one call of the probe."""
     probe()  # meanwhile the neighbour stops or starts
     start, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < SLICE_S or not count:
@@ -64,7 +65,7 @@ def _seconds_each(probe: Probe) -> float:
 
 
 def _delay(probe: Probe, neighbour: BackgroundRun) -> float:
-    """The neighbour is stopped and continued in quick turns, so that the machine's own drift cancels."""
+    """time beside the neighbour / time alone - 1. The two alternate quickly, so that drift cancels."""
     ratios = []
     for _ in range(PAIRS):
         neighbour.pace(0)
@@ -75,13 +76,14 @@ def _delay(probe: Probe, neighbour: BackgroundRun) -> float:
 
 
 def _width(uses: Mapping[Limited, float]) -> int:
+    """The cores that one copy of a program occupies."""
     return max(math.ceil(uses["cpu"] - 0.2), 1)
 
 
 def _effects(
     program: Command, around: RunEnvironment, probes: Mapping[str, Probe], uses: Mapping[Limited, float]
 ) -> dict[str, float]:
-    """For each core that it occupies: its CPU time, its bytes a second, and each probe's relative delay."""
+    """A program's effects, for each core that it occupies: CPU share, bytes a second and probe delays."""
     first, *others = everywhere = stressors.cores()
     with stressors.neighbour(program, around._replace(cores=others or everywhere)) as running:
         time.sleep(stressors.SETTLE_S)
@@ -107,7 +109,7 @@ def _worker_effects(resource: str, scratch: Path, probes: Mapping[str, Probe]) -
 
 @dataclass(frozen=True)
 class Calibration:
-    """What one stress-ng worker of each kind does to this machine."""
+    """What one stress-ng worker of each kind does to this machine: the unit in which pressure is given."""
 
     scratch: Path
     probes: Mapping[str, Probe]
@@ -115,7 +117,10 @@ class Calibration:
     missing: Mapping[str, MissingRequirement]
 
     def of_stressor(self, resource: str) -> Floats:
-        """At level 1. No stressor is pure: each takes CPU time, and one on the bus sweeps the cache too."""
+        """[SHARED]: the pressure of one stressor at level 1.
+
+        No stressor is pure: each takes CPU time, and one on the memory bus sweeps the cache too.
+        """
         shares = {"cpu": min(self.workers[resource]["cpu"], 1), "cache": resource == "memory-bandwidth"}
         return np.array([1 if name == resource else shares.get(name, 0) for name in SHARED], np.float64)
 

@@ -42,7 +42,7 @@ def _interference(interference: Interference) -> dict[str, Any]:
 
 
 def _predictions(surface: Surface | None, points: Sequence[Limits]) -> list[dict[str, Any]]:
-    """None is made for a limit that turned out not to apply here."""
+    """Performance at each point, except those with a limit that could not be applied here."""
     if surface is None:
         return []
     least = least_tried(surface)

@@ -54,6 +54,8 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True)
 class Command:
+    """The user's program: its command line, and how to read its performance."""
+
     command: tuple[str, ...]
     metric: Metric | None = None
     """Without one, performance is 1 / run time."""
@@ -78,6 +80,8 @@ class Command:
 
 
 class RunEnvironment(NamedTuple):
+    """Where a command runs: its namespace, control groups and cores."""
+
     wrapper: Sequence[str] = ()
     """A command that runs the rest of its arguments."""
     setup: Sequence[Sequence[str]] = ()
@@ -90,6 +94,8 @@ ANYWHERE = RunEnvironment()
 
 
 class Measurement(NamedTuple):
+    """How one run ended, how long it took, and what it used and printed."""
+
     status: int | None
     """None if it was still running when its time was up."""
     seconds: float
@@ -132,6 +138,8 @@ def _tail(stream: IO[bytes]) -> str:
 
 
 class BackgroundRun:
+    """A command that has been started, and may be throttled, stopped or waited for."""
+
     def __init__(self, line: socket.socket, output: Callable[[], str]) -> None:
         self._line = line
         self._output = output

@@ -37,7 +37,7 @@ def machine() -> str:
 
 
 def cache_bytes() -> int:
-    """The size of the last level."""
+    """The size of the last-level cache."""
     sizes = Path(f"/sys/devices/system/cpu/cpu{cores()[0]}/cache").glob("index*/size")
     return max(
         (int(size.read_text().strip().removesuffix("K")) * 1024 for size in sizes), default=USUAL_CACHE
@@ -46,14 +46,14 @@ def cache_bytes() -> int:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """In the current folder if that can be written: its disk is the program's, and /tmp may be memory."""
+    """A temporary folder in the current one, if possible: that is the program's disk, and /tmp may be RAM."""
     where = Path.cwd() if os.access(".", os.W_OK) else "/var/tmp"
     with tempfile.TemporaryDirectory(prefix=".hire-profile-", dir=where) as folder:
         yield Path(folder)
 
 
 def _arguments(resource: str, workers: int) -> str:
-    """stress-ng divides a number of bytes among the workers."""
+    """stress-ng's flags for one resource. It divides a number of bytes among the workers."""
     sweep = f"--vm {workers} --vm-keep --vm-method write64 --vm-madvise hugepage --vm-bytes"
     return {
         "cpu": f"--cpu {workers} --cpu-method int64",
@@ -65,7 +65,7 @@ def _arguments(resource: str, workers: int) -> str:
 
 
 def stressor(resource: str, workers: int, scratch: Path) -> tuple[Command, RunEnvironment]:
-    """Its sockets listen on every address, so they get a namespace."""
+    """The stress-ng command for a resource. Its sockets listen on every address, so they get a namespace."""
     command = (STRESS_NG, *_arguments(resource, workers).split(), "--temp-path", str(scratch))
     return Command(command), network.namespace() if resource == "network" else ANYWHERE
 
@@ -80,7 +80,10 @@ def neighbour(program: Command, around: RunEnvironment, duty: float = 1) -> Iter
 
 
 def pressing(resource: str, level: float, scratch: Path) -> AbstractContextManager[BackgroundRun]:
-    """Level 1 is a busy process on each core. Part of a worker is one that runs part of the time."""
+    """Presses on a resource during a block. Level 1 is a busy process on each core.
+
+    A fraction of a worker is one that runs for that fraction of the time.
+    """
     processes = 2 if resource == "network" else 1  # a sender and a receiver
     wanted = level * len(cores()) / processes
     workers = math.ceil(wanted)

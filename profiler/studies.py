@@ -23,6 +23,8 @@ CROWDED = 0.2
 
 
 class Study(NamedTuple):
+    """A profile, and what the user should know about how it was measured."""
+
     profile: Profile
     missing: Mapping[str, MissingRequirement] = {}
     """The resources that had to be left out."""
@@ -39,6 +41,7 @@ def missing_for_profiling() -> dict[str, MissingRequirement | None]:
 
 
 def _brevity(seconds: float) -> list[str]:
+    """A note if runs of this length are too short to measure well."""
     note = f"A run takes only {seconds * 1000:.0f} ms, so the figures are rough; give the program more work."
     return [note] if seconds < BRIEF_S else []
 

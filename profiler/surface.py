@@ -20,14 +20,14 @@ from hire.scheduler.profiles.profile import Bottleneck, Limited, MemoryLevel, Su
 GOOD = 0.9
 """What a program *needs* of a resource is the least that keeps this performance."""
 SMALL_MACHINE: Limits = {"cpu": 1, "memory": 1e9, "disk": 100e6, "network": 125e6}
-"""The yardstick that makes needs of different resources comparable."""
+"""The reference that makes needs of different resources comparable."""
 FOLDS = 10
 
 # Rows of log (scale, power, sharpness) for each of RATES. The last row holds the log of the overlap.
 _START = np.log([[1, 1, 6]] * len(RATES) + [[1, 1, 3]])
 _LEAST, _MOST = np.log([1e-3, 0.5, 1]), np.log([30, 3, 40])
 _PULL = np.array([0.01, 0.05, 0.005])
-"""How firmly each is held to its start, which decides what the trials leave open."""
+"""How firmly each parameter is held to its start, which settles those that the trials leave open."""
 
 
 def _columns(points: Sequence[Limits]) -> dict[Limited, Floats]:
@@ -43,14 +43,20 @@ def _under_memory(surface: Surface, memory: Floats) -> tuple[Floats, Floats]:
 
 
 def _norm(parts: Floats, order: Floats | float) -> Floats:
-    """Along the first axis: their sum for order 1, and their maximum for a large one."""
+    """(sum of parts ** order) ** (1 / order), along the first axis. A large order gives the maximum."""
     largest = np.maximum(parts.max(axis=0), 1e-12)
     norm: Floats = largest * ((parts / largest) ** order).sum(axis=0) ** (1 / order)
     return norm
 
 
 def _performance(unhindered: Floats, load: Floats, shapes: Floats, overlap: float) -> Floats:
-    """`load` is work over limit, [n, RATES]; `shapes` is [RATES, (scale, power, sharpness)]."""
+    """1 / run time, where the run time with no limit is 1.
+
+    time = 1 / unhindered, which is the performance under the memory limit alone.
+    delay[rate] = norm(time, (scale * load) ** power; order sharpness) - time.
+    performance = 1 / (time + norm(delays; order overlap)).
+    `load` is work / limit, [n, RATES]; `shapes` is [RATES, (scale, power, sharpness)].
+    """
     scale, power, sharpness = shapes.T
     time = 1 / np.maximum(unhindered, 1e-9)
     stretched = _norm(np.array(np.broadcast_arrays(time[:, None], (scale * load) ** power)), sharpness)
@@ -83,7 +89,7 @@ def _work(trials: Sequence[Trial]) -> dict[Limited, float]:
 
 
 def _memory_levels(trials: Sequence[Trial], uses: Limits) -> list[MemoryLevel]:
-    """From the runs with no other limit. The ends are certain: no memory is fatal, and plenty is harmless."""
+    """The memory curve, from runs with no other limit. It starts at 0 with no memory, and ends at 1."""
     alone = [trial for trial in trials if trial.limits.keys() == {"memory"}]
     if not alone:
         return []
@@ -149,6 +155,8 @@ def fit_surface(trials: Sequence[Trial], studied: Sequence[Limited], source: str
 
 
 class Rank(NamedTuple):
+    """How much of one resource a program uses and needs, in cores, bytes or bytes a second."""
+
     resource: Limited
     uses: float
     needs: float
@@ -180,6 +188,6 @@ def noise(surface: Surface) -> float | None:
 
 
 def least_tried(surface: Surface) -> Mapping[Limited, float]:
-    """Below these, a prediction is an extrapolation."""
+    """The lowest limit tried on each resource. Below it, a prediction is an extrapolation."""
     tried = _columns([trial.limits for trial in surface.trials])
     return {name: float(limits.min()) for name, limits in tried.items() if np.isfinite(limits).any()}

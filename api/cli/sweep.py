@@ -122,6 +122,8 @@ def _bar() -> "Progress":
 
 
 class _Display:
+    """Shows a sweep's status: a bar on a terminal, and the estimate once."""
+
     def __init__(self, bar: "Progress", as_json: bool) -> None:
         self._bar = bar
         self._task = bar.add_task("", total=None)

@@ -44,6 +44,8 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
+    """The composites to serve, the cluster to serve them on, and the end of the run in ms."""
+
     cluster: Cluster
     needs: list[Need]
     end: int
@@ -130,7 +132,7 @@ class Relaxation:
         return float(100 * served @ weights / weights.sum())
 
     def _add_broken_rows(self, served: Floats) -> bool:
-        """The worst of each stretch of time. Returns whether there was one."""
+        """Adds the most violated constraint of each stretch of time. Returns whether there was any."""
         changes = np.zeros((self._moments + 1, self._pools.shape[1], self._sizes.shape[1]))
         np.add.at(changes, (self._first, self._services), served[:, None] * self._sizes)
         np.subtract.at(changes, (self._last, self._services), served[:, None] * self._sizes)
@@ -154,10 +156,11 @@ class Relaxation:
 
 
 def _measures(demands: Ints, cluster: Cluster) -> tuple[Floats, Floats]:
-    """The size of a task and the capacity of a switch, in measures that no packing can exceed.
+    """The size of each task and the capacity of each switch, in measures that no packing can exceed.
 
-    They are each resource, and for k from 1 to 3 the whole (k + 1)ths of the largest switch that a task
-    exceeds, of which a switch holds only k.
+    One measure is demand / largest, for each resource, where largest is the largest switch's capacity.
+    For k from 1 to 3, another is (ceil((k + 1) * demand / largest) - 1) / k, which sums to at most 1 on a
+    switch: only k tasks fit that each exceed 1 / (k + 1) of it.
     """
     largest = cluster.switch_capacity.max(axis=0).clip(1)
     sizes, capacities = [demands / largest], [cluster.switch_capacity / largest]

@@ -24,7 +24,7 @@ ROWS_A_PASS = 4
 """These limits can only loosen the bound."""
 TOLERANCE = 1e-4
 SCALES = (0, *np.geomspace(1, 0.01, 30).tolist())
-"""Of the prices, which are too high where the small jobs cannot all run at once."""
+"""Factors to try on the prices, which are too high where the small jobs cannot all run at once."""
 
 
 class Span(NamedTuple):
@@ -37,13 +37,16 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class JobArrays:
-    """Times are seconds from the first arrival. A job's *delay* is how much later it ends than it could."""
+    """The groups of some jobs, as arrays. Times are seconds from the first arrival.
+
+    A job's *delay* is how much later it ends than it could.
+    """
 
     # [group], job by job
     arrivals: Floats
     durations: Floats
     latest_starts: Floats
-    """With no delay."""
+    """The latest start that does not delay the job."""
     sizes: Floats
     """[resource, group]: the share of the whole cluster that all its tasks take together."""
     firsts: Ints
@@ -63,7 +66,7 @@ class JobArrays:
 
 
 def least_mean_flow_time(config: SimConfig) -> float:
-    """In seconds, over the jobs of the run that can finish."""
+    """The bound in seconds, over the jobs of the run that can finish."""
     groups = _groups(config)
     alone = groups.group_by("job").agg(alone=col("end").max() - col("arrival").min())["alone"].to_numpy()
     last_arrival = groups.select(col("arrival").max()).item()
@@ -148,7 +151,7 @@ def _prices(large: JobArrays, small: JobArrays, spans: list[Span], delays: Float
 
 
 def _least_delay(jobs: JobArrays, prices: dict[Span, float], delays: Floats) -> float:
-    """Summed over all jobs. By weak duality it is a bound at any prices, however they were found."""
+    """A bound on the summed delay of all jobs. By weak duality it holds at any prices."""
     bills = np.zeros((len(jobs.firsts), len(delays) - 1))
     for span, price in prices.items():
         bills += price * jobs.least_work(span, delays[1:])

@@ -20,9 +20,9 @@ def over_seeds(values: pl.DataFrame, by: Sequence[str], most: float | None = Non
 
 
 def geometric_over_seeds(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """For times that differ between seeds by factors, and whose plain interval would reach below 0.
+    """Like `over_seeds`, with geometric means, so the margin is a factor.
 
-    The margin is a factor.
+    It suits times that differ between seeds by factors, whose plain interval would reach below 0.
     """
     logarithms = values.with_columns(col("value").clip(_LEAST_MS).log())
     return _intervals(logarithms, by).with_columns(col("mean", "low", "high", "margin").exp())

@@ -26,7 +26,7 @@ _MOST_MARKERS = 6
 _MOST_LARGE_MARKERS = 10
 _LONGEST_LABEL = 32
 _SHADES = LinearSegmentedColormap.from_list("served", ["#ffffff", "#cfe2f3", "#4f9bd0"])
-"""Black text can be read on all of them."""
+"""The shades of a table's cells, all light enough for black text."""
 
 
 def curves(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
@@ -191,7 +191,7 @@ def _barred_line(axes: Axes, x: Floats, line: pl.DataFrame, style: LineStyle) ->
 
 
 def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
-    """Whether, laid side by side, they would cover the chart one and a half times."""
+    """Whether the bands, laid side by side, would cover the chart one and a half times."""
     scale = axes.yaxis.get_transform().transform
     bottom, top = scale(np.array(axes.get_ylim()))
     low, high = (scale(table[end].drop_nulls().to_numpy()).clip(bottom, top) for end in ("low", "high"))
@@ -199,7 +199,7 @@ def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
 
 
 def _above_zero(tails: pl.DataFrame) -> pl.DataFrame:
-    """On a logarithmic axis, a band that reaches zero would flood the chart."""
+    """Drops each lower end that is 0: on a logarithmic axis, such a band would flood the chart."""
     return tails.with_columns(low=pl.when(col("low") > 0).then("low"))
 
 
@@ -210,7 +210,7 @@ def _tail_scale(axes: Axes, table: pl.DataFrame) -> None:
 
 
 def _fit(axes: Axes, axis: str, table: pl.DataFrame, measure: Measure) -> None:
-    """A very wide band runs off the chart, rather than flatten the curves."""
+    """Sets an axis's range and scale. A very wide band runs off the chart, rather than flatten the curves."""
     means = table["mean"].to_numpy()
     top = min(table.select(pl.max_horizontal("high", "mean").max()).item(), 1.25 * means.max()) or 1
     if measure.logarithmic and means.min() > 0 and means.max() > 10 * means.min():

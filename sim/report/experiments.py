@@ -19,6 +19,8 @@ _MOST_NAMED = 3
 
 
 class GridCell(NamedTuple):
+    """A run's place in an experiment."""
+
     policy: str
     """With a remark if it ran on equal terms."""
     switches: str
@@ -28,6 +30,8 @@ class GridCell(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A result that was found on disk."""
+
     result: Result
     stamp: Stamp | None
     """None for a result of `hire sim`."""
@@ -43,6 +47,8 @@ class StoredRun:
 
 @dataclass
 class Experiment:
+    """Runs that differ only in policy, switch set-up, mu and seed, and so are drawn together."""
+
     settings: dict[str, str]
     """What its runs share, in words."""
     runs: dict[GridCell, StoredRun]
@@ -76,7 +82,7 @@ class Experiment:
 
 
 def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], list[str]]:
-    """The largest first, and a note on what could not be read."""
+    """The experiments, the largest first, and notes on what could not be read."""
     runs, faults = [], []
     for folder in dict.fromkeys(found for directory in directories for found in _result_folders(directory)):
         try:
@@ -123,9 +129,10 @@ def _load(folder: Path) -> StoredRun:
 
 
 def _kind(run: StoredRun) -> object:
-    """A trace is known by its name and size, since its folder differs between machines.
+    """A key that the runs of one experiment share.
 
-    The size of a synthetic workload depends on the seed.
+    A trace is known by its name and its tasks, since its folder differs between machines. The tasks of a
+    synthetic workload depend on the seed, and are left out.
     """
     summary = run.result.summary
     return None if summary["synthetic"] else summary["tasks"], *_settings(run).items()
@@ -158,7 +165,7 @@ def _time(seconds: float) -> str:
 
 
 def _by_input(runs: list[StoredRun]) -> list[list[StoredRun]]:
-    """Files of one name may differ in content, which only a sweep records."""
+    """Splits runs whose input files have one name but different content, which only a sweep records."""
     parts: dict[str | None, list[StoredRun]] = defaultdict(list)
     for run in runs:
         parts[run.stamp.inputs if run.stamp else None].append(run)

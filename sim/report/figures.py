@@ -33,8 +33,10 @@ HEADLINES = {SATISFIED: 1, COMPOSITES: 1, SWITCH_SECONDS: 1, DETOUR: 2, HOPS: 2,
 
 @dataclass(frozen=True)
 class FigureSpec:
+    """One figure of the report: its words, how its table is computed, and how that is drawn."""
+
     name: str
-    """Of its files."""
+    """The name of its files, without the suffix."""
     title: str
     caption: str
     table: Callable[[Experiment], pl.DataFrame]

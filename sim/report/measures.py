@@ -24,19 +24,20 @@ PERCENTILES = np.arange(101)
 
 @dataclass(frozen=True)
 class Measure:
-    """One number a run."""
+    """A number in a run's summary, and how to average and draw it."""
 
     key: str
-    """In the summary of the run, with dots between levels."""
+    """Its key in the summary, with dots between levels."""
     label: str
     most: float | None = None
+    """The largest value that it can have."""
     needs_inc: bool = False
     """It means nothing at mu = 0."""
     needs_profiles: bool = False
     logarithmic: bool = False
     """Its means are geometric."""
     from_zero: bool = True
-    """Whether its axis starts there."""
+    """Whether its axis starts at 0."""
 
 
 def every_run(experiment: Experiment) -> pl.DataFrame:

@@ -31,6 +31,8 @@ SETTINGS: dict[Any, Any] = {
 
 
 class LineStyle(NamedTuple):
+    """The colour, marker and dash of one curve."""
+
     colour: str
     marker: str
     dash: Any = "-"

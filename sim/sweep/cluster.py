@@ -30,7 +30,7 @@ _NO_WEB_PAGES: dict[str, list[str]] = {
 
 
 class WorkerPool:
-    """Runs orders on the workers of a cluster."""
+    """The workers of a Dask cluster, to which runs are sent."""
 
     def __init__(self, client: Any, remote: bool) -> None:
         self._client = client
@@ -113,7 +113,7 @@ def _some(workers: Sequence[str]) -> str:
 
 @contextmanager
 def connect(address: str | None, workers: int | None, scratch: Path | None) -> Iterator[WorkerPool]:
-    """To the scheduler at `address`, or else to a cluster of our own. Leaving stops the runs under way."""
+    """Connects to the scheduler at `address`, or starts a local cluster. Leaving stops the runs under way."""
     if address is not None:
         _check_address(address)
     with ExitStack() as stack:

@@ -19,14 +19,14 @@ WORTH_FINISHING_S = 8
 
 
 class EstimateReady(Exception):
-    """Ends a pilot."""
+    """Ends a pilot. `extra_s` is how much longer the whole run would take."""
 
     def __init__(self, extra_s: float) -> None:
         self.extra_s = extra_s
 
 
 class Pilot:
-    """Takes the time of a run to grow with the task groups that have arrived.
+    """Estimates a run's time from its first seconds: rest_s = elapsed_s * groups to come / groups seen.
 
     The first minute is left out of the rate, because the jobs that already run are all placed in it.
     """
@@ -56,7 +56,7 @@ class Pilot:
             raise EstimateReady(rest_s - self._loading_s)
 
     def _arrived(self, share: float) -> int:
-        """A short run ends before this is asked, and so never reads its trace twice."""
+        """The groups that have arrived by that share of the run. The first call reads the trace again."""
         if self._arrivals is None:
             began = self._clock()
             trace = load_trace(self._config)

@@ -93,6 +93,8 @@ class _Axes(Section):
 
 @dataclass(frozen=True)
 class Grid:
+    """The runs that a grid file stands for."""
+
     name: str
     runs: tuple[SimConfig, ...]
     """Their paths are absolute."""
@@ -146,7 +148,7 @@ def _check_axes(axes: _Axes) -> None:
 
 
 def _located(config: SimConfig, folder: Path) -> SimConfig:
-    """With its files checked, and found from the folder of the grid."""
+    """The configuration with its files checked, and their paths taken from the grid's folder."""
 
     def find(path: str | Path) -> Path:
         return (folder / expanduser(path)).resolve()  # noqa: PTH111 (pathlib's may raise)

@@ -19,6 +19,8 @@ from hire.sim.sweep.task import RunOutcome, RunRequest
 
 @dataclass
 class SweepRun:
+    """One run of a sweep, and how far it has got."""
+
     config: SimConfig
     directory: Path
     state: Literal["reused", "done", "failed", "pending"] = "pending"
@@ -44,6 +46,8 @@ class SweepStatus:
 
 
 class Sweep:
+    """Runs a grid into a directory of results."""
+
     def __init__(self, grid: Grid, out: Path, *, again: bool = False, dry_run: bool = False) -> None:
         """`again` reuses no result. A dry run estimates the time, and writes nothing."""
         self._identity = identify(grid.runs)
@@ -96,7 +100,7 @@ class Sweep:
                         self._store.reuse(config, stamp)
 
     def _run_pilots(self, pool: WorkerPool, tick: Callable[[Mapping[SimConfig, float]], None]) -> None:
-        """They also find a bad trace before a thousand runs do. One that finishes counts as a run."""
+        """Times each policy, which also finds a bad trace early. A pilot that finishes counts as a run."""
         untimed = (config for config in self._pending() if not self._seconds[config.policy])
         orders = [RunRequest(config, self._identity, pilot=True) for config in choose_pilots(untimed)]
         for config, outcome in pool.run(orders, tick):

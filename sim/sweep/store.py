@@ -42,6 +42,8 @@ def read_stamp(directory: Path) -> Stamp | None:
 
 
 class SweepStore:
+    """Finds, adds and replaces the results in a sweep's directory."""
+
     def __init__(self, out: Path, identity: Identity) -> None:
         self.scratch = out.absolute() / _SCRATCH
         self._out = out

@@ -30,6 +30,8 @@ _ONE_CORE = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NU
 
 @dataclass(frozen=True)
 class RunRequest:
+    """What a worker needs to carry out one run."""
+
     config: SimConfig
     identity: Identity
     pilot: bool = False
@@ -48,6 +50,8 @@ class RunVerdict:
 
 @dataclass(frozen=True)
 class RunOutcome:
+    """What a worker sends back for one run."""
+
     verdict: RunVerdict
     seconds: float = 0
     files: Mapping[str, bytes] = field(default_factory=dict)

@@ -25,7 +25,7 @@ _NOT_TEXT = {
 
 
 class Text:
-    """One file, or one member of an archive. It can be read once."""
+    """The text of one trace file, or of one member of an archive. It can be read once."""
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
         self.name = name

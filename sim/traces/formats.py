@@ -52,6 +52,7 @@ _OTHER_TEXTS = {
 
 
 def check_format(name: str | None) -> str | None:
+    """The format that `--format` names, or None if the content is to tell."""
     if name in (None, "auto", "alibaba"):  # which of Alibaba's tables it is, the content tells
         return None
     if name not in FORMATS:
@@ -74,7 +75,10 @@ def tell_format(text: Text, given: str | None = None) -> TraceFormat:
 
 
 def format_of(path: Path) -> str | None:
-    """A look ahead, which leaves any fault to the real reading. None for a pipe, which is read only once."""
+    """A file's format, or None if that is unclear: faults are left to the real reading.
+
+    A pipe gives None, since it can be read only once.
+    """
     if path.is_file():
         with suppress(InputError), open_texts(path) as texts:
             return next((_recognised(text, find_layout(text)) for text in texts), None)

@@ -60,6 +60,7 @@ def _read(text: Text, format: TraceFormat, log: Log, paper: bool) -> Iterator[pl
 
 
 def _put_aside(block: pl.DataFrame) -> pl.LazyFrame:
+    """Holds a block until the window is known, compressed if it is large."""
     if len(block) < LARGE_BLOCK:
         return block.lazy()
     compressed = io.BytesIO()

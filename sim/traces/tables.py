@@ -17,6 +17,8 @@ _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", r"\n")
 
 @dataclass(frozen=True)
 class TableLayout:
+    """What the first lines of a delimited file show of its form."""
+
     separator: str
     skip: int
     """The lines before the first row: titles, comments and the header."""
@@ -63,7 +65,7 @@ def _layout(separator: str, skip: int, header: tuple[str, ...], rows: list[list[
 
 @dataclass(frozen=True)
 class Columns:
-    """A kind of table."""
+    """The columns of one kind of table, and the reader for it."""
 
     names: tuple[str, ...]
     """In the order of a file without a header."""

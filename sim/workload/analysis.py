@@ -25,15 +25,17 @@ CATEGORIES = {"application": "Application", "hour": "Hour of the day", "weekday"
 
 @dataclass(frozen=True)
 class Analysis:
+    """The description of one trace, with the jobs behind it for the plots."""
+
     report: dict[str, Any]
     """What `hire workload analyze --json` prints."""
     jobs: pl.DataFrame
-    """Those that were kept, in order of arrival."""
+    """The jobs that are not outliers, in order of arrival."""
     outliers: pl.DataFrame
 
 
 def jobs_of(groups: pl.DataFrame) -> pl.DataFrame:
-    """In order of arrival. A job has the cores of all its tasks, and runs until its last group ends."""
+    """A row a job, by arrival. A job has the cores of all its tasks, and runs until its last group ends."""
     arrival, duration = pl.col("arrival"), pl.col("duration")
     return (
         groups.lazy()
@@ -159,7 +161,7 @@ def _bursts(times: Ints) -> dict[str, object]:
 
 
 def _dispersion(times: Ints, scale: int) -> float:
-    """The variance of the arrivals in a slot of that length over their mean: 1 for a Poisson process."""
+    """variance / mean of the arrivals in a slot of `scale` seconds: 1 for a Poisson process."""
     slots = times[-1] // scale
     _, counts = np.unique(times[times < slots * scale] // scale, return_counts=True)
     return float(np.sum(counts**2) / counts.sum() - counts.sum() / slots)
@@ -186,7 +188,7 @@ def _spearman(jobs: pl.DataFrame, one: str, other: str) -> float | None:
 
 
 def _correlation_ratio(jobs: pl.DataFrame, quantity: str, category: str) -> float | None:
-    """Less what that many categories would explain by chance alone."""
+    """The correlation ratio of the quantity's ranks, less what that many categories explain by chance."""
     ranked = jobs.filter(pl.col(category) >= 0).select(category, rank=pl.col(quantity).rank())
     categories, rank = ranked[category].n_unique(), pl.col("rank")
     if not 1 < categories < len(ranked) or ranked["rank"].n_unique() == 1:

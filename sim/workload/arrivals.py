@@ -22,9 +22,9 @@ from hire.sim.workload.model import ALWAYS_ZERO, DAY, HOUR, WEEK, ArrivalModel
 DENSE = 600
 """From this many jobs an hour, a minute holds enough of them to show a surge."""
 BURST_SHARES = (0.2, 0.35, 0.5, 0.6)
-"""Of the gaps, that may lie inside bursts. Longer bursts would blur the daily cycle."""
+"""Candidates for the share of gaps that lie inside bursts. Longer bursts would blur the daily cycle."""
 SPACING_SHARES = (0.2, 0.3, 0.4, 0.5)
-"""Of the other gaps, the shortest, that may stand for the spacing of bursts."""
+"""Candidates for the share of the other gaps, shortest first, that give the spacing of bursts."""
 TRIAL_JOBS = 30_000
 MOST_TRIAL_PERIODS = 200
 
@@ -42,7 +42,7 @@ def draw_surges(arrivals: ArrivalModel, random: Generator) -> Floats:
 def draw_arrivals(
     arrivals: ArrivalModel, seconds: range, surges: Floats, load: float, random: Generator
 ) -> Ints:
-    """In order, for the `seconds` of a period or of an equal part of one, given that period's surges."""
+    """Sorted arrival times within `seconds`, which are a period or an equal part of one."""
     surge_every = arrivals.surge_every // 1000
     step = math.gcd(surge_every, HOUR, len(seconds))
     steps, rates = np.arange(seconds.start, seconds.stop, step), hourly_rates(arrivals)
@@ -54,7 +54,7 @@ def draw_arrivals(
 
 
 def _burst_starts(arrivals: ArrivalModel, expected: Floats, random: Generator) -> Floats:
-    """In steps, given the bursts expected in each: pauses are laid out on a clock that runs at that rate."""
+    """When bursts start, in steps. Pauses are drawn on a clock that advances `expected[i]` in step i."""
     clock = np.append(0, np.cumsum(expected))
     count = int(clock[-1] + random.random())
     if not count:
@@ -135,7 +135,7 @@ def _fit_bursts(times: Ints, gap: int, weekly: bool) -> ArrivalModel:
 
 
 def _without_empty_weeks(times: Ints) -> Ints:
-    """A week with no job is a hole in the log, and says nothing of the workload."""
+    """Closes up the weeks with no job: they are holes in the log, and say nothing of the workload."""
     _, week = np.unique(times // WEEK, return_inverse=True)
     return week * WEEK + times % WEEK
 
@@ -147,7 +147,10 @@ def _weekly_rates(times: Ints) -> Floats:
 
 
 def _rates_as_they_came(times: Ints) -> Floats:
-    """An hour counts for the part of it that the trace covers. A last sliver joins the hour before."""
+    """Jobs an hour, in each hour, over the part that the trace covers.
+
+    Less than half an hour at the end joins the hour before.
+    """
     hours = max(1, round(int(times[-1]) / HOUR))
     edges = np.concatenate([times[:1], HOUR * np.arange(1, hours), times[-1:] + 1])
     rates: Floats = np.histogram(times, edges)[0] * HOUR / np.diff(edges)
@@ -155,7 +158,7 @@ def _rates_as_they_came(times: Ints) -> Floats:
 
 
 def _surges_and_pauses(starts: Ints, bursts_per_hour: Floats, surge_every: int) -> tuple[Floats, Floats]:
-    """What is left to chance: first once the hourly rate is known, and then once the surges are too."""
+    """Two samples: each slot's bursts / its expected bursts, and each pause / its expected length."""
     step = math.gcd(surge_every, HOUR)
     steps = np.arange(starts[0] // step, starts[-1] // step + 1) * step
     usual = bursts_per_hour.take(steps // HOUR, mode="wrap") * step / HOUR

@@ -15,7 +15,7 @@ from hire.common.units import significant
 SHARE_TOLERANCE = 0.015
 """A fitted curve strays at most this far from its sample, as a Kolmogorov-Smirnov distance."""
 MEAN_TOLERANCE = 0.004
-"""And no piece of it moves the mean by more than this share, which is what keeps a heavy tail true."""
+"""No piece of a fitted curve moves the mean by more than this share, which keeps a heavy tail true."""
 MOST_PIECES = 36
 
 
@@ -46,7 +46,7 @@ def whole_at(curve: Mapping[float, float], ranks: Floats, least: int = 0) -> Int
 
 
 def spread_ranks(weights: Ints, random: Generator) -> Floats:
-    """Uniform, but each from a slice of its own, as wide as its weight, so that sums vary little."""
+    """Stratified ranks: each from its own slice, as wide as its weight, so that sums vary little."""
     order = random.permutation(len(weights))
     ranks = np.empty(len(weights))
     ranks[order] = np.cumsum(weights[order]) - weights[order] * random.random(len(weights))
@@ -58,7 +58,7 @@ def mean_of(curve: Mapping[float, float]) -> float:
 
 
 def choose(shares: Collection[float], ranks: Floats) -> Ints:
-    """Positions in `shares`."""
+    """For each rank from 0 to 1, the position in `shares` on which it falls."""
     edges = np.cumsum(list(shares))
     return np.searchsorted(edges[:-1] / edges[-1], ranks, side="right")
 
@@ -102,7 +102,7 @@ def _plateau(values: Floats, at: int) -> list[int]:
 
 
 def _percentile(rank: float, after: float) -> float:
-    """Short, but with more digits towards the top, where a small share can hold much of the sum."""
+    """A rank as a percentile above `after`. More digits stay near 100, where a tail holds much of the sum."""
     percentile = round(100 - significant(100 * (1 - rank)), 10)
     return percentile if percentile > after else round(after + significant((100 - after) / 5000, 1), 10)
 

@@ -65,7 +65,7 @@ def _fit_jobs(groups: pl.DataFrame) -> JobModel:
 
 
 def _likeness(groups: pl.DataFrame, value: pl.Expr) -> float:
-    """Two groups that each take their job's rank with chance p have a rank correlation of p squared."""
+    """The chance p that a group takes its job's rank: p = sqrt(rank correlation of neighbouring groups)."""
     pairs = groups.select("later", rank=value.rank(), before=value.rank().shift()).filter("later")
     correlation = pairs.select(pl.corr("rank", "before").fill_nan(0)).item() or 0
     return round(math.sqrt(max(0, correlation)), 2)
@@ -84,7 +84,7 @@ def _fit_links(groups: pl.DataFrame) -> dict[str, object]:
 
 
 def _class_bounds(tasks: Ints) -> list[int]:
-    """Powers of two, or of four or eight if that would make too many."""
+    """The least tasks of each size class: powers of two, or of four or eight if those are too many."""
     ratio = 2 ** max(1, math.ceil(math.log2(tasks.max()) / (MOST_CLASSES - 1)))
     bounds = [1]
     for bound in (ratio**power for power in range(1, MOST_CLASSES)):

@@ -27,7 +27,7 @@ _RESIDENTS, _PERIOD, _PART = range(3)
 
 @dataclass(frozen=True)
 class WorkloadGenerator:
-    """Its tables are in the schema `ROWS`, and its times in ms."""
+    """Draws jobs from a model, as tables in the schema `ROWS`. Times are in ms."""
 
     model: Model
     seed: int = 0
@@ -90,7 +90,7 @@ class WorkloadGenerator:
 
     @cached_property
     def _length(self) -> int:
-        """Of a stretch, which is drawn at once: a period, or an equal part of one that would be too large."""
+        """The ms of a stretch, which is drawn at once: a period, or an equal part of a large one."""
         period, busiest = self.model.arrivals.period, float(self._rates.max())
         for length in range(period, 0, -1000):
             if period % length == 0 and self._groups_in(length, busiest) <= MOST_GROUPS_AT_ONCE:
@@ -141,7 +141,7 @@ class WorkloadGenerator:
 
 
 def _ranks(job: Ints, same: float, random: Generator) -> Floats:
-    """Uniform for each group, and with the chance `same` the rank of its job."""
+    """A uniform rank for each group. With the chance `same`, it is the rank of the group's job."""
     of_job, own = spread_ranks(np.bincount(job), random), spread_ranks(np.ones_like(job), random)
     return np.where(random.random(len(job)) < same, of_job[job], own)
 

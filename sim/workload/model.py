@@ -38,7 +38,7 @@ Shapes = Annotated[tuple[Shape, ...], Field(min_length=1)]
 
 
 class ArrivalModel(Section):
-    """Jobs come in bursts. Bursts follow an hourly rate, which surges and ebbs at random."""
+    """When jobs arrive: in bursts, which follow an hourly rate that surges and ebbs at random."""
 
     jobs_per_hour: tuple[tuple[Amount, ...], ...]
     """A row a day. The rows repeat for ever."""
@@ -73,9 +73,9 @@ class JobModel(Section):
 
     groups: Percentiles = ALWAYS_ONE
     tasks: Percentiles = ALWAYS_ONE
-    """Of one group."""
+    """The tasks of one group."""
     most_tasks: Annotated[Count, Field(gt=0)] | None = None
-    """Of a whole job. The groups of one that would have more all shrink."""
+    """A limit on the tasks of a job. All groups of a larger one shrink in proportion."""
     parallel: bool = False
     """Each task is one processor of a parallel job, as in SWF, and they are packed into whole servers."""
     delay_s: Percentiles = ALWAYS_ZERO
@@ -84,23 +84,23 @@ class JobModel(Section):
     same_duration: Chance = 0
     """The chance that a group takes the rank drawn for its job rather than one of its own."""
     parents: Percentiles = ALWAYS_ZERO
-    """Of each group but the first, as far as there are earlier groups."""
+    """How many of the groups just before it link to a group."""
     paper_keeps_link: Chance = 1
     """The chance that the published cleaning leaves a group its last parent. It drops all others."""
 
 
 class SizeClass(Section):
-    """What depends on the number of tasks in a group."""
+    """The run times and demands of the groups with at least `from_tasks` tasks, up to the next class."""
 
     from_tasks: Count
     duration_s: Percentiles
     shapes: Shapes
     applications: dict[Annotated[int, Field(ge=-1, le=10**9)], Share] = Field(default_factory=dict)
-    """By their numbers in SWF, where -1 is an unknown one."""
+    """The weights of applications, by their numbers in SWF, where -1 is an unknown one."""
 
 
 class ResidentModel(Section):
-    """Applications of like containers that run from time 0 and never end."""
+    """Applications of identical containers that run from time 0 and never end."""
 
     applications: Annotated[Count, Field(le=10**6)]
     containers: Percentiles
@@ -108,6 +108,8 @@ class ResidentModel(Section):
 
 
 class Model(Section):
+    """A whole workload model, as its file holds it."""
+
     version: FormatVersion
     source: str = ""
     start: Time = 0
@@ -139,7 +141,7 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: Path | None = None) -> Model:
-    """By default, the built-in workload."""
+    """Reads a model file, or by default the built-in workload."""
     if path and (format := format_of(path)) not in (None, "model"):
         raise InputError(
             f"{path}: this is a trace ({format}), not a model; `hire workload fit` makes one of it"

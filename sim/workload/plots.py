@@ -25,6 +25,8 @@ Panel = Callable[[Axes, Analysis], None]
 
 
 class Plot(NamedTuple):
+    """One figure of an analysis: its words, and the functions that draw its two panels."""
+
     name: str
     title: str
     caption: str

@@ -12,6 +12,8 @@ _MOST_ROWS = 5
 
 
 class TextTable(NamedTuple):
+    """A small table whose cells are already text."""
+
     headings: list[str]
     rows: list[list[str]]
 
