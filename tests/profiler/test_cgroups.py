@@ -14,7 +14,7 @@ from hire.profiler.running import Command, RunEnvironment, run
 US = str(os.getpid())
 
 
-class Tree:
+class FakeHierarchy:
     """A delegated v2 group, `home`, under `root`."""
 
     def __init__(self, root, monkeypatch, controllers="cpu io memory", processes=US):
@@ -65,7 +65,7 @@ class Tree:
 
 
 def test_v2_steps_aside_limits_a_child_and_undoes_it_all_even_on_ctrl_c(tmp_path, monkeypatch):
-    tree = Tree(tmp_path, monkeypatch)
+    tree = FakeHierarchy(tmp_path, monkeypatch)
     limits = {"cpu": 0.5, "memory": 2e8, "disk": 1e7, "network": 1e6}
     with pytest.raises(KeyboardInterrupt), controls(tmp_path) as ours, ours.group(limits) as group:
         (folder,) = set(group.folders.values())
@@ -84,14 +84,14 @@ def test_v2_steps_aside_limits_a_child_and_undoes_it_all_even_on_ctrl_c(tmp_path
 
 
 def test_v2_names_a_controller_that_is_not_delegated_and_keeps_the_others(tmp_path, monkeypatch):
-    Tree(tmp_path, monkeypatch, controllers="cpu memory pids")
+    FakeHierarchy(tmp_path, monkeypatch, controllers="cpu memory pids")
     with controls(tmp_path) as ours:
         assert (list(ours.homes), list(ours.missing)) == (["cpu", "memory"], ["disk"])
         assert "io controller is not delegated" in ours.missing["disk"].what
 
 
 def test_v2_moves_no_other_process(tmp_path, monkeypatch):
-    tree = Tree(tmp_path, monkeypatch, processes=f"1\n{US}\n")
+    tree = FakeHierarchy(tmp_path, monkeypatch, processes=f"1\n{US}\n")
     with controls(tmp_path) as ours:
         assert ["Delegate=yes" in lack.fix for lack in ours.missing.values()] == [True] * 3
         assert tree.state() == ([], ["1", US], [])
