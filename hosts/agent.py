@@ -5,7 +5,6 @@ One exchange a connection: a zero byte, which may carry descriptors, a line of J
 
 import json
 import socket
-from pathlib import Path
 from typing import NamedTuple
 
 from hire.common.types import Json
@@ -27,12 +26,12 @@ def as_line(message: Json) -> bytes:
 
 
 def call_agent(
-    path: str | Path, op: str, fds: tuple[int, ...] = (), **fields: object
+    path: str, op: str, fds: tuple[int, ...] = (), **fields: object
 ) -> tuple[socket.socket, Json, list[int]]:
     """One exchange. Returns the connection, the reply, and any descriptor sent with it."""
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.connect(str(path))
+        connection.connect(path)
         socket.send_fds(connection, [b"\0"], fds)
         connection.sendall(as_line({"op": op, **fields}))
         line = b""

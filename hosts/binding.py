@@ -1,11 +1,8 @@
 """What a composite's clients and server tasks need to know of it. Standard library only."""
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from hire.common.files import write_private
 from hire.p4src.wire import Address, Packet
 
 BINDING_VERSION = 1
@@ -58,36 +55,3 @@ class Binding(NamedTuple):
         fields["servers"] = [(ip, port) for ip, port in data["servers"]]
         fields["seats"] = [Seat(*seat) for seat in data["seats"]]
         return cls(**fields)
-
-
-class Directory:
-    """A folder with one binding for each live composite. A binding holds its instance's secret token."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def path(self, name: str) -> Path:
-        return self.folder / f"{name.replace('/', '@')}.json"
-
-    def names(self) -> list[str]:
-        return sorted(path.stem.replace("@", "/") for path in self.folder.glob("*@*.json"))
-
-    def find(self, name: str) -> Binding | None:
-        try:
-            return Binding.from_json(json.loads(self.path(name).read_bytes()))
-        except FileNotFoundError:
-            return None
-
-    def edition(self, name: str) -> object:
-        """Changes whenever the binding does, and is cheap to ask for."""
-        try:
-            found = self.path(name).stat()
-        except FileNotFoundError:
-            return None
-        return found.st_ino, found.st_mtime_ns
-
-    def publish(self, binding: Binding) -> None:
-        write_private(self.path(binding.name), json.dumps(binding.as_json()))
-
-    def withdraw(self, name: str) -> None:
-        self.path(name).unlink(missing_ok=True)

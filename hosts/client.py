@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hire.common.errors import HireError, InputError, unknown
-from hire.hosts.binding import Binding, Directory
+from hire.hosts.binding import Binding
+from hire.hosts.directory import Directory
 from hire.hosts.names import client_class
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
 from hire.p4src.wire import Address, Op, Packet, Status

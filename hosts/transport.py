@@ -6,7 +6,6 @@ import socket
 import struct
 from abc import ABC, abstractmethod
 from collections import deque
-from pathlib import Path
 
 from hire.hosts.agent import call_agent
 from hire.p4src.wire import Address
@@ -99,7 +98,7 @@ class UnixTransport(Transport):
         self._bytes = data[start:]
 
 
-def borrow_transport(testbed: str | Path, host: str, port: int = 0) -> Transport:
+def borrow_transport(testbed: str, host: str, port: int = 0) -> Transport:
     """A transport of one of a testbed's hosts, for a process that is not running on it."""
     connection, _, fds = call_agent(testbed, "bind", host=host, port=port)
     if not fds:

@@ -66,6 +66,7 @@ class Supervisor:
         self.stopped = False
         self.dismissed = False
         self.known: list[psutil.Process] = []
+        self.newest_pid = ""
         self.signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         # An orphan may signal what it takes for its parent.
@@ -101,10 +102,10 @@ class Supervisor:
         phase = time.monotonic() / PERIOD_S % 1
         if self.stopped != (phase >= self.duty):
             self.stopped = not self.stopped
-            # Listing processes takes milliseconds, so it is done while those already known stand still.
             tell(self.known, signal.SIGSTOP if self.stopped else signal.SIGCONT)
-            if self.stopped:
-                self.known = descendants()
+            # Listing reads every process of the machine, so it is skipped while no new id has been given out.
+            if self.stopped and (newest := Path("/proc/loadavg").read_text().split()[-1]) != self.newest_pid:
+                self.known, self.newest_pid = descendants(), newest
                 tell(self.known, signal.SIGSTOP)
         return ((1 if self.stopped else self.duty) - phase) * PERIOD_S if 0 < self.duty < 1 else 3600
 

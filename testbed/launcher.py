@@ -19,8 +19,8 @@ from hire.common.processes import Child, python_module, signal_group, wait_until
 from hire.common.types import Json
 from hire.controlplane.network.description import Description
 from hire.hosts.agent import call_agent
-from hire.hosts.binding import Directory
 from hire.hosts.client import Site, open_at
+from hire.hosts.directory import Directory
 from hire.hosts.transport import Transport, borrow_transport
 from hire.testbed.network.blueprint import AGENT_SOCKET, BINDINGS_FOLDER, DESCRIPTION_FILE, describe
 from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
@@ -50,7 +50,7 @@ class Testbed:
         self, op: str, fds: tuple[int, ...] = (), **fields: object
     ) -> tuple[socket.socket, Json, list[int]]:
         try:
-            return call_agent(self.socket, op, fds, **fields)
+            return call_agent(str(self.socket), op, fds, **fields)
         except OSError as error:
             raise HireError(f"the testbed: {error.strerror or error}") from None
 
@@ -61,7 +61,7 @@ class Testbed:
 
     def transport(self, host: str, port: int = 0) -> Transport:
         """A UDP port of one of its hosts, for use in this process."""
-        return borrow_transport(self.socket, host, port)
+        return borrow_transport(str(self.socket), host, port)
 
     def open(self, composite: str, host: str | None = None, **options: Any) -> Any:
         """The client of `request/composite`, as if on `host`. A worker's default is its seat."""

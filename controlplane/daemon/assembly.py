@@ -21,7 +21,7 @@ from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import Connect, SwitchManager
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.controlplane.timing import Timing
-from hire.hosts.binding import Directory
+from hire.hosts.directory import Directory
 from hire.p4src.program import Program
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.policy import load_policy

@@ -14,7 +14,7 @@ from hire.controlplane.lifecycle.journal import Journal, JournalRecord
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
 from hire.controlplane.timing import Timing, now_ms
-from hire.hosts.binding import Directory
+from hire.hosts.directory import Directory
 from hire.hosts.snapshot import Snapshot
 from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState
 from hire.scheduler.requests.compstore import CompStore

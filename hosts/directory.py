@@ -1,0 +1,40 @@
+"""Where bindings are published for clients to find."""
+
+import json
+from pathlib import Path
+
+from hire.common.files import write_private
+from hire.hosts.binding import Binding
+
+
+class Directory:
+    """A folder with one binding for each live composite. A binding holds its instance's secret token."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name.replace('/', '@')}.json"
+
+    def names(self) -> list[str]:
+        return sorted(path.stem.replace("@", "/") for path in self.folder.glob("*@*.json"))
+
+    def find(self, name: str) -> Binding | None:
+        try:
+            return Binding.from_json(json.loads(self.path(name).read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def edition(self, name: str) -> object:
+        """Changes whenever the binding does, and is cheap to ask for."""
+        try:
+            found = self.path(name).stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns
+
+    def publish(self, binding: Binding) -> None:
+        write_private(self.path(binding.name), json.dumps(binding.as_json()))
+
+    def withdraw(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
