@@ -10,7 +10,7 @@ from hire.common.errors import HireError
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.launcher import Testbed, running_testbed
 from hire.testbed.setups import NetKind, Setup, SwitchKind, choose

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from hire.common.documents import RequestSource, choice
 from hire.common.types import Json
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.live import report
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.profiles.named import with_profiles_read

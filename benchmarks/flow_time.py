@@ -17,7 +17,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from reporting import table
 
-from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.defaults import DEFAULT_FAIRNESS
 from hire.scheduler.plugins.flow_time_tuning import Tuning
 from hire.scheduler.policies.flow_time import FlowTime
 from hire.sim import run

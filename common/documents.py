@@ -127,6 +127,10 @@ class _Reader:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):
+            # A list of names may stand for a mapping, whose faults are placed by name.
+            for item in node.value:
+                if isinstance(item, yaml.ScalarNode):
+                    self.lines[tuple(map(fold, (*place, item.value)))] = item.start_mark.line + 1
             return [self.plain(item, (*place, index)) for index, item in enumerate(node.value)]
         return None if node.tag.endswith(":null") else node.value
 

@@ -23,6 +23,10 @@ class MissingRequirement(NamedTuple):
         return f"{self.what}; {self.fix}"
 
 
+class HireWarning(UserWarning):
+    """Something that was asked for has no effect. The command goes on."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is no known `what`, with the nearest right name or else the choices."""
     choices = {choice.lower(): choice for choice in known}

@@ -11,6 +11,8 @@ from hire.common.errors import InputError
 
 CORE = 1000
 """CPU is counted in thousandths of a core."""
+GPU = 1000
+"""GPUs are counted in thousandths too, so that tasks can share one."""
 PERCENT = 100
 """Recirculation is counted in hundredths of a per cent of a switch's bandwidth."""
 
@@ -54,6 +56,19 @@ def parse_cores(value: object) -> int:
     return _rounded_up(_quantity(value, units, "a number of cores, such as 2 or 0.5"))
 
 
+def parse_gpus(value: object) -> int:
+    """Thousandths of a GPU."""
+    return _rounded_up(_quantity(value, {"": GPU, "m": 1}, "a number of GPUs, such as 2 or 0.5"))
+
+
+def parse_amount(value: object) -> int:
+    """A count, or bytes: of a resource that an operator named."""
+    amount = _quantity(value, {"": 1} | _BYTES, "a whole number or a size, such as 2 or 500GB")
+    if amount % 1:
+        raise InputError(f"{value!r} is not a whole number")
+    return int(amount)
+
+
 def parse_percent(value: object) -> int:
     """Hundredths of a per cent."""
     share = _quantity(value, {"": PERCENT, "%": PERCENT}, "a share, such as 10%")
@@ -86,6 +101,11 @@ def significant(number: float, digits: int = 3) -> float:
     return float(f"{number:.{digits}g}")
 
 
+def counted(count: float, noun: str) -> str:
+    """Such as "1 switch" or "2 switches"."""
+    return f"{count:,.12g} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
 def format_size(size: int) -> str:
     for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:
@@ -95,6 +115,8 @@ def format_size(size: int) -> str:
 
 Size = Annotated[int, BeforeValidator(parse_size)]
 Cores = Annotated[int, BeforeValidator(parse_cores)]
+Gpus = Annotated[int, BeforeValidator(parse_gpus)]
+Amount = Annotated[int, BeforeValidator(parse_amount)]
 Percent = Annotated[int, BeforeValidator(parse_percent)]
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 Rate = Annotated[int, BeforeValidator(parse_rate)]

@@ -1,15 +1,18 @@
 """Everything that decides the result of a run."""
 
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from hire.common.documents import Keyword, PlacedError, Section, fold
+from hire.common.errors import InputError
 from hire.common.units import Count, parse_duration
-from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
-from hire.scheduler.plugins.objective import OBJECTIVES, parse_objective
+from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
+from hire.scheduler.framework.loading import policy_name
+from hire.scheduler.plugins.options import OBJECTIVES, parse_objective
 from hire.sim.models.estimates import Estimates, parse_estimates
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
@@ -24,6 +27,16 @@ def _several(paths: object) -> object:
     return [paths] if isinstance(paths, str | Path) else paths
 
 
+def _policy(spec: Any) -> object:
+    if not isinstance(spec, str | Path) and not callable(spec) and not hasattr(spec, "round"):
+        raise InputError("should be a policy's name, a file, or an object with a method `round`")
+    return policy_name(spec) if isinstance(spec, str | Path) else spec
+
+
+def _as_json(value: object) -> object:
+    return json.loads(json.dumps(value, default=str))
+
+
 class SimConfig(Section):
     """The flags of `hire sim`. A time is a number of seconds, or text such as `"36h"`."""
 
@@ -33,13 +46,18 @@ class SimConfig(Section):
     compstore: Path | None = None
     preset: Annotated[Preset, BeforeValidator(fold)] | None = None
     switches: Annotated[SwitchSetup, BeforeValidator(fold)] = "homogeneous"
-    policy: Keyword = DEFAULT_POLICY
+    policy: Annotated[Any, AfterValidator(_policy), PlainSerializer(policy_name)] = DEFAULT_POLICY
+    """A name, a file, a class or an object. A result keeps only its name."""
+    options: Mapping[Keyword, Annotated[Any, PlainSerializer(_as_json, when_used="json")]] = {}
+    """For the policy's constructor."""
     equal_terms: bool = False
     """Charge a service's shared demand once a switch, even for a policy that was published without that."""
     objective: Annotated[float, BeforeValidator(parse_objective)] = OBJECTIVES["balanced"]
     """For a policy that weighs requests against switch-seconds."""
     fairness: Share = DEFAULT_FAIRNESS
     """For a policy that weighs it against flow time."""
+    fairness_given: bool = False
+    """Whether `fairness` was asked for, and so replaces the policy's own default. It is set for you."""
     estimates: Annotated[Estimates, BeforeValidator(parse_estimates)] = "exact"
     """How well tenants know their durations."""
     tenants: Annotated[Count, Field(ge=1, le=100_000)] = 8
@@ -65,11 +83,43 @@ class SimConfig(Section):
     """It includes the warm-up. None runs until nothing more can happen."""
     warm_up: Seconds = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _note_fairness(cls, data: Any) -> Any:
+        keys = (
+            {fold(key) for key, value in data.items() if value is not None}
+            if isinstance(data, Mapping)
+            else set()
+        )
+        return (
+            {**data, "fairness-given": True} if "fairness" in keys and "fairness-given" not in keys else data
+        )
+
     @model_validator(mode="after")
     def _leaves_time_to_measure(self) -> Self:
         if self.duration is not None and self.warm_up >= self.duration:
             raise PlacedError(("warm-up",), "should be shorter than the duration, which includes it")
         return self
+
+    @property
+    def policy_flags(self) -> dict[str, float]:
+        """The flags that were given and that stand for an option of the policy."""
+        given = {"objective": self.objective != OBJECTIVES["balanced"], "fairness": self.fairness_given}
+        return {name: getattr(self, name) for name in given if given[name]}
+
+    def idle_flags(self) -> Iterator[str]:
+        """A sentence for each flag that does nothing without another."""
+        needs = {
+            "slow_by": ["slow"],
+            "fault_time": ["slow", "failures"],
+            "critical": ["profile"],
+            "format": ["trace"],
+        }
+        for flag, others in needs.items():
+            if getattr(self, flag) != SimConfig.model_fields[flag].default and not any(
+                getattr(self, o) for o in others
+            ):
+                yield f"--{fold(flag)} has no effect without --{' or --'.join(others)}"
 
     @property
     def start_ms(self) -> int | None:

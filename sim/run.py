@@ -1,15 +1,16 @@
 """One run of the simulator, from its configuration to its figures."""
 
 import time
+import warnings
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
 
-from hire.scheduler.framework.policy import load_policy
-from hire.scheduler.plugins.fairness import Balancing
-from hire.scheduler.plugins.objective import Aiming
+from hire.common.errors import HireWarning, InputError
+from hire.scheduler.framework.loading import is_policy, load_policy, policy_class, policy_name, policy_options
+from hire.scheduler.framework.policy import Policy
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.engine.loop import Engine
@@ -23,6 +24,27 @@ from hire.sim.results.store import scratch_tables
 from hire.sim.traces.sources import load_trace
 
 
+def _policy_of(config: SimConfig) -> Policy:
+    """--objective and --fairness go to its option of that name, or else to its attribute."""
+    for flag in config.policy_flags.keys() & config.options:
+        raise InputError(f"give --{flag} or --option {flag}, not both")
+    is_made = is_policy(config.policy)
+    spec = config.policy if is_made else policy_class(config.policy)
+    taken = () if is_made else policy_options(spec)
+    flags = {flag: value for flag, value in config.policy_flags.items() if flag in taken}
+    policy = load_policy(config.policy, {**flags, **config.options})
+    for flag in ("objective", "fairness"):
+        if flag in flags or flag in config.options or (is_made and flag not in config.policy_flags):
+            continue
+        if hasattr(policy, flag):
+            setattr(policy, flag, getattr(config, flag))
+        elif flag in config.policy_flags:
+            warnings.warn(
+                f"--{flag} has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=3
+            )
+    return policy
+
+
 def simulate(
     config: SimConfig, out: str | Path | None = None, progress: Callable[[float], None] | None = None
 ) -> Figures:
@@ -34,15 +56,15 @@ def simulate(
     compstore = load_compstore(config.compstore)
     topology = compstore.topology(config.topology, config.preset)
     cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
-    policy = load_policy(config.policy)
-    if isinstance(policy, Aiming):
-        policy.objective = config.objective
-    if isinstance(policy, Balancing):
-        policy.fairness = config.fairness
-    cluster.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
+    policy = _policy_of(config)
+    for sentence in config.idle_flags():
+        warnings.warn(sentence, HireWarning, stacklevel=2)
+    cluster.switches.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
     profiles = load_profiles(config.profile)
     trace = load_trace(config)
-    jobs = trace_jobs(trace, compstore, config.mu, config.seed, tenants=config.tenants)
+    jobs = trace_jobs(
+        trace, compstore, config.mu, config.seed, tenants=config.tenants, servers=cluster.servers
+    )
     size = trace.groups.select(
         jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
     )
@@ -62,7 +84,9 @@ def simulate(
             trace.start,
             Tenants(config.estimates, config.seed),
             draw_faults(config, len(topology.servers), trace.start),
-            TrueSlowdowns(profiles, topology.server_type.cpu, config.seed) if profiles else None,
+            TrueSlowdowns(profiles, [server.type.cpu for server in topology.servers], config.seed)
+            if profiles
+            else None,
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {

@@ -25,8 +25,10 @@ def _row(prefix: str, tier: TierName, count: int, switch_type: SwitchType) -> tu
     return tuple(Switch(f"{prefix}{i + 1}", tier, switch_type) for i in range(count))
 
 
-def _servers(first_rack: int, racks: int, per_rack: int) -> tuple[Server, ...]:
-    return tuple(Server(f"h{i + 1}", first_rack + i // per_rack) for i in range(racks * per_rack))
+def _servers(first_rack: int, racks: int, per_rack: int, server_type: ServerType) -> tuple[Server, ...]:
+    return tuple(
+        Server(f"h{i + 1}", first_rack + i // per_rack, server_type) for i in range(racks * per_rack)
+    )
 
 
 def fat_tree(k: int, switch_type: SwitchType, server_type: ServerType) -> Topology:
@@ -44,7 +46,7 @@ def fat_tree(k: int, switch_type: SwitchType, server_type: ServerType) -> Topolo
         + _row("agg", "agg", racks, switch_type)
         + _row("tor", "tor", racks, switch_type)
     )
-    return Topology(switches, _servers(cores + racks, racks, half), tuple(links), server_type)
+    return Topology(switches, _servers(cores + racks, racks, half, server_type), tuple(links))
 
 
 def leaf_spine(
@@ -56,4 +58,4 @@ def leaf_spine(
     check_size(leaves + spines, leaves * hosts, leaves * spines)
     switches = _row("spine", "core", spines, switch_type) + _row("leaf", "tor", leaves, switch_type)
     links = tuple(product(range(spines), range(spines, spines + leaves)))
-    return Topology(switches, _servers(spines, leaves, hosts), links, server_type)
+    return Topology(switches, _servers(spines, leaves, hosts, server_type), links)

@@ -29,6 +29,7 @@ class Server:
     name: str
     switch: int
     """The index of the switch that it hangs from."""
+    type: ServerType = ServerType()  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,6 @@ class Topology:
     servers: tuple[Server, ...]
     links: tuple[tuple[int, int], ...]
     """Between switches."""
-    server_type: ServerType
 
     @cached_property
     def tiers(self) -> Ints:
@@ -50,6 +50,11 @@ class Topology:
     def racks(self) -> Ints:
         """[server]: its switch."""
         return np.array([server.switch for server in self.servers], dtype=np.int64)
+
+    @cached_property
+    def server_types(self) -> tuple[ServerType, ...]:
+        """Each once, in the order of the servers."""
+        return tuple(dict.fromkeys({id(server.type): server.type for server in self.servers}.values()))
 
     @cached_property
     def neighbours(self) -> tuple[tuple[int, ...], ...]:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator
 
@@ -22,9 +23,18 @@ from hire.common.errors import InputError, unknown
 from hire.common.units import Count
 from hire.topologies.families import check_size, fat_tree, leaf_spine
 from hire.topologies.graph import UNREACHABLE, Server, Switch, Topology
-from hire.topologies.machines import PAPER_SERVER, PAPER_SWITCH, TIERS, ServerType, SwitchType, Tier
+from hire.topologies.machines import (
+    MAX_RESOURCES,
+    PAPER_SERVER,
+    PAPER_SWITCH,
+    TIERS,
+    ServerType,
+    SwitchType,
+    Tier,
+)
 
 Preset = Literal["paper"]
+MachineType = TypeVar("MachineType", ServerType, SwitchType)
 
 READY = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
@@ -50,15 +60,35 @@ class _SwitchEntry(Section):
     tier: Tier | None = None
 
 
+class _ServerEntry(Section):
+    type: Keyword | None = None
+
+
+def _names_as_mapping(servers: object) -> object:
+    """`[h1, h2]` means each of the default type."""
+    if not isinstance(servers, list | tuple):
+        return servers
+    entries: dict[object, None] = {}
+    for i, name in enumerate(servers):
+        if not isinstance(name, str | int):
+            raise PlacedError((i,), "should be a name; to give types, write servers as {h1: {type: big}}")
+        if name in entries:
+            raise PlacedError((i,), f"the name {name!r} is used twice")
+        entries[name] = None
+    return entries
+
+
 class _TopologyFile(Section):
     version: FormatVersion = 1
     server: ServerType | None = None
+    server_types: Mapping[Keyword, ServerType] = {}
+    server_type: Keyword = "default"
     switch_types: Mapping[Keyword, SwitchType] = {}
     switch_type: Keyword = "default"
     fat_tree: Count | None = None
     leaf_spine: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_numbers)] | None = None
     switches: Mapping[Name, _SwitchEntry] = {}
-    servers: tuple[Name, ...] = ()
+    servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(_names_as_mapping)] = {}
     links: tuple[Pair, ...] = ()
 
 
@@ -102,45 +132,75 @@ def build(
     """From the content of a topology file."""
     file = validate(_TopologyFile, data)
     check_services(file.switch_types, services)
-    server_type, default = (PAPER_SERVER, PAPER_SWITCH) if preset else (ServerType(), SwitchType())
-    types = {"default": default, **switch_types, **file.switch_types}
-    if file.server:
-        server_type = server_type.model_copy(update=file.server.model_dump(exclude_unset=True))
-    switch_type = _type_named(file.switch_type, types, ("switch-type",))
-    by_link = bool(file.switches or file.servers or file.links)
+    server, switch = (PAPER_SERVER, PAPER_SWITCH) if preset else (ServerType(), SwitchType())
+    server = server.overridden_by(file.server or server)
+    server_types = {"default": server} | {n: server.overridden_by(t) for n, t in file.server_types.items()}
+    if len(set().union(*(kind.resources for kind in server_types.values()))) > MAX_RESOURCES:
+        raise PlacedError(("server-types",), f"more than {MAX_RESOURCES} resources")
+    types = {"default": switch, **switch_types, **file.switch_types}
+    server_type = _type_named("server", file.server_type, server_types, ("server-type",))
+    switch_type = _type_named("switch", file.switch_type, types, ("switch-type",))
+    type_of = {
+        name: _type_named("server", entry.type or file.server_type, server_types, ("servers", name, "type"))
+        for name, entry in file.servers.items()
+    }
+    by_link = bool(file.switches or file.links)
     if (file.fat_tree is not None) + (file.leaf_spine is not None) + by_link != 1:
         raise InputError("give one of: fat-tree; leaf-spine; or switches, servers and links")
+    if by_link:
+        return _link_by_link(file, types, type_of)
     try:
-        if file.fat_tree is not None:
-            return fat_tree(file.fat_tree, switch_type, server_type)
-        if file.leaf_spine is not None:
-            return leaf_spine(*file.leaf_spine, switch_type, server_type)
+        if file.leaf_spine:
+            family = leaf_spine(*file.leaf_spine, switch_type, server_type)
+        else:
+            family = fat_tree(file.fat_tree or 0, switch_type, server_type)
     except InputError as error:
         raise PlacedError(("leaf-spine" if file.leaf_spine else "fat-tree",), str(error)) from None
-    return _link_by_link(file, types, server_type)
+    return _retyped(family, type_of) if type_of else family
+
+
+def _retyped(family: Topology, type_of: Mapping[str, ServerType]) -> Topology:
+    names = [server.name for server in family.servers]
+    for name in sorted(type_of.keys() - names):
+        raise PlacedError(("servers", name), f"this family has the servers {names[0]} to {names[-1]}")
+    return replace(
+        family, servers=tuple(replace(s, type=type_of.get(s.name, s.type)) for s in family.servers)
+    )
 
 
 def as_document(topology: Topology) -> dict[str, object]:
     """The content of a file that gives this topology, link by link."""
     kinds = {kind: f"type{i}" for i, kind in enumerate(dict.fromkeys(s.type for s in topology.switches), 1)}
     names = [switch.name for switch in topology.switches]
-    return {
-        "server": {"cpu": f"{topology.server_type.cpu}m", "mem": f"{topology.server_type.mem}B"},
+    server_kinds = {kind: f"type{i}" for i, kind in enumerate(topology.server_types, 1)}
+    servers: dict[str, object]
+    if len(server_kinds) == 1:
+        servers = {
+            "server": topology.servers[0].type.as_document(),
+            "servers": [s.name for s in topology.servers],
+        }
+    else:
+        servers = {
+            "server-types": {name: kind.as_document() for kind, name in server_kinds.items()},
+            "servers": {s.name: {"type": server_kinds[s.type]} for s in topology.servers},
+        }
+    return servers | {
         "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
         "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
-        "servers": [server.name for server in topology.servers],
         "links": [[names[a], names[b]] for a, b in topology.links]
         + [[server.name, names[server.switch]] for server in topology.servers],
     }
 
 
-def _type_named(name: str, types: Mapping[str, SwitchType], place: Place) -> SwitchType:
+def _type_named(machine: str, name: str, types: Mapping[str, MachineType], place: Place) -> MachineType:
     if name not in types:
-        raise PlacedError(place, unknown("switch type", name, types))
+        raise PlacedError(place, unknown(f"{machine} type", name, types))
     return types[name]
 
 
-def _link_by_link(file: _TopologyFile, types: Mapping[str, SwitchType], server_type: ServerType) -> Topology:
+def _link_by_link(
+    file: _TopologyFile, types: Mapping[str, SwitchType], type_of: Mapping[str, ServerType]
+) -> Topology:
     check_size(len(file.switches), len(file.servers), len(file.links) - len(file.servers))
     rack_of, trunks = _sort_links(file)
     racks = set(rack_of.values())
@@ -148,7 +208,7 @@ def _link_by_link(file: _TopologyFile, types: Mapping[str, SwitchType], server_t
         Switch(
             name,
             entry.tier or ("tor" if name in racks else "core"),
-            _type_named(entry.type or file.switch_type, types, ("switches", name, "type")),
+            _type_named("switch", entry.type or file.switch_type, types, ("switches", name, "type")),
         )
         for name, entry in file.switches.items()
     ]
@@ -156,9 +216,8 @@ def _link_by_link(file: _TopologyFile, types: Mapping[str, SwitchType], server_t
     index = {switch.name: i for i, switch in enumerate(switches)}
     topology = Topology(
         tuple(switches),
-        tuple(Server(name, index[rack_of[name]]) for name in file.servers),
+        tuple(Server(name, index[rack_of[name]], type_of[name]) for name in file.servers),
         tuple((index[a], index[b]) for a, b in trunks),
-        server_type,
     )
     for switch, distance in zip(switches, topology.distances[0], strict=True):
         if distance == UNREACHABLE:
@@ -171,11 +230,9 @@ def _sort_links(file: _TopologyFile) -> tuple[dict[str, str], list[tuple[str, st
     """Each server's switch, and the links between switches."""
     if not file.switches or not file.servers:
         raise InputError("a topology needs at least one switch and one server")
-    machines = set(file.switches)
-    for i, server in enumerate(file.servers):
-        if server in machines:
-            raise PlacedError(("servers", i), f"the name {server!r} is used twice")
-        machines.add(server)
+    for name in sorted(file.servers.keys() & file.switches):
+        raise PlacedError(("servers", name), f"the name {name!r} is used twice")
+    machines = file.servers.keys() | file.switches
     rack_of: dict[str, str] = {}
     trunks: dict[frozenset[str], tuple[str, str]] = {}
     for i, link in enumerate(file.links):
@@ -193,7 +250,9 @@ def _sort_links(file: _TopologyFile) -> tuple[dict[str, str], list[tuple[str, st
             trunks[frozenset(link)] = link
         else:
             rack_of[a] = b
-    for i, server in enumerate(file.servers):
+    for server in file.servers:
         if server not in rack_of:
-            raise PlacedError(("servers", i), f"the topology is disconnected: server {server} has no link")
+            raise PlacedError(
+                ("servers", server), f"the topology is disconnected: server {server} has no link"
+            )
     return rack_of, list(trunks.values())

@@ -1,15 +1,20 @@
 """What a server and a switch can hold."""
 
-from typing import Annotated, Literal, get_args
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from hire.common.documents import Keyword, Section, fold
-from hire.common.units import CORE, PERCENT, Cores, Count, Percent, Size, parse_count
+from hire.common.documents import Keyword, PlacedError, Section, fold
+from hire.common.errors import InputError
+from hire.common.units import CORE, PERCENT, Amount, Cores, Count, Gpus, Percent, Size, parse_count
 
 TierName = Literal["core", "agg", "tor"]
 TIERS: tuple[TierName, ...] = get_args(TierName)
 """From the top down. Arrays hold a tier as its position here."""
+
+MAX_RESOURCES = 32
+"""That an operator may name."""
 
 P4Version = Annotated[Literal[14, 16], BeforeValidator(parse_count)]
 
@@ -20,26 +25,65 @@ def _tier(word: object) -> object:
     )
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str | int) else value
+
+
+def _further_names(amounts: Mapping[str, int]) -> Mapping[str, int]:
+    for name in amounts.keys() & {"cpu", "mem", "gpu"}:
+        raise PlacedError((name,), f"{name} has a key of its own, beside resources")
+    if len(amounts) > MAX_RESOURCES:
+        raise InputError(f"more than {MAX_RESOURCES} resources")
+    return amounts
 
 
 Tier = Annotated[TierName, BeforeValidator(_tier)]
 Locality = Annotated[Literal["tor", "agg", "core", "any"], BeforeValidator(_tier)]
-P4Versions = Annotated[frozenset[P4Version], BeforeValidator(_as_list), Field(min_length=1)]
+P4Versions = Annotated[frozenset[P4Version], BeforeValidator(as_list), Field(min_length=1)]
 
 
-class ServerType(Section):
+class ServerResources(Section):
+    """Amounts of a server's resources: what it has, or what one container takes of it."""
+
+    cpu: Annotated[Cores, Field(gt=0)] = CORE
+    mem: Annotated[Size, Field(gt=0)] = 10**9
+    gpu: Gpus = 0
+    resources: Annotated[Mapping[Keyword, Amount], AfterValidator(_further_names)] = {}
+    """Those that an operator has named."""
+
+    @property
+    def extras(self) -> dict[str, int]:
+        """All but CPU and memory, by name. An amount of 0 is left out."""
+        return {name: amount for name, amount in {"gpu": self.gpu, **self.resources}.items() if amount}
+
+    def overridden_by(self, other: "ServerResources") -> Self:
+        """With the keys that were written in `other`."""
+        written = {key: getattr(other, key) for key in other.model_fields_set}
+        return self.model_copy(update=written | {"resources": {**self.resources, **other.resources}})
+
+
+class ServerType(ServerResources):
+    """The capacity of a kind of server."""
+
     cpu: Annotated[Cores, Field(gt=0)] = 96 * CORE
     mem: Annotated[Size, Field(gt=0)] = 384 * 10**9
 
+    def __hash__(self) -> int:
+        return hash((self.cpu, self.mem, frozenset(self.extras.items())))
+
+    def as_document(self) -> dict[str, object]:
+        extras = {"gpu": self.gpu and f"{self.gpu}m", "resources": dict(self.resources)}
+        return {"cpu": f"{self.cpu}m", "mem": f"{self.mem}B"} | {k: v for k, v in extras.items() if v}
+
 
 class SwitchType(Section):
+    """The capacity and the abilities of a kind of switch."""
+
     rmt_stages: Count = 48
     sram: Size = 22 * 10**6
     recirculation: Percent = 40 * PERCENT
     p4v: P4Versions = frozenset({14, 16})
-    services: Annotated[frozenset[Keyword], BeforeValidator(_as_list)] | None = None
+    services: Annotated[frozenset[Keyword], BeforeValidator(as_list)] | None = None
     """The services that it can run; None for all."""
     max_services: Count = 3
     page_size: Annotated[Size, Field(gt=0)] = 250_000

@@ -1,4 +1,4 @@
-"""The topology as the flow sees it: links lead only downwards, to a lower tier or to a server."""
+"""The topology as a tree: links lead only downwards, to a lower tier or to a server."""
 
 from functools import lru_cache
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from hire.common.types import Ints, Mask
 from hire.topologies.graph import Topology
+from hire.topologies.racks import racks_of
 
 
 class Tree:
     """Each switch has a tier node, which stands for the servers below it.
 
     Tier nodes with the same children are alike in everything but locality, and form one *zone*. In a
-    fat-tree the zones are the racks, the pods and the whole cluster. A *rack* is any switch with servers.
+    fat-tree the zones are the racks, the pods and the whole cluster.
     """
 
     def __init__(self, topology: Topology) -> None:
@@ -23,9 +24,8 @@ class Tree:
             [other for other in others if tiers[other] > tiers[switch]]
             for switch, others in enumerate(topology.neighbours)
         ]
-        # [rack]: its switch; [server]: its rack; [rack]
-        racks, self.rack_of, rack_sizes = np.unique(topology.racks, return_inverse=True, return_counts=True)
-        self.racks: Ints = racks
+        self.racks = racks_of(topology)
+        racks = self.racks.switches
         # [switch]
         self.zone_of, child_zones = self._zones(set(racks.tolist()))
         self.zones = len(child_zones)
@@ -41,12 +41,10 @@ class Tree:
         for parent, child in zip(self._parent, self._child, strict=True):
             self.covers[parent] |= self.covers[child]
         # [zone]
-        self.servers_below: Ints = self.covers @ rack_sizes
+        self.servers_below: Ints = self.covers @ self.racks.sizes
 
-        self._by_rack = np.argsort(self.rack_of, kind="stable")
-        self._rack_starts = np.cumsum(rack_sizes) - rack_sizes
         zones, self._by_zone = self.covers.nonzero()
-        self._peopled, self._zone_starts = np.unique(zones, return_index=True)
+        self._with_servers, self._zone_starts = np.unique(zones, return_index=True)
 
     def _zones(self, racks: set[int]) -> tuple[Ints, list[tuple[int, ...]]]:
         """Each switch's zone and each zone's children. Children are numbered before their parents."""
@@ -59,11 +57,10 @@ class Tree:
 
     def extremes(self, free: Ints) -> tuple[Ints, Ints]:
         """[resource, zone]: the least and the most of `free` [resource, server] below; -1 with no server."""
-        by_rack = free.take(self._by_rack, axis=1)
         least, most = extremes = np.full((2, len(free), self.zones), -1)
         for extreme, pick in zip(extremes, (np.minimum, np.maximum), strict=True):
-            by_zone = pick.reduceat(by_rack, self._rack_starts, axis=1).take(self._by_zone, axis=1)
-            extreme[:, self._peopled] = pick.reduceat(by_zone, self._zone_starts, axis=1)
+            by_zone = self.racks.reduce(free, pick).take(self._by_zone, axis=1)
+            extreme[:, self._with_servers] = pick.reduceat(by_zone, self._zone_starts, axis=1)
         return least, most
 
     def means_upwards(self, servers: Ints, values: Ints) -> Ints:
@@ -75,6 +72,4 @@ class Tree:
         return np.asarray(means, dtype=np.int64)
 
 
-@lru_cache(maxsize=1)
-def tree_of(topology: Topology) -> Tree:
-    return Tree(topology)
+tree_of = lru_cache(maxsize=1)(Tree)

@@ -33,7 +33,7 @@ def demo(
     from hire.controlplane.network.description import check_limits
     from hire.demo.context import DemoContext
     from hire.demo.scenarios import SCENARIOS
-    from hire.scheduler.framework.policy import load_policy
+    from hire.scheduler.framework.loading import load_policy
     from hire.scheduler.requests.compstore import load_compstore
     from hire.testbed.setups import choose
 

@@ -30,7 +30,7 @@ def plan(
     shown = [*tables.report(document)]
     if explain:
         document["requests"] = [
-            explanation.explain(scheduler, ticket) for ticket in scheduler.tickets.values()
+            explanation.explain(scheduler, ticket) for ticket in scheduler.requests.values()
         ]
         shown += [part for request in document["requests"] for part in ("", *tables.explanation(request))]
     options.show(as_json, document, shown)

@@ -12,8 +12,7 @@ from hire.cli import options
 from hire.common.documents import PlacedError, validate
 from hire.common.errors import InputError
 from hire.common.units import CORE
-from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
 
 if TYPE_CHECKING:
     from hire.sim.config import SimConfig
@@ -157,7 +156,10 @@ def _warn_if_too_small(config: "SimConfig") -> None:
     from hire.scheduler.requests.compstore import load_compstore
 
     cluster = load_compstore(config.compstore).topology(config.topology, config.preset)
-    cores, asked = len(cluster.servers) * cluster.server_type.cpu // CORE, round(BUILT_IN_CORES * config.load)
+    cores, asked = (
+        sum(server.type.cpu for server in cluster.servers) // CORE,
+        round(BUILT_IN_CORES * config.load),
+    )
     if asked > cores:
         print(
             f"hire: the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"

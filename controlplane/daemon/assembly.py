@@ -24,7 +24,7 @@ from hire.controlplane.timing import Timing
 from hire.hosts.directory import Directory
 from hire.p4src.program import Program
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.live.recording import RecordingScheduler, opening_line
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.requests.compstore import CompStore, load_compstore
@@ -92,7 +92,7 @@ async def open_controller(
             record = partial(_append, options.record)
             options.record.touch()
             make_private(options.record)
-            record(opening_line(network.topology, options.compstore, options.policy))
+            record(opening_line(network.topology, options.compstore, options.policy, {}))
         scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
         switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
         deployer, directory = Deployer(switch_manager, catalogue, agent), Directory(private_folder(bindings))

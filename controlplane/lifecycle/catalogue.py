@@ -7,7 +7,7 @@ from hire.common.documents import fold
 from hire.common.errors import InputError
 from hire.p4src.program import Plugin, Program
 from hire.scheduler.model.jobs import SERVER
-from hire.scheduler.model.ledger import SRAM
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.requests.compstore import CompStore
 from hire.scheduler.requests.parsing import CompositeRequest, Implementation
 from hire.services.driver import Driver

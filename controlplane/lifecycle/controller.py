@@ -15,7 +15,7 @@ from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
 from hire.controlplane.network.switch_manager import Listener
 from hire.controlplane.timing import now_ms
-from hire.scheduler.model.ledger import OverdrawnError
+from hire.scheduler.model.feasibility import OverdrawnError
 from hire.scheduler.requests.parsing import Request, parse_request
 
 MAX_REQUESTS = 2048

@@ -45,8 +45,8 @@ class FailureDetector:
         self._context.outages.switches = frozenset(gone | self.drained)
         self._context.outages.servers = self._servers_without(gone)
         closed = frozenset(unusable | self.drained), self._servers_without(unusable)
-        if closed != (scheduler.closed_switches, scheduler.closed_servers):
-            scheduler.close(*closed, now_ms())
+        if closed != (scheduler.cordoned_switches, scheduler.cluster.cordoned):
+            scheduler.cordon(*closed, now_ms())
 
     def _servers_without(self, switches: Collection[int]) -> frozenset[int]:
         """The servers that are dead, or are cut off when these switches are."""

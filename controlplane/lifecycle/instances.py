@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.scheduler.live.scheduler import RequestState
-from hire.scheduler.model.ledger import RECIRCULATION, SRAM
+from hire.scheduler.model.pools import RECIRCULATION, SRAM
 from hire.scheduler.requests.expansion import Assignment
 from hire.services.driver import Driver
 from hire.topologies.graph import Topology

@@ -95,7 +95,7 @@ class RequestReconciler:
 
     @property
     def live(self) -> bool:
-        return self.state.state == "placed" and all(map(self.is_live, self.state.request.composites))
+        return self.state.phase == "placed" and all(map(self.is_live, self.state.request.composites))
 
     def is_live(self, composite: str) -> bool:
         """Containers that have no program of ours count as live once they are reserved."""
@@ -121,7 +121,7 @@ class RequestReconciler:
         for composite in list(self.state.assignments):
             if self._installable(composite) and not self.leaving:
                 await self._install(composite)
-        if self.state.state == "rejected" and self.state.assignments:
+        if self.state.phase == "rejected" and self.state.assignments:
             await self._remove_all()
             self._replace(list(self.state.assignments))
         if self.live and self.live_at is None:
@@ -172,7 +172,7 @@ class RequestReconciler:
 
     def _installable(self, composite: str) -> bool:
         return (
-            self.state.state != "rejected"
+            self.state.phase != "rejected"
             and composite not in self.deployments
             and self._driver(composite) is not None
             and all(partner in self.state.assignments for partner in self.state.request.partners(composite))

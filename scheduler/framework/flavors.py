@@ -1,9 +1,11 @@
-"""One decision for a whole job: all INC, or none."""
+"""Giving up INC, and one decision for a whole job: all INC, or none."""
 
 from collections.abc import Iterable, Mapping
 
 from hire.scheduler.model.jobs import Composite, Flavor, Job
 
+PATIENCE_MS = 2000
+"""How long a switch group may wait, as published."""
 TIMEOUT_PERCENT = 10
 LONGEST_TIMEOUT_MS = 600_000
 

@@ -1,30 +1,14 @@
-"""What a policy is asked, what it answers, and how its answer is applied."""
+"""What a policy is asked and told, and how its answer is applied. docs/own-policy.md is the contract."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from importlib.metadata import entry_points
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Protocol
 
-from hire.common.errors import InputError, unknown
+import numpy as np
+
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model.decisions import Decisions, Placement
+from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
-
-
-class Placement(NamedTuple):
-    """One task on each machine. Placing an undecided group chooses its flavor."""
-
-    group: Group
-    machines: Ints
-
-
-class Copy(NamedTuple):
-    """A second run, from nothing, of a running task. The first of the two to finish ends the other."""
-
-    group: Group
-    original: int
-    """The task's server. Of the group's tasks there that have no copy, it is the oldest."""
-    server: int
 
 
 class Ended(NamedTuple):
@@ -35,29 +19,12 @@ class Ended(NamedTuple):
     start: int
     end: int
     finished: bool
-    """False if they were killed, were lost with their server, or were beaten by a copy or an original."""
-
-
-@dataclass
-class Decisions:
-    placements: list[Placement] = field(default_factory=list)
-    fallbacks: list[Composite] = field(default_factory=list)
-    """Composites that give up their INC flavor, after the placements, and start again on servers."""
-    think_ms: int = 0
-    """How long the round lasts in simulated time."""
-    backoff_ms: int = 0
-    """How long to rest afterwards, unless something arrives or is released."""
-    choices: list[Flavor] = field(default_factory=list)
-    """Flavors chosen outright, before the placements. The rival flavors must have no running task."""
-    restarts: list[Job] = field(default_factory=list)
-    """Jobs that are withdrawn whole, last of all, and start again from nothing on servers."""
-    wake_at: int | None = None
-    """A timer: hold a round at this time, or as soon after it as may be, even if no job is pending."""
-    copies: list[Copy] = field(default_factory=list)
-    """Started after all the rest, and only by the simulator."""
+    """False if they were killed, cancelled, lost with their server, or beaten by a copy or an original."""
 
 
 class Policy(Protocol):
+    """Anything with a `round`. It may also have any of the methods of `Events`."""
+
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         """Decide for the pending jobs, which come oldest first. Changes neither them nor `cluster`.
 
@@ -65,46 +32,86 @@ class Policy(Protocol):
         """
 
 
-@runtime_checkable
-class Learning(Protocol):
-    """A policy with this method is told by the simulator of every task that ends."""
+class Events:
+    """What a policy or a plug-in is told between rounds. The ledger already shows each change."""
 
-    def ended(self, tasks: Ended) -> bool:
-        """The ledger has released them. Returns whether to hold a round even if no job is pending."""
+    def on_start(self, cluster: Cluster) -> None:
+        """A run begins. All that was learned in an earlier one must be forgotten."""
 
+    def on_arrival(self, job: Job) -> None:
+        """The job is pending for the first time."""
 
-def apply(decisions: Decisions, cluster: Cluster) -> dict[Group, int]:
-    """Returns the groups that were given up or withdrawn, each with the number of its tasks killed."""
-    for flavor in decisions.choices:
-        flavor.composite.chosen = flavor
-    for group, machines in decisions.placements:
-        cluster.claim(group, machines)
-        if group.flavor is not None:
-            group.flavor.composite.chosen = group.flavor
-    killed: dict[Group, int] = {}
+    def on_placement(self, group: Group, machines: Ints, start: int) -> None:
+        """Tasks start at `start`, whoever placed them. Copies are left out."""
 
-    def kill(group: Group) -> None:
-        killed[group] = killed.get(group, 0) + sum(group.running.values())
-        cluster.release_all(group)
+    def ended(self, tasks: Ended) -> bool | None:
+        """Returns True for a simulated round even if no job is pending."""
 
-    for composite in decisions.fallbacks:
-        assert composite.chosen is not None
-        for group in composite.chosen.groups:
-            kill(group)
-        composite.chosen = composite.server_flavor
-    for job in decisions.restarts:
-        for group in job.groups:
-            kill(group)
-            group.started = 0
-        for composite in job.composites:
-            composite.chosen = composite.server_flavor or composite.chosen
-    return killed
+    def on_requeue(self, group: Group) -> None:
+        """Tasks that the policy had placed are unplaced again."""
+
+    def on_departure(self, job: Job) -> None:
+        """The job has finished or was withdrawn, and holds nothing."""
 
 
-def load_policy(name: str) -> Policy:
-    """A fresh policy from the entry-point group `hire.policies`."""
-    found = entry_points(group="hire.policies")
-    if name.lower() not in found.names:
-        raise InputError(unknown("policy", name, sorted(found.names)))
-    policy: Policy = found[name.lower()].load()()
-    return policy
+class PolicyRunner:
+    """Stands between a policy and its body, live or simulated: it applies decisions and delivers events."""
+
+    def __init__(self, policy: Policy, cluster: Cluster) -> None:
+        self.policy = policy
+        self._cluster = cluster
+        unheard = Events()
+
+        def event(name: str) -> Callable[..., Any]:
+            handler: Callable[..., Any] = getattr(policy, name, None) or getattr(unheard, name)
+            return handler
+
+        self.arrived, self.departed, self.ended = event("on_arrival"), event("on_departure"), event("ended")
+        self._placed, self._requeued = event("on_placement"), event("on_requeue")
+        event("on_start")(cluster)
+
+    def apply(self, decisions: Decisions, start: int) -> dict[Group, Ints]:
+        """Returns the groups that were given up or withdrawn, each with the machines of its killed tasks.
+
+        Tasks that break a placement rule are dropped from `decisions`, and stay unplaced.
+        """
+        for flavor in decisions.choices:
+            flavor.composite.chosen = flavor
+        for position, (group, machines) in enumerate(decisions.placements):
+            if not group.on_switches and group.constrained:
+                machines = self._within_rules(group, np.asarray(machines, dtype=np.int64))
+                decisions.placements[position] = Placement(group, machines)
+            self._cluster.claim(group, machines)
+            if group.flavor is not None:
+                group.flavor.composite.chosen = group.flavor
+            if len(machines):
+                self._placed(group, np.asarray(machines), start)
+        for flavor, reason in decisions.refusals.items():
+            flavor.refusal = reason
+        return self._kill(decisions) if decisions.fallbacks or decisions.restarts else {}
+
+    def requeue(self, group: Group, tasks: int) -> None:
+        """So many released tasks did not finish, and are unplaced again."""
+        group.started -= tasks
+        self._cluster.losses += 1
+        self._requeued(group)
+
+    def _within_rules(self, group: Group, servers: Ints) -> Ints:
+        if len(kept := self._cluster.within_rules(group, servers)) < len(servers):
+            self.requeue(group, 0)
+        return kept
+
+    def _kill(self, decisions: Decisions) -> dict[Group, Ints]:
+        killed: dict[Group, Ints] = {}
+        for composite in decisions.fallbacks:
+            assert composite.chosen is not None
+            for group in composite.chosen.groups:
+                killed.setdefault(group, self._cluster.release_all(group))
+            composite.chosen = composite.server_flavor
+        for job in decisions.restarts:
+            for group in job.groups:
+                killed.setdefault(group, self._cluster.release_all(group))
+                group.started = 0
+            for composite in job.composites:
+                composite.chosen = composite.server_flavor or composite.chosen
+        return killed

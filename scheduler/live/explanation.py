@@ -4,32 +4,34 @@ import numpy as np
 
 from hire.common.types import Ints, Json
 from hire.scheduler.live.report import amounts, describe_request
-from hire.scheduler.live.scheduler import LiveScheduler, RequestState
-from hire.scheduler.live.shortage import obstacles, shortage
+from hire.scheduler.live.scheduler import EXPLAINED_MACHINES, LiveScheduler, RequestState, shortage
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import INSTANCES
 from hire.scheduler.requests.expansion import expand
 
 NEAREST = 5
 
 
-def explain(scheduler: LiveScheduler, ticket: RequestState) -> Json:
-    cluster, request = scheduler.cluster, ticket.request
+def explain(scheduler: LiveScheduler, state: RequestState) -> Json:
+    cluster, request = scheduler.cluster, state.request
     topology = cluster.topology
-    explanation = describe_request(ticket, topology)
-    racks = topology.racks[[server for placed in ticket.assignments.values() for server in placed.servers]]
+    explanation = describe_request(state, topology)
+    racks = topology.racks[[server for placed in state.assignments.values() for server in placed.servers]]
     # [switch]: from the request's nearest server, or from any while it has none
     hops = topology.distances[racks if len(racks) else topology.racks].min(axis=0) + 1
     options = {
         name: list(composite.implementations.values()) for name, composite in request.composites.items()
     }
-    avoid = ticket.avoid.keys() | scheduler.closed_switches
-    for composite in expand(request, options, cluster, 0, avoid).composites:
+    for composite in expand(request, options, cluster, 0, scheduler.avoided(state)).composites:
         described = explanation["composites"][composite.name]
         chosen = described["implementation"]
         described["costs"] = [
-            {"machine": topology.switches[i].name if on_switch else topology.servers[i].name, "terms": terms}
-            for (on_switch, i), terms in ticket.costs.get((composite.name, chosen), {}).items()
+            {"machine": cluster.pool(group).names[machine], "terms": terms}
+            for group in (state.held[composite.name].groups if chosen else ())
+            for machine, terms in [
+                item for item in state.terms.get(group, {}).items() if item[0] in group.running
+            ][:EXPLAINED_MACHINES]
         ]
         described["alternatives"] = [
             {
@@ -45,7 +47,7 @@ def explain(scheduler: LiveScheduler, ticket: RequestState) -> Json:
 
 def _nearest(group: Group, cluster: Cluster, hops: Ints) -> list[Json]:
     """As things stand now. Switches that the request's constraints allow come first."""
-    causes, charge = obstacles(group, cluster), cluster.charge(group)
+    causes, charge = cluster.obstacles(group), cluster.switches.charge(group)[:INSTANCES].T
     assert group.allowed is not None
     return [
         {

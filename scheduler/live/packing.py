@@ -5,14 +5,15 @@ that succeeds, and otherwise an exact search.
 """
 
 from collections import defaultdict
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
 
-from hire.scheduler.framework.policy import Placement
-from hire.scheduler.live.shortage import fits, room
+from hire.scheduler.model.decisions import Placement
+from hire.scheduler.model.exact import limit_switch
 from hire.scheduler.model.jobs import Flavor, Group, Job
-from hire.scheduler.model.ledger import SRAM, Cluster
+from hire.scheduler.model.ledger import Cluster
 
 SEARCH_EFFORT = 2.0
 """In CP-SAT's deterministic seconds, so that the answer is the same on every machine."""
@@ -21,7 +22,9 @@ SEARCH_VARIABLES = 50_000
 
 def pack(job: Job, cluster: Cluster) -> list[Placement] | Literal["impossible", "unknown"]:
     """The job must have nothing placed. It and the cluster are left as they were."""
-    choices = [[flavor for flavor in c.flavors if fits(flavor, cluster)] for c in job.composites]
+    choices = [
+        [flavor for flavor in c.flavors if all(map(cluster.holds, flavor.groups))] for c in job.composites
+    ]
     if not all(choices):
         return "impossible"
     for inc_first in (True, False):
@@ -31,23 +34,11 @@ def pack(job: Job, cluster: Cluster) -> list[Placement] | Literal["impossible", 
 
 
 def _first_fit(choices: list[list[Flavor]], cluster: Cluster, inc_first: bool) -> list[Placement]:
-    placements: list[Placement] = []
-    try:
-        for flavors in sorted(choices, key=len):
-            preferred = sorted(flavors, key=lambda flavor: flavor.inc != inc_first)
-            flavor = next((flavor for flavor in preferred if fits(flavor, cluster)), None)
-            if flavor is None:
-                return []
-            for group in flavor.groups:
-                filled = np.minimum(room(group, cluster), group.count).cumsum()
-                machines = np.searchsorted(filled, np.arange(group.count), side="right")
-                cluster.claim(group, machines)
-                placements.append(Placement(group, machines))
-        return placements
-    finally:
-        for group, _ in placements:
-            cluster.release_all(group)
-            group.started = 0
+    draft = cluster.draft()
+    for flavors in sorted(choices, key=len):
+        if not any(map(draft.assume_whole, sorted(flavors, key=lambda flavor: flavor.inc != inc_first))):
+            return []
+    return draft.placements
 
 
 def _search(
@@ -56,7 +47,7 @@ def _search(
     # Slow to load, and few requests come this far.
     from ortools.sat.python import cp_model
 
-    rooms = {group: room(group, cluster) for flavors in choices for f in flavors for group in f.groups}
+    rooms = {group: cluster.room(group) for flavors in choices for f in flavors for group in f.groups}
     if sum(np.count_nonzero(space) for space in rooms.values()) > SEARCH_VARIABLES:
         return "unknown"
     model = cp_model.CpModel()
@@ -75,12 +66,21 @@ def _search(
     on_switch: dict[int, dict[Group, Any]] = defaultdict(dict)
     for group, machines in tasks.items():
         for machine, count in machines.items():
-            (on_server if group.service is None else on_switch)[machine][group] = count
+            (on_switch if group.on_switches else on_server)[machine][group] = count
+        if group.spread:
+            for _, servers in groupby(
+                sorted(machines, key=cluster.topology.racks.item), cluster.topology.racks.item
+            ):
+                model.add(sum(machines[server] for server in servers) <= group.spread.per_rack)
     for server, counts in on_server.items():
-        for resource, free in enumerate(cluster.server_free[server].tolist()):
-            model.add(sum(group.demand[resource] * count for group, count in counts.items()) <= free)
+        for resource, free in enumerate(cluster.servers.free[:, server].tolist()):
+            model.add(
+                sum(g.need[resource] * count for g, count in counts.items() if resource < len(g.need)) <= free
+            )
     for switch, counts in on_switch.items():
-        _limit_switch(model, cluster, switch, counts)
+        limit_switch(
+            model, cluster.switches, switch, [(g.service, g.demand, count) for g, count in counts.items()]
+        )
 
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
@@ -94,22 +94,3 @@ def _search(
         for group, machines in tasks.items()
     )
     return [placement for placement in found if len(placement.machines)]
-
-
-def _limit_switch(model: Any, cluster: Cluster, switch: int, counts: dict[Group, Any]) -> None:
-    """The ledger's rules for one switch. `counts` says, for each group, whether it has a task there."""
-    opened = {
-        group.service: model.new_bool_var("")
-        for group in counts
-        if group.service is not None and not cluster.service_tasks[group.service, switch]
-    }
-    for group, count in counts.items():
-        if group.service in opened:
-            model.add(count <= opened[group.service])
-    model.add(sum(counts.values()) <= int(cluster.max_instances[switch] - cluster.instances[switch]))
-    model.add(sum(opened.values()) <= int(cluster.max_services[switch] - cluster.active_services[switch]))
-    terms = [(group.demand, count) for group, count in counts.items()]
-    terms += [(cluster.shared[service].tolist(), count) for service, count in opened.items()]
-    for resource, free in enumerate(cluster.switch_free[switch].tolist()):
-        unit = int(cluster.page_size[switch]) if resource == SRAM else 1
-        model.add(sum(-(-demand[resource] // unit) * count for demand, count in terms) <= free // unit)

@@ -6,60 +6,64 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import Policy, load_policy
-from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState, Round, Veto
+from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.policy import Policy
+from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState, RoundOutcome, RunFilter
 from hire.scheduler.requests.compstore import CompStore, extend
 from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import Implementation, Request, parse_request
 from hire.topologies.graph import Topology
 from hire.topologies.loader import as_document, build
 
-RECORDING_VERSION = 1
+RECORDING_VERSION = 2
+"""Since version 2 a start has the policy's `options`, and `flow-time` prices interference."""
 
 
 def _line(call: str, **fields: object) -> str:
-    return json.dumps({"call": call, **fields}) + "\n"
+    return json.dumps({"call": call, **fields}, default=str) + "\n"
 
 
 def _plain(assignments: Mapping[str, Assignment]) -> Any:
     return json.loads(json.dumps({name: asdict(placed) for name, placed in assignments.items()}))
 
 
-def _outcome(done: Round) -> dict[str, Any]:
-    return {ticket.request.name: _plain(ticket.assignments) for ticket in done.completed}
+def _outcome(done: RoundOutcome) -> dict[str, Any]:
+    return {state.request.name: _plain(state.assignments) for state in done.completed}
 
 
-def opening_line(topology: Topology, compstore: CompStore, policy: str) -> str:
+def opening_line(topology: Topology, compstore: CompStore, policy: str, options: Mapping[str, object]) -> str:
     """Each start of a controller writes one."""
     cluster = {"topology": as_document(topology), "compstore": compstore.documents, "policy": policy}
-    return _line("start", version=RECORDING_VERSION, **cluster)
+    return _line("start", version=RECORDING_VERSION, **cluster, options=options)
 
 
 class RecordingScheduler(LiveScheduler):
+    """A live scheduler that writes a line for each call."""
+
     def __init__(
         self,
         topology: Topology,
         compstore: CompStore,
         policy: Policy,
-        veto: Veto,
+        cannot_run: RunFilter,
         write: Callable[[str], object],
     ) -> None:
-        super().__init__(topology, compstore, policy, veto)
+        super().__init__(topology, compstore, policy, cannot_run)
         self._write = write
 
     def submit(self, request: Request, now: int) -> RequestState:
-        vetoes = {
-            f"{name}/{option.name}": self._veto(option)
+        obstacles = {
+            f"{name}/{option.name}": self._cannot_run(option)
             for name, composite in request.composites.items()
             for option in composite.implementations.values()
         }
-        self._write(_line("submit", now=now, request=request.document, vetoes=vetoes))
+        self._write(_line("submit", now=now, request=request.document, vetoes=obstacles))
         return super().submit(request, now)
 
     def restore(self, request: Request, assignments: Mapping[str, Assignment], now: int) -> RequestState:
-        ticket = super().restore(request, assignments, now)
+        state = super().restore(request, assignments, now)
         self._write(_line("restore", now=now, name=request.name, assignments=_plain(assignments)))
-        return ticket
+        return state
 
     def cancel(self, name: str, now: int) -> None:
         self._write(_line("cancel", now=now, name=name))
@@ -71,17 +75,19 @@ class RecordingScheduler(LiveScheduler):
         )
         super().replace(name, composites, now, bans)
 
-    def close(self, switches: Collection[int], servers: Collection[int], now: int) -> None:
+    def cordon(self, switches: Collection[int], servers: Collection[int], now: int) -> None:
         self._write(_line("close", now=now, switches=sorted(switches), servers=sorted(servers)))
-        super().close(switches, servers, now)
+        super().cordon(switches, servers, now)
 
-    def round(self, now: int) -> Round:
+    def round(self, now: int) -> RoundOutcome:
         done = super().round(now)
         self._write(_line("round", now=now, placed=_outcome(done)))
         return done
 
 
 class Replay(NamedTuple):
+    """How a recording played again."""
+
     scheduler: LiveScheduler
     rounds: int
     placements: int
@@ -89,20 +95,22 @@ class Replay(NamedTuple):
 
 
 class _Replayer:
-    def __init__(self, opening: Mapping[str, Any], policy: str | None) -> None:
+    def __init__(self, opening: Mapping[str, Any]) -> None:
         if opening["version"] > RECORDING_VERSION:
             raise InputError(f"format {opening['version']} is newer than this HIRE reads")
         self._compstore = CompStore()
         for added in opening["compstore"]:
             self._compstore = extend(self._compstore, added)
         topology = build(opening["topology"], self._compstore.services, {})
-        self._vetoes: dict[str, list[tuple[Implementation, str]]] = {}
-        self.scheduler = LiveScheduler(
-            topology, self._compstore, load_policy(policy or opening["policy"]), self._veto
-        )
+        self._obstacles: dict[str, list[tuple[Implementation, str]]] = {}
+        options = opening["options"] if opening["version"] > 1 else {}
+        if opening["version"] == 1 and opening["policy"].lower() == "flow-time":
+            options = {"interference": False}
+        policy = load_policy(opening["policy"], options)
+        self.scheduler = LiveScheduler(topology, self._compstore, policy, self._cannot_run)
 
-    def _veto(self, option: Implementation) -> str | None:
-        return next((cause for vetoed, cause in self._vetoes.get(option.name, ()) if vetoed == option), None)
+    def _cannot_run(self, option: Implementation) -> str | None:
+        return next((cause for known, cause in self._obstacles.get(option.name, ()) if known == option), None)
 
     def call(self, event: Mapping[str, Any]) -> None:
         scheduler, now = self.scheduler, event["now"]
@@ -111,28 +119,28 @@ class _Replayer:
                 request = parse_request(event["request"], self._compstore)
                 for path, cause in event["vetoes"].items():
                     composite, name = path.split("/")
-                    if cause and not self._veto(
+                    if cause and not self._cannot_run(
                         option := request.composites[composite].implementations[name]
                     ):
-                        self._vetoes.setdefault(name, []).append((option, cause))
+                        self._obstacles.setdefault(name, []).append((option, cause))
                 scheduler.submit(request, now)
             case "restore":
                 assignments = {
                     name: Assignment(a["implementation"], tuple(a["switches"]), tuple(a["servers"]))
                     for name, a in event["assignments"].items()
                 }
-                scheduler.restore(scheduler.tickets[event["name"]].request, assignments, now)
+                scheduler.restore(scheduler.requests[event["name"]].request, assignments, now)
             case "cancel":
                 scheduler.cancel(event["name"], now)
             case "replace":
                 scheduler.replace(event["name"], event["composites"], now, dict(event["bans"]))
             case "close":
-                scheduler.close(event["switches"], event["servers"], now)
+                scheduler.cordon(event["switches"], event["servers"], now)
             case other:
                 raise KeyError(other)
 
 
-def replay(lines: Iterable[str], policy: str | None = None) -> Replay:
+def replay(lines: Iterable[str]) -> Replay:
     """Makes the recorded calls again, and compares what each round completed."""
     replayer, rounds, placements, differences = None, 0, 0, []
     for number, line in enumerate(lines, 1):
@@ -141,7 +149,7 @@ def replay(lines: Iterable[str], policy: str | None = None) -> Replay:
         try:
             event = json.loads(line)
             if event["call"] == "start":
-                replayer = _Replayer(event, policy)
+                replayer = _Replayer(event)
             elif replayer is None:
                 raise KeyError("start")
             elif event["call"] == "round":

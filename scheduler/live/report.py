@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
-from hire.common.types import Json
-from hire.common.units import PERCENT
+from hire.common.types import Ints, Json
+from hire.common.units import CORE, GPU, PERCENT
+from hire.scheduler.live.replicas import failures_survived
 from hire.scheduler.live.scheduler import LiveScheduler, RequestState
-from hire.scheduler.model.ledger import RECIRCULATION, SRAM, STAGES, Cluster
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import RECIRCULATION, SRAM, STAGES
 from hire.scheduler.requests.parsing import Request
 from hire.topologies.graph import Topology
 
@@ -23,8 +25,9 @@ def settle_in_turn(scheduler: LiveScheduler, requests: Iterable[Request]) -> Non
 def report(scheduler: LiveScheduler) -> Json:
     topology = scheduler.cluster.topology
     return {
-        "requests": [describe_request(ticket, topology) for ticket in scheduler.tickets.values()],
+        "requests": [describe_request(state, topology) for state in scheduler.requests.values()],
         "switches": describe_switches(scheduler.cluster),
+        "servers": describe_servers(scheduler.cluster),
     }
 
 
@@ -32,22 +35,41 @@ def describe_switches(cluster: Cluster) -> Json:
     return {switch.name: _describe_switch(i, cluster) for i, switch in enumerate(cluster.topology.switches)}
 
 
-def describe_request(ticket: RequestState, topology: Topology) -> Json:
+def describe_servers(cluster: Cluster) -> Json:
+    """CPU is in cores, memory in bytes and GPUs in whole ones."""
+    pool = cluster.servers
+    units = [{"cpu": CORE, "gpu": GPU}.get(name) for name in pool.resources]
+
+    def named(amounts: Ints) -> Json:
+        rows = zip(pool.resources, amounts.tolist(), units, strict=True)
+        return {name: amount / unit if unit else amount for name, amount, unit in rows}
+
+    return {
+        name: {"capacity": named(pool.capacity[:, i]), "free": named(pool.free[:, i])}
+        for i, name in enumerate(pool.names)
+    }
+
+
+def describe_request(state: RequestState, topology: Topology) -> Json:
     def composite(name: str) -> Json:
-        placed = ticket.assignments.get(name)
+        placed = state.assignments.get(name)
+        implementation = placed and state.request.composites[name].implementations[placed.implementation]
         return {
             "implementation": placed.implementation if placed else None,
             "switches": [topology.switches[i].name for i in placed.switches] if placed else [],
             "servers": [topology.servers[i].name for i in placed.servers] if placed else [],
-            "reason": ticket.notes.get(name),
+            "reason": state.notes.get(name),
+            "survives_host_failures": placed
+            and implementation
+            and failures_survived(implementation.servers, placed.servers),
         }
 
     return {
-        "name": ticket.request.name,
-        "tenant": ticket.request.tenant,
-        "state": ticket.state,
-        "reason": ticket.reason,
-        "composites": {name: composite(name) for name in ticket.request.composites},
+        "name": state.request.name,
+        "tenant": state.request.tenant,
+        "state": state.phase,
+        "reason": state.reason,
+        "composites": {name: composite(name) for name in state.request.composites},
     }
 
 
@@ -57,13 +79,13 @@ def amounts(stages: int, sram: int, recirculation: int) -> Json:
 
 def _describe_switch(switch: int, cluster: Cluster) -> Json:
     used = cluster.switch_capacity[switch] - cluster.switch_free[switch]
-    active = cluster.service_tasks[:, switch] > 0
+    active = cluster.switches.service_tasks[:, switch] > 0
     return {
         "tier": cluster.topology.switches[switch].tier,
         "services": sorted(name for name, here in zip(cluster.services, active, strict=True) if here),
-        "instances": int(cluster.instances[switch]),
-        "used": amounts(used[STAGES], cluster.sram_asked[switch], used[RECIRCULATION]),
-        "shared": amounts(*cluster.shared[active].sum(axis=0)),
+        "instances": int(cluster.switches.service_tasks[:, switch].sum()),
+        "used": amounts(used[STAGES], cluster.switches.sram_asked[switch], used[RECIRCULATION]),
+        "shared": amounts(*cluster.switches.shared[active].sum(axis=0)),
         "capacity": amounts(*cluster.switch_capacity[switch]),
         "sram_charged_bytes": int(used[SRAM]),
     }

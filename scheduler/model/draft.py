@@ -1,78 +1,102 @@
-"""A round's working copy of the switches.
+"""A round's working copy of the ledger."""
 
-Here a switch has five resources: the ledger's three, instances, and places for services. A task takes one
-instance and a service's context takes one place, so every rule of the ledger is a comparison.
-"""
-
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hire.common.types import Ints, Mask
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import SRAM, Cluster
-
-INSTANCES, PLACES = 3, 4
-
-
-@lru_cache(maxsize=4096)
-def per_task(demand: tuple[int, ...]) -> Ints:
-    """[resource, 1]"""
-    return np.array((*demand, 1, 0))[:, None]
+from hire.scheduler.model.decisions import REST_MS, Decisions, Placement
+from hire.scheduler.model.feasibility import Feasibility, count_each
+from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model.pools import ServerPool, SwitchPool
 
 
-def context_demands(cluster: Cluster) -> Ints:
-    """[resource, service, switch]. A service that a switch does not support needs more places than it has."""
-    contexts = np.zeros((5, *cluster.supports.shape), dtype=np.int64)
-    contexts[:INSTANCES] = cluster.shared.T[:, :, None]
-    contexts[SRAM] += -contexts[SRAM] % cluster.page_size
-    contexts[PLACES] = np.where(cluster.supports, 1, cluster.max_services + 1)
-    return contexts
+class Draft(Feasibility):
+    """The ledger as it would be with the placements assumed so far. The ledger itself is not changed."""
 
+    def __init__(self, ledger: Feasibility) -> None:
+        self.topology, self.services = ledger.topology, ledger.services
+        self.placements: list[Placement] = []
+        self._ledger = ledger
+        self._assumed: dict[Group, int] = {}
+        self._explained = Decisions()
 
-class SwitchDraft:
-    def __init__(self, cluster: Cluster, contexts: Ints) -> None:
-        self._page_size = cluster.page_size
-        free = np.empty((5, 1, len(cluster.page_size)), dtype=np.int64)
-        free[:INSTANCES, 0] = cluster.switch_free.T
-        free[INSTANCES] = cluster.max_instances - cluster.instances
-        free[PLACES] = cluster.max_services - cluster.active_services
-        # [resource, service, switch]: the context that is yet to be paid for, and what a task may take
-        self._due: Ints = contexts * (cluster.service_tasks == 0)
-        self.room: Ints = free - self._due
-        self._undo: list[tuple[Ints, Ints, Ints]] = []
+    @cached_property
+    def servers(self) -> ServerPool:  # type: ignore[override]
+        return self._ledger.servers.copy()
 
-    def open_to(self, group: Group) -> Mask:
-        """[switch]: whether a task of the group fits."""
-        fits: Mask = np.logical_and.reduce(self.room[:, group.service] >= per_task(group.demand))
-        if group.allowed is not None:
-            fits &= group.allowed
-        if group.running:
-            fits[list(group.running)] = False
-        return fits
+    @cached_property
+    def switches(self) -> SwitchPool:  # type: ignore[override]
+        return self._ledger.switches.copy()
 
-    def lacks_context(self, group: Group, switches: Ints) -> Ints:
-        """[one of `switches`]: 1 or 0."""
-        return np.asarray(self._due[PLACES, group.service].take(switches))
+    def tasks_of(self, group: Group) -> Mapping[int, int]:
+        if not self._assumed.get(group):
+            return group.running
+        tasks = Counter(group.running)
+        for placed, machines in self.placements:
+            tasks.update(machines.tolist() if placed is group else ())
+        return tasks
 
-    def room_after(self, group: Group, switches: Ints) -> Ints:
-        """[resource, service, one of `switches`]: `room`, had each taken a task of the group."""
-        context = self._due[:, group.service].take(switches, axis=1)
-        charge = context + per_task(group.demand)
-        charge[SRAM] += -group.demand[SRAM] % self._page_size.take(switches)
-        after = self.room.take(switches, axis=2) - charge[:, None]
-        after[:, group.service] += context
-        return np.asarray(after)
+    def unplaced(self, group: Group) -> int:
+        return group.count - group.started - self._assumed.get(group, 0)
 
-    def book(self, group: Group, switches: Ints, room_after: Ints) -> None:
-        self._undo.append((switches, self.room.take(switches, axis=2), self._due.take(switches, axis=2)))
-        self.room[:, :, switches] = room_after
-        self._due[:, group.service, switches] = 0
-
-    def keep(self) -> None:
-        self._undo.clear()
+    def assume(self, group: Group, machines: ArrayLike, **terms: ArrayLike) -> None:
+        """Take it that a task starts on each of `machines`. `terms` are the costs that `hire explain` shows."""
+        machines = np.array(machines, dtype=np.int64, ndmin=1, copy=None)
+        self._check_count(group, len(machines))
+        self.pool(group).book(group, self._checked(group, machines), +1)
+        self._assumed[group] = self._assumed.get(group, 0) + len(machines)
+        self.placements.append(Placement(group, machines))
+        if terms:
+            self._explained.explain(group, machines, **terms)
 
     def undo(self) -> None:
-        """Cancel the bookings since the last `keep`."""
-        while self._undo:
-            switches, self.room[:, :, switches], self._due[:, :, switches] = self._undo.pop()
+        """Take back the last `assume`, if there is one left."""
+        if self.placements:
+            group, machines = self.placements.pop()
+            self.pool(group).book(group, count_each(machines), -1)
+            self._assumed[group] -= len(machines)
+
+    def waiting(self, job: Job, now: int) -> Iterator[Group]:
+        """The job's groups to place now, with each open composite as it would best start at this point.
+
+        That is its first INC flavor that fits whole, or else its server flavor.
+        """
+        flavors: dict[Composite, Flavor | None] = {}
+        for group in job.waiting(now):
+            if group.flavor and group.undecided:
+                composite = group.flavor.composite
+                if composite not in flavors:
+                    flavors[composite] = self._preferred(composite)
+                if flavors[composite] is not group.flavor:
+                    continue
+            if self.unplaced(group):
+                yield group
+
+    def decisions(self) -> Decisions:
+        """All that was assumed, as a round's answer. With nothing placed, it rests until something changes."""
+        placements = [placement for placement in self.placements if len(placement.machines)]
+        return Decisions(placements, backoff_ms=0 if placements else REST_MS, terms=self._explained.terms)
+
+    def assume_whole(self, flavor: Flavor) -> bool:
+        """Assume all the flavor's tasks, by first fit, or none of them."""
+        for done, group in enumerate(flavor.groups):
+            if len(machines := self.first_fit(group)) < self.unplaced(group):
+                for _ in range(done):
+                    self.undo()
+                return False
+            self.assume(group, machines)
+        return True
+
+    def _preferred(self, composite: Composite) -> Flavor | None:
+        for flavor in composite.flavors:
+            if any(self._assumed.get(group) for group in flavor.groups):
+                return flavor
+        for flavor in composite.flavors:
+            if flavor.inc and self.assume_whole(flavor):
+                for _ in flavor.groups:
+                    self.undo()
+                return flavor
+        return composite.server_flavor

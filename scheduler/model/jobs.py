@@ -4,9 +4,23 @@ Times are whole milliseconds. These objects compare by identity.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hire.common.types import Mask
 from hire.scheduler.profiles.profile import Profile
+
+SERVER = "server"
+"""The name of the flavor that uses no switch."""
+
+Terms = dict[str, int]
+"""The named costs by which a policy chose a machine."""
+
+
+class Spread(NamedTuple):
+    """The most tasks of one group that may share a server, and a rack."""
+
+    per_server: int
+    per_rack: int
 
 
 @dataclass(eq=False, slots=True)
@@ -24,7 +38,7 @@ class Group:
     service: int | None = None
     """A switch group's service, as a position in the cluster's `services`. None on servers."""
     allowed: Mask | None = field(default=None, repr=False)
-    """[switch]: where hard constraints let a switch group run. None for anywhere."""
+    """[machine]: where all its `filters` let it run. None for anywhere."""
     flavor: "Flavor | None" = field(default=None, repr=False)
     """None for a common group, which always runs."""
     links: list["Group"] = field(default_factory=list, repr=False)
@@ -37,6 +51,27 @@ class Group:
     """Rises whenever `running` changes, so that a policy can keep what it worked out from it."""
     profile: Profile | None = field(default=None, repr=False)
     """Of a server group's program: how it slows its neighbours, and they it."""
+    spread: Spread | None = field(default=None, repr=False)
+    filters: tuple[tuple[str, Mask], ...] = field(default=(), init=False, repr=False)
+    """Hard constraints: what the machines are that one rules out, and [machine] those that it allows."""
+    on_switches: bool = field(init=False, repr=False)
+    need: tuple[int, ...] = field(init=False, repr=False)
+    """`demand`, and then what a task takes of its pool's further resources, such as GPUs."""
+
+    def __post_init__(self) -> None:
+        self.on_switches = self.service is not None
+        # On a switch, a task also takes one instance and no service slot of its own.
+        self.need = (*self.demand, 1, 0) if self.on_switches else self.demand
+
+    def restrict(self, cause: str, allowed: Mask) -> None:
+        """Add a filter. `cause` describes the machines that it rules out, as in "3 drained"."""
+        self.filters += ((cause, allowed),)
+        self.allowed = allowed if self.allowed is None else self.allowed & allowed
+
+    @property
+    def constrained(self) -> bool:
+        """Whether more than `demand` decides where its tasks fit."""
+        return self.need is not self.demand or self.allowed is not None or self.spread is not None
 
     @property
     def unplaced(self) -> int:
@@ -64,6 +99,8 @@ class Flavor:
     """`server`, or the name of an INC service."""
     composite: "Composite" = field(repr=False)
     groups: list[Group] = field(default_factory=list)
+    refusal: str | None = None
+    """Why the policy last turned it down."""
 
     @property
     def inc(self) -> bool:
@@ -86,6 +123,8 @@ class Composite:
 
 @dataclass(eq=False, slots=True)
 class Job:
+    """What a policy places: a job of a trace, or the composites that a live request lacks."""
+
     name: str
     arrival: int
     high_priority: bool = False
@@ -98,11 +137,9 @@ class Job:
     def fully_placed(self) -> bool:
         return all(group.started == group.count or group.dead for group in self.groups)
 
+    def waiting(self, now: int) -> list[Group]:
+        """The groups that have arrived, are not dead and have tasks to place."""
+        return [g for g in self.groups if g.started < g.count and g.arrival <= now and not g.dead]
+
     def is_pending(self, now: int) -> bool:
-        """Whether it has a task to place now, rather than only groups that are yet to arrive."""
-        return any(
-            group.started < group.count and group.arrival <= now and not group.dead for group in self.groups
-        )
-
-
-SERVER = "server"
+        return any(g.started < g.count and g.arrival <= now and not g.dead for g in self.groups)

@@ -10,7 +10,7 @@ from hire.scheduler.model.jobs import Group
 from hire.scheduler.profiles.profile import Profile
 
 WHOLE_JOB = 2**40
-"""In parts, which are whole numbers so that they add up to nothing again."""
+"""One job, in *parts*. They are whole numbers, so that adding and removing tasks leaves no rounding error."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Residents:
 
 
 class Neighbours:
+    """The profiled tasks on all servers, by program and priority."""
+
     def __init__(self, servers: int) -> None:
         self._servers = servers
         self._residents: dict[tuple[int, bool], Residents] = {}
@@ -40,7 +42,7 @@ class Neighbours:
         return len(self._residents)
 
     def of(self, group: Group) -> Residents | None:
-        """Those that the group's tasks are, or would be, among. None if it has no profile."""
+        """The residents with the group's profile and priority. None if it has no profile."""
         if group.profile is None:
             return None
         if (key := _key(group)) not in self._residents:
@@ -58,16 +60,16 @@ class Neighbours:
                 del self._residents[_key(group)]
 
     def copy(self) -> "Neighbours":
-        twin = Neighbours(self._servers)
-        twin._residents = {
+        other = Neighbours(self._servers)
+        other._residents = {
             key: replace(old, tasks=old.tasks.copy(), cpu=old.cpu.copy(), parts=old.parts.copy())
             for key, old in self._residents.items()
         }
-        return twin
+        return other
 
 
 def part_of_job(group: Group) -> int:
-    """That one of the group's tasks is. Each group of a job has an equal share of it."""
+    """The parts of its job that one task stands for: WHOLE_JOB / (the job's groups * the group's tasks)."""
     return WHOLE_JOB // (group.count * len(group.job.groups))
 
 

@@ -4,22 +4,34 @@ A flow has one dimension and a machine has several, so a machine's capacity is t
 whichever of its bidders they come from.
 """
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from hire.common.types import Floats, Ints
-from hire.scheduler.framework.mincost import Network, Solver
-from hire.scheduler.framework.policy import Placement
+from hire.scheduler.framework.mincost import FlowNetwork, Solver
+from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.plugins.booking import Booking
-from hire.scheduler.plugins.flow_placement import Bid
-from hire.scheduler.plugins.locality import Layout
-from hire.scheduler.plugins.tuning import Tuning
+from hire.topologies.racks import Racks
 
 RESOLUTION = 100
 """A task of a wide group bears a small fraction of a hop, and the solver takes whole numbers."""
+
+
+class ServerBid(NamedTuple):
+    """The servers that the flow may give to some of a group's tasks."""
+
+    group: Group
+    tasks: int
+    servers: list[int]
+    """One may come several times, at a rising cost."""
+    room: list[int]
+    """[one of `servers`]: for tasks of this group, were it alone."""
+    costs: list[float]
+    """[one of `servers`]: of one task."""
 
 
 class Side(NamedTuple):
@@ -39,15 +51,16 @@ class Side(NamedTuple):
     """[machine]"""
 
 
-def server_side(bids: list[Bid], cluster: Cluster) -> Side:
+def server_side(bids: list[ServerBid], all_free: Ints, contested: bool) -> Side:
+    """`all_free` is [resource, server]. If `contested`, it may have shrunk since a bid was made."""
     supplies = np.array([bid.tasks for bid in bids])
     bidders = np.repeat(np.arange(len(bids)), [len(bid.servers) for bid in bids])
     servers, targets = np.unique([server for bid in bids for server in bid.servers], return_inverse=True)
     room = np.minimum([room for bid in bids for room in bid.room], supplies[bidders])
     capacities = np.bincount(targets, room).astype(np.int64)
-    if len(servers) < len(targets):
-        demands = np.array([bid.group.demand for bid in bids])[bidders]
-        for demand, free in zip(demands.T, cluster.server_free[servers].T, strict=True):
+    if contested or len(servers) < len(targets):
+        needs = np.array(list(zip_longest(*(bid.group.need for bid in bids), fillvalue=0)))
+        for demand, free in zip(needs.take(bidders, axis=1), all_free.take(servers, axis=1), strict=False):
             asked, largest = np.zeros_like(free), np.ones_like(free)
             np.add.at(asked, targets, room * demand)
             np.maximum.at(largest, targets, demand)
@@ -56,27 +69,30 @@ def server_side(bids: list[Bid], cluster: Cluster) -> Side:
     return Side([bid.group for bid in bids], supplies, bidders, targets, room, costs, servers, capacities)
 
 
-def switch_side(bookings: list[Booking], cluster: Cluster, layout: Layout, tuning: Tuning) -> Side:
+def switch_side(bookings: list[Booking], cluster: Cluster, racks: Racks, context_cost: int) -> Side:
     """A switch that was booked once may go to any group that fits it. One booked more often keeps its own."""
     groups = [booking.group for booking in bookings]
     supplies = np.array([group.unplaced for group in groups])
     # [group, switch]
-    arcs = np.zeros((len(groups), len(layout.hops)), dtype=np.bool_)
+    arcs = np.zeros((len(groups), cluster.switches.size), dtype=np.bool_)
     arcs[np.repeat(np.arange(len(groups)), supplies), np.concatenate([b.switches for b in bookings])] = True
     booked = arcs.sum(axis=0)
     if len(groups) > 1:
         arcs |= cluster.switches_fit(groups) & (booked == 1)
     switches = booked.nonzero()[0]
     bidders, targets = arcs[:, switches].nonzero()
-    racks, services = np.array([(booking.rack, booking.group.service) for booking in bookings])[bidders].T
+    homes, services = np.array([(booking.rack, booking.group.service) for booking in bookings])[bidders].T
     hop_costs = np.array([booking.hop_cost for booking in bookings])[bidders]
-    costs = hop_costs * layout.hops[switches[targets], racks]
-    costs += tuning.context * (cluster.service_tasks[services, switches[targets]] == 0)
+    costs = hop_costs * racks.hops[switches[targets], homes]
+    costs += context_cost * (cluster.switches.service_tasks[services, switches[targets]] == 0)
     return Side(groups, supplies, bidders, targets, np.ones_like(bidders), costs, switches, booked[switches])
 
 
-def place(sides: list[Side], solver: Solver) -> list[Placement]:
-    """Solve the round. The groups of each side come most urgent first, and the least urgent wait."""
+def place(sides: list[Side], solver: Solver, explained: Decisions | None) -> list[Placement]:
+    """Solve the round. The groups of each side come most urgent first, and the least urgent wait.
+
+    `explained` gains the cost of each task that the flow has moved from where it was booked.
+    """
     flows = solver(_network(sides))
     placements = []
     for side in sides:
@@ -84,6 +100,11 @@ def place(sides: list[Side], solver: Solver) -> list[Placement]:
             flows[: len(side.bidders)],
             flows[len(side.bidders) + len(side.machines) + len(side.groups) :],
         )
+        for arc in taken.nonzero()[0] if explained else ():
+            assert explained
+            explained.explain(
+                side.groups[side.bidders[arc]], side.machines[side.targets[arc]], exchange=side.costs[arc]
+            )
         machines = np.repeat(side.machines[side.targets], taken)
         ends = np.bincount(side.bidders, taken, len(side.groups)).cumsum().astype(np.int64).tolist()
         placements += [
@@ -94,7 +115,7 @@ def place(sides: list[Side], solver: Solver) -> list[Placement]:
     return placements
 
 
-def _network(sides: list[Side]) -> Network:
+def _network(sides: list[Side]) -> FlowNetwork:
     """Node 0 is the sink. Each side adds its bids, its machines' arcs, and an arc for each group to wait."""
     tails, heads, capacities, costs = [], [], [], []
     supplies = [np.array([-sum(int(side.supplies.sum()) for side in sides)])]
@@ -111,4 +132,4 @@ def _network(sides: list[Side]) -> Network:
         costs += [bid_costs, waiting, np.zeros(machines, dtype=np.int64)]
         supplies += [side.supplies, np.zeros(machines, dtype=np.int64)]
         first_group = first_machine + machines
-    return Network(*map(np.concatenate, (tails, heads, capacities, costs, supplies)))
+    return FlowNetwork(*map(np.concatenate, (tails, heads, capacities, costs, supplies)))

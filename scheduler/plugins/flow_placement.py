@@ -1,184 +1,237 @@
-"""Which servers a group bids for: a home near its partners, and as many around it as the group needs."""
+"""Placement by min-cost flow: each group bids for a home near its partners, and for servers around it."""
 
+from collections import deque
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from hire.common.types import Floats, Ints
+from hire.scheduler.framework.composition import Placer, Round
+from hire.scheduler.framework.mincost import Solver, solve
+from hire.scheduler.model.decisions import REST_MS
+from hire.scheduler.model.feasibility import count_each, fill
 from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import CPU, MEM, Cluster
-from hire.scheduler.plugins.interference import Interference
-from hire.scheduler.plugins.locality import Layout, Partners, Sites
-from hire.scheduler.plugins.tuning import Tuning
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import CPU
+from hire.scheduler.plugins.admission import Admission
+from hire.scheduler.plugins.flow_graph import ServerBid, place, server_side, switch_side
+from hire.scheduler.plugins.interference import InterferenceCosts, Pressures
+from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality, Site
 
 SPARE_SERVERS = 2
 """Beyond those that a group should need, so that the flow can move it aside for another."""
-SPILL_HOPS = 2
-"""What a link grows by, at least, for a task that has to leave its server or its rack."""
+BUSY_JOBS, BUSY_MS = 10, 30_000
+"""The cluster is busy while so many jobs have arrived within so long."""
 
 
-class Bid(NamedTuple):
-    group: Group
-    tasks: int
-    servers: list[int]
-    """One may come several times, at a rising cost."""
-    room: list[int]
-    """[server]: for tasks of this group, were it alone."""
-    costs: list[float]
-    """[server]: of one task."""
+class FlowPlacer(Placer):
+    """Gathers the round's bids and bookings, and places them all by one flow."""
+
+    def __init__(
+        self, admission: Admission, locality: LinkLocality, interference: InterferenceCosts | None
+    ) -> None:
+        self.solver: Solver = solve
+        self.headroom = 0.08
+        """The share of each server's CPU and memory that wide groups leave to narrow ones while it is busy."""
+        self._admission = admission
+        self._locality = locality
+        self._interference = interference
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._arrivals: deque[int] = deque(maxlen=BUSY_JOBS)
+        # [resource, server]
+        self._headroom = (self.headroom * cluster.servers.capacity).astype(np.int64)
+        self._headroom[2:] = 0
+
+    def prepare(self, round: Round) -> None:
+        self._arrivals += [round.now] * len(round.arrived)
+        self._bidder: _Bidder | None = None
+
+    def allocate(self, round: Round, group: Group, tasks: int, bid: float) -> int:
+        return self._bidder_of(round).bid(group, tasks)
+
+    def allocate_copies(self, round: Round, group: Group, tasks: int, bid: float) -> list[int]:
+        return self._bidder_of(round).set_aside(group, tasks)
+
+    def finish(self, round: Round) -> None:
+        decisions, sides = round.decisions, []
+        if bookings := self._admission.bookings:
+            sides.append(
+                switch_side(bookings, round.cluster, self._locality.racks, self._admission.pricing.context)
+            )
+        if self._bidder and self._bidder.bids:
+            sides.append(server_side(self._bidder.bids, self._bidder.free, contested=bool(decisions.copies)))
+        if sides:
+            decisions.placements = place(sides, self.solver, decisions if round.cluster.live else None)
+        offered, placed = (
+            sum(len(m) for _, m in each) for each in (round.draft.placements, decisions.placements)
+        )
+        if placed == offered:
+            decisions.backoff_ms = REST_MS
+
+    def _bidder_of(self, round: Round) -> "_Bidder":
+        if self._bidder is None:
+            busy = len(self._arrivals) == BUSY_JOBS and round.now - self._arrivals[0] < BUSY_MS
+            self._bidder = _Bidder(round, self._locality, self._interference, self._headroom if busy else 0)
+        return self._bidder
 
 
-def room_in(free: Ints, group: Group) -> Ints:
-    """[server]: how many of the group's tasks fit in `free` [(cpu, mem), server]."""
-    cpu, mem = group.demand
-    return np.asarray(np.minimum(free[CPU] // max(cpu, 1), free[MEM] // max(mem, 1)))
+class _Bidder:
+    """One round's bids. Where each should end up is assumed in the draft, so that later ones allow for it."""
 
-
-class Bidder:
-    """One round's bids. Each takes account of where the earlier ones should end up."""
-
-    def __init__(self, cluster: Cluster, layout: Layout, tuning: Tuning, busy: bool) -> None:
-        self._cluster = cluster
-        self._layout = layout
-        self._tuning = tuning
-        self._cpu, self._mem = capacity = cluster.server_capacity[0].tolist()
-        self._headroom = np.array([[int(busy * tuning.headroom * amount)] for amount in capacity])
-        # [(cpu, mem), server]
-        self._free: Ints = cluster.server_free.T
-        self._left = self._free.copy()
-        # [server]: the free share of its fuller resource
-        self._emptiness: Floats = np.minimum(self._left[CPU] / self._cpu, self._left[MEM] / self._mem)
+    def __init__(
+        self,
+        round: Round,
+        locality: LinkLocality,
+        interference: InterferenceCosts | None,
+        headroom: Ints | int,
+    ) -> None:
+        self.bids: list[ServerBid] = []
+        self._round = round
+        self._draft = round.draft
+        self._servers = round.draft.servers
+        self._locality = locality
+        self._racks = locality.racks
+        self._interference = interference
+        self._headroom = headroom
+        self.free = self._servers.free.copy()
+        """[resource, server]: what the flow may share out."""
+        # [server]: the free share of its CPU or its memory, whichever is less
+        self._emptiness: Floats = np.minimum(*self.free[:2] / self._servers.divisor[:2])
         self._hopeless: list[tuple[int, int, bool]] = []
         """Demands, with whether they were a wide group's, for which no server is left."""
-        self._interference: Interference | None = None
 
     @cached_property
     def _rack_crowding(self) -> Floats:
-        free = self._layout.by_rack(self._free[CPU])
-        return np.asarray(self._tuning.crowding * (1 - free / max(free.max(), 1)))
+        free = self._racks.reduce(self.free[CPU])
+        return np.asarray(CROWDING_COST * (1 - free / max(free.max(), 1)))
 
-    def bid(self, group: Group, sites: Sites) -> Bid | None:
-        """None if the earlier bids leave it no room."""
+    def bid(self, group: Group, tasks: int) -> int:
+        """Returns for how many of the tasks the earlier bids leave room."""
         cpu, mem = group.demand
-        wide = self._is_wide(group)
+        # A wide group needs more than a server, in tasks small enough to leave the headroom.
+        size = self._servers.task_size(group)
+        wide = group.count * size > 1 and size <= 0.5
         if any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
-            return None
-        partners = sites.partners(group) if self._tuning.hop else []
-        interference = self._interference_for(group)
-        if not wide and not interference and self._holds(home := self._home(group, partners), group):
-            sites.settle(group, [home])
-            return self._bid_at_home(group, home)
-        room = room_in(np.maximum(self._left - self._headroom, 0) if wide else self._left, group)
-        if not room.any():
-            self._hopeless.append((cpu, mem, wide))
-            return None
-        if interference:
-            return self._bid_by_interference(group, room, partners, sites, interference)
-        site = sites.of(group) or [self._roomy_home(group, partners, room)]
-        sites.settle(group, site)
-        return self._bid_around(group, site[0], room, wide, sites.links(group))
-
-    def terms(self, group: Group, server: int, sites: Sites) -> dict[str, float]:
-        partners = sites.partners(group)
-        together = sum(partner.service is None and site == [server] for partner, site in partners)
-        hops = self._layout.hops_to(partners)[self._layout.rack_of[server]] - SPILL_HOPS * together
-        terms = {
-            "hops": self._tuning.hop * hops / group.count,
-            "crowding": self._tuning.crowding * (1 - self._emptiness[server]),
-        }
-        if interference := self._interference_for(group):
-            terms |= interference.terms(group, server)
-        return terms
-
-    def _interference_for(self, group: Group) -> Interference | None:
-        """None until a profile is in play."""
+            return 0
+        partners, sites = self._locality.attractors(group), self._locality.sites(group.job)
+        pressures = self._interference and self._interference.pressures_for(group)
         if (
-            self._interference is None
-            and self._tuning.interference
-            and (group.profile or self._cluster.neighbours)
+            not wide
+            and not pressures
+            and self._holds(home := self._home(group, tasks, partners), group, tasks)
         ):
-            self._interference = Interference(self._cluster, self._tuning)
-        return self._interference
+            sites.settle(group, [home])
+            self._explain(group, [home], partners)
+            self.bids.append(ServerBid(group, tasks, [home], [tasks], [0]))
+            self._draft.assume(group, [home] * tasks)
+            (left_cpu, left_mem), (all_cpu, all_mem) = (
+                each[:2, home].tolist() for each in (self._servers.free, self._servers.capacity)
+            )
+            self._emptiness[home] = min(left_cpu / all_cpu, left_mem / all_mem)
+            return tasks
+        room = self._draft.room(group, self._servers.free - self._headroom if wide else None)
+        if not room.any():
+            if not group.constrained:
+                self._hopeless.append((cpu, mem, wide))
+            return 0
+        site = sites.of(group)
+        if pressures:
+            expected = self._bid_by_interference(group, tasks, room, partners, pressures)
+            home = site.machines[0] if site else int(np.bincount(expected).argmax())
+        else:
+            home = site.machines[0] if site else self._roomy_home(tasks, partners, room)
+            expected = self._bid_around(group, tasks, home, room, wide, sites.links(group))
+        sites.settle(group, [home])
+        self._draft.assume(group, expected)
+        self._emptiness = np.minimum(*self._servers.free[:2] / self._servers.divisor[:2])
+        return len(expected)
 
-    def _is_wide(self, group: Group) -> bool:
-        """Whether it needs more than a server, in tasks small enough to leave the headroom."""
-        share = max(group.demand[CPU] / self._cpu, group.demand[MEM] / self._mem)
-        return bool(group.count * share > 1 and share <= 0.5)
+    def set_aside(self, group: Group, tasks: int) -> list[int]:
+        """Room for copies on the emptiest servers, which the flow does not get."""
+        room = self._draft.room(group)
+        servers = fill((-self._emptiness).argsort(kind="stable"), room, tasks)
+        self._servers.book(group, count_each(servers), +1)
+        np.subtract.at(self.free[: len(group.need)].T, servers, group.need)
+        chosen: list[int] = servers.tolist()
+        return chosen
 
-    def _holds(self, server: int, group: Group) -> bool:
-        (cpu, mem), tasks, left = group.demand, group.unplaced, self._left
-        return bool(tasks * cpu <= left.item(CPU, server) and tasks * mem <= left.item(MEM, server))
+    def _holds(self, server: int, group: Group, tasks: int) -> bool:
+        return self._draft.room_on(group, server, tasks) == tasks
 
-    def _home(self, group: Group, partners: Partners) -> int:
+    def _home(self, group: Group, tasks: int, partners: list[Site]) -> int:
         """In the rack nearest to its partners: one's own server if that holds the group, or the emptiest."""
         if not partners:
             return int(self._emptiness.argmax())
-        layout = self._layout
-        rack = (self._tuning.hop * layout.hops_to(partners) + self._rack_crowding).argmin()
-        for partner, (server, *_) in partners:
-            if partner.service is None and layout.rack_of[server] == rack and self._holds(server, group):
+        locality = self._locality
+        rack = (locality.hop_cost * locality.hops_to(partners) + self._rack_crowding).argmin()
+        for on_switches, (server, *_) in partners:
+            if (
+                not on_switches
+                and self._racks.of_server[server] == rack
+                and self._holds(server, group, tasks)
+            ):
                 return server
         return self._emptiest(int(rack))
 
-    def _roomy_home(self, group: Group, partners: Partners, room: Ints) -> int:
+    def _roomy_home(self, tasks: int, partners: list[Site], room: Ints) -> int:
         """For a group that needs several servers, or whose nearest rack is full."""
-        rack_room = self._layout.by_rack(room)
-        spilt = 1 - np.minimum(rack_room / group.unplaced, 1)
-        hops = self._layout.hops_to(partners) + SPILL_HOPS * max(len(partners), 1) * spilt
-        costs = self._tuning.hop * hops - self._tuning.crowding / rack_room.max() * rack_room
+        rack_room = self._racks.reduce(room)
+        spilt = 1 - np.minimum(rack_room / tasks, 1)
+        hops = self._locality.hops_to(partners) + SPILL_HOPS * max(len(partners), 1) * spilt
+        costs = self._locality.hop_cost * hops - CROWDING_COST / rack_room.max() * rack_room
         return self._emptiest(int(costs.argmin()))
 
     def _emptiest(self, rack: int) -> int:
-        members = self._layout.members[rack]
+        members = self._racks.members[rack]
         return int(members[self._emptiness.take(members).argmax()])
 
-    def _bid_at_home(self, group: Group, home: int) -> Bid:
-        tasks = group.unplaced
-        cpu = self._left[CPU, home] = self._left.item(CPU, home) - tasks * group.demand[CPU]
-        mem = self._left[MEM, home] = self._left.item(MEM, home) - tasks * group.demand[MEM]
-        self._emptiness[home] = min(cpu / self._cpu, mem / self._mem)
-        return Bid(group, tasks, [home], [tasks], [0])
-
-    def _bid_around(self, group: Group, home: int, room: Ints, wide: bool, links: int) -> Bid:
+    def _bid_around(self, group: Group, tasks: int, home: int, room: Ints, wide: bool, links: int) -> Ints:
         """It bids for the servers that earlier bids should fill too, and the flow decides who gets them."""
-        layout = self._layout
-        hops = layout.server_hops[layout.rack_of[home]].astype(np.int16).take(layout.rack_of)
+        racks = self._racks
+        hops = racks.server_hops[racks.of_server[home]].astype(np.int16).take(racks.of_server)
         hops[home] = 0
         nearest = hops.argsort(kind="stable")
-        reached = np.minimum(room.take(nearest).cumsum(), group.unplaced)
-        needed = nearest[: reached.argmax() + 1]
-        self._expect(group, needed, np.diff(reached[: len(needed)], prepend=0))
-
-        servers = nearest[: len(needed) + SPARE_SERVERS]
-        alone = room_in(self._free.take(servers, axis=1) - wide * self._headroom, group)
-        servers, alone = servers[alone > 0], alone[alone > 0]
-        costs = self._tuning.hop * links / group.count * hops[servers]
-        return Bid(group, int(reached[-1]), servers.tolist(), alone.tolist(), costs.tolist())
+        expected = self._draft.first_fit(group, nearest, room)[:tasks]
+        if group.spread:  # the flow knows nothing of racks, so it gets no choice
+            servers, alone = np.unique(expected, return_counts=True)
+        else:
+            servers = nearest[: (nearest == expected[-1]).argmax() + 1 + SPARE_SERVERS]
+            alone = self._draft.room(group, self.free - self._headroom if wide else self.free).take(servers)
+            servers, alone = servers[alone > 0], alone[alone > 0]
+        costs = self._locality.hop_cost * links / group.count * hops[servers]
+        if self._round.cluster.live:
+            self._round.decisions.explain(group, servers, hops=costs, crowding=0)
+        self.bids.append(ServerBid(group, len(expected), servers.tolist(), alone.tolist(), costs.tolist()))
+        return expected
 
     def _bid_by_interference(
-        self, group: Group, room: Ints, partners: Partners, sites: Sites, interference: Interference
-    ) -> Bid:
-        """It bids for the cheapest arcs that hold it, wherever they lead, and for a few more."""
-        layout, tuning = self._layout, self._tuning
-        hops = layout.hops_to(partners).take(layout.rack_of)
-        own_costs = tuning.hop / group.count * hops + tuning.crowding * (1 - self._emptiness)
-        servers, sizes, costs = interference.arcs(group, room, own_costs)
-        reached = np.minimum(sizes.cumsum(), group.unplaced)
-        needed = reached.argmax() + 1
-        # Later bids count on where it goes, so a spare arc must lose a tie.
-        costs[needed:] += 1
-        kept = slice(needed + SPARE_SERVERS)
-        expected = np.bincount(servers[kept], np.diff(reached[kept], prepend=0)).astype(np.int64)
-        used = expected.nonzero()[0]
-        self._expect(group, used, expected[used])
-        interference.add(group, used, expected[used])
-        sites.settle(group, sites.of(group) or [int(expected.argmax())])
-        return Bid(
-            group, int(reached[-1]), servers[kept].tolist(), sizes[kept].tolist(), costs[kept].tolist()
-        )
+        self, group: Group, tasks: int, room: Ints, partners: list[Site], pressures: Pressures
+    ) -> Ints:
+        """It bids for the cheapest offers that hold it, wherever they lead, and for a few more."""
+        own = self._own_costs(group, partners)
+        expected, (servers, sizes, costs) = pressures.allocate(self._round, group, tasks, room, own)
+        if group.spread:
+            servers, sizes = np.unique(expected, return_counts=True)
+            costs = np.zeros(len(servers))
+        else:
+            needed = np.minimum(sizes.cumsum(), tasks).argmax() + 1
+            # Later bids count on where it goes, so a spare offer must lose a tie.
+            costs[needed:] += 1
+            kept = slice(needed + SPARE_SERVERS)
+            servers, sizes, costs = servers[kept], sizes[kept], costs[kept]
+        self.bids.append(ServerBid(group, len(expected), servers.tolist(), sizes.tolist(), costs.tolist()))
+        return expected
 
-    def _expect(self, group: Group, servers: Ints, tasks: Ints) -> None:
-        left = self._left
-        left[:, servers] -= np.outer(group.demand, tasks)
-        self._emptiness[servers] = np.minimum(left[CPU, servers] / self._cpu, left[MEM, servers] / self._mem)
+    def _own_costs(self, group: Group, partners: list[Site]) -> dict[str, Floats]:
+        """[server], by term: of one task."""
+        hops = self._locality.hops_to(partners).take(self._racks.of_server)
+        return {
+            "hops": self._locality.hop_cost / group.count * hops,
+            "crowding": CROWDING_COST * (1 - self._emptiness),
+        }
+
+    def _explain(self, group: Group, servers: list[int], partners: list[Site]) -> None:
+        if self._round.cluster.live:
+            terms = {name: costs[servers] for name, costs in self._own_costs(group, partners).items()}
+            self._round.decisions.explain(group, servers, **terms)

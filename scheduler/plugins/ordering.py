@@ -1,64 +1,149 @@
-"""What a job would pay for a server-second.
-
-Fractional flow time counts each piece of a job's work as that share of the job, so it falls fastest when
-the job with the least work left runs first. A bid is the binary logarithm of one over that work.
-"""
+"""Ordering: what each job bids for servers."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter, truediv
 
+from hire.common.types import Ints
+from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Plugin, Round
+from hire.scheduler.framework.policy import Ended
 from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.plugins.flow_time_tuning import Tuning
-from hire.scheduler.plugins.running import Running
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.plugins.running import LEAST_SIZE, RunningTasks
 
-PRIORITY_BITS = 200
-"""More than work and fairness can make up for. Only waiting can."""
-FRESH_MS = 200
-FRESH_SHARE = 0.05
-"""An order stands for so long, or for this share of its age, unless something happens to its job."""
+OVERTAKEN_MS = 600_000
+"""For how long narrow groups go before one that needs the whole cluster, and in proportion for others."""
+HORIZON = 20
+"""In mean run times. Counted run time = horizon * ln(1 + run time / horizon), so far-off work counts less."""
+PATIENCE = 50
+"""Waiting for so many mean run times adds one bit to a bid."""
+SLOWDOWN_BITS = 5
+"""At full fairness, what a job gains each time that its slowdown doubles."""
+NEXT_CHANCE = 3
+"""A job's slowdown is reckoned as if it were passed over now, for so many mean run times."""
+FRESH_MS, FRESH_SHARE = 200, 0.05
+"""A bid stands for max(FRESH_MS, FRESH_SHARE * wait), unless something happens to its job."""
+
+
+def _serve_groups(groups: list[Group], round: Round, bid: float, most: float) -> float:
+    given = 0.0
+    for group in groups:
+        if given < most and (left := round.draft.unplaced(group)):
+            size = max(round.cluster.servers.task_size(group), LEAST_SIZE)
+            given += size * round.placer.allocate(
+                round, group, int(min(left, 1 + (most - given) / size)), bid
+            )
+    return given
+
+
+def _serve_first_task(group: Group, round: Round, bid: float, _most: float) -> float:
+    """Its run time tells of the others'."""
+    return (
+        _serve_groups([group], round, bid, LEAST_SIZE / 2)
+        if round.draft.unplaced(group) == group.unplaced
+        else 0
+    )
+
+
+class OldestFirst(Plugin):
+    """High priority first, and then by arrival + OVERTAKEN_MS * (the group's share of the cluster)."""
+
+    def candidates(self, round: Round) -> Iterator[Candidate]:
+        totals = [max(total, 1) for total in round.cluster.servers.total]
+
+        def urgency(group: Group) -> tuple[bool, float]:
+            share = group.count * max(map(truediv, group.need, totals))
+            return not group.job.high_priority, group.arrival + OVERTAKEN_MS * min(share, 1)
+
+        for (low, due), group in sorted(((urgency(g), g) for g in round.server_groups), key=itemgetter(0)):
+            # A bit for each doubling of the seconds for which it is overdue.
+            bid = PRIORITY_BITS * (not low) + math.asinh((round.now - due) / 1000) / math.log(2)
+            yield Candidate(bid, group.job, partial(_serve_groups, [group]))
 
 
 @dataclass(eq=False, slots=True)
-class Order:
-    """A job's server groups that wait, longest first."""
+class _Standing:
+    """A job's bids, and the time at which they must be worked out again."""
 
-    job: Job
-    groups: list[Group]
-    bid: float
-    probes: list[tuple[float, Group]]
-    """The groups with no task started, each with the bid of its first task."""
+    candidates: list[Candidate]
     stale_at: float
 
 
-def order_of(
-    job: Job, groups: list[Group], running: Running, tuning: Tuning, fairness: float, now: int
-) -> Order:
-    next_arrival = min((group.arrival for group in job.groups if group.arrival > now), default=math.inf)
-    if not groups:
-        return Order(job, [], 0, [], next_arrival)
-    mean_ms = running.run_times.mean_ms
-    horizon_ms = tuning.horizon * mean_ms
-    lengths = {group: running.expected_ms(group, now) for group in groups}
-    task_work = {
-        group: running.size(group) * horizon_ms * math.log1p(length / horizon_ms) / 1000
-        for group, length in lengths.items()
-    }
-    waited = now - min(group.arrival for group in groups)
-    bonus = PRIORITY_BITS * job.high_priority + waited / (tuning.patience * mean_ms)
-    if fairness:
-        started = (running.expected_ms(group, now) for group in running.tracks.get(job, ()))
-        slowdown = 1 + (waited + tuning.next_chance * mean_ms) / max(*lengths.values(), *started, 1)
-        bonus += fairness * tuning.slowdown_bits * math.log2(slowdown)
-    bid = bonus - math.log2(sum(group.unplaced * work for group, work in task_work.items()))
-    probes = [
-        (bonus - math.log2(len(groups) * work), group)
-        for group, work in task_work.items()
-        if tuning.probes and not group.started
-    ]
-    stale_at = min(now + max(FRESH_MS, FRESH_SHARE * waited), next_arrival)
-    return Order(job, sorted(groups, key=lengths.__getitem__, reverse=True), bid, probes, stale_at)
+class LeastWorkFirst(Plugin):
+    """bid = -log2(the job's work left), plus bits for priority, waiting and, with `fairness`, slowdown.
 
+    Fractional flow time counts each piece of a job's work as that share of the job, so it falls fastest
+    when the job with the least work left runs first. The first task of each group also bids for itself.
+    """
 
-def copy_bid(group: Group, tasks: int, running: Running, now: int) -> float:
-    work = tasks * running.size(group) * running.expected_ms(group, now) / 1000
-    return PRIORITY_BITS * group.job.high_priority - math.log2(work)
+    def __init__(
+        self, running: RunningTasks, fairness: float, on_new: Callable[[float, list[Group]], None]
+    ) -> None:
+        """`on_new` is told the bid and the groups of each job that was not waiting."""
+        self._running = running
+        self._fairness = fairness
+        self._on_new = on_new
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._standing: dict[Job, _Standing] = {}
+
+    def prepare(self, round: Round) -> None:
+        known = self._standing
+        round.due = [job for job in round.pending if job not in known or known[job].stale_at <= round.now]
+
+    def candidates(self, round: Round) -> list[Candidate]:
+        known = self._standing
+        waiting: dict[Job, list[Group]] = {job: [] for job in round.due}
+        for group in round.server_groups:
+            waiting[group.job].append(group)
+        for job, groups in waiting.items():
+            standing = self._bids(job, groups, round.now)
+            if job in round.contested:
+                standing.stale_at = round.now
+            if job not in known and groups:
+                self._on_new(standing.candidates[0].bid, groups)
+            known[job] = standing
+        if len(known) > len(round.pending):
+            self._standing = {job: known[job] for job in round.pending}
+        return [candidate for standing in self._standing.values() for candidate in standing.candidates]
+
+    def on_placement(self, group: Group, machines: Ints, start: int) -> None:
+        self._refresh(group.job)
+
+    def ended(self, tasks: Ended) -> None:
+        self._refresh(tasks.group.job)
+
+    def _refresh(self, job: Job) -> None:
+        if standing := self._standing.get(job):
+            standing.stale_at = -math.inf
+
+    def _bids(self, job: Job, groups: list[Group], now: int) -> _Standing:
+        running = self._running
+        next_arrival = min((group.arrival for group in job.groups if group.arrival > now), default=math.inf)
+        if not groups:
+            return _Standing([Candidate(0, job, partial(_serve_groups, []))], next_arrival)
+        mean_ms = running.run_times.mean_ms
+        horizon_ms = HORIZON * mean_ms
+        lengths = {group: running.expected_ms(group, now) for group in groups}
+        # In server-seconds
+        task_work = {
+            group: running.size(group) * horizon_ms * math.log1p(length / horizon_ms) / 1000
+            for group, length in lengths.items()
+        }
+        waited = now - min(group.arrival for group in groups)
+        bonus = PRIORITY_BITS * job.high_priority + waited / (PATIENCE * mean_ms)
+        if self._fairness:
+            started = (running.expected_ms(group, now) for group in running.tracks.get(job, ()))
+            slowdown = 1 + (waited + NEXT_CHANCE * mean_ms) / max(*lengths.values(), *started, 1)
+            bonus += self._fairness * SLOWDOWN_BITS * math.log2(slowdown)
+        bid = bonus - math.log2(sum(group.unplaced * work for group, work in task_work.items()))
+        longest_first = sorted(groups, key=lengths.__getitem__, reverse=True)
+        candidates = [Candidate(bid, job, partial(_serve_groups, longest_first))]
+        candidates += [
+            Candidate(bonus - math.log2(len(groups) * work), job, partial(_serve_first_task, group))
+            for group, work in task_work.items()
+            if not group.started
+        ]
+        return _Standing(candidates, min(now + max(FRESH_MS, FRESH_SHARE * waited), next_arrival))

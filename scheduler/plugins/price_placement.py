@@ -1,4 +1,4 @@
-"""The dual prices of each server's CPU and memory, and what a bid buys at them.
+"""Placement by dual prices: each server's CPU and memory have one, and a bid buys what it can pay for.
 
 Think of a linear program that gives what a server has free to the best bids among the jobs about to arrive.
 The dual value of its capacity is the first bid that it turns away. It is 0 while there is room for all, and
@@ -10,9 +10,17 @@ import math
 import numpy as np
 
 from hire.common.types import Floats, Ints
+from hire.scheduler.framework.composition import Placer, Round
+from hire.scheduler.framework.policy import Ended
+from hire.scheduler.model.decisions import REST_MS, Placement
+from hire.scheduler.model.feasibility import count_each, fill
 from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import CPU, MEM, Cluster
-from hire.scheduler.plugins.flow_time_tuning import Tuning
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import CPU, MEM, ServerPool
+from hire.scheduler.plugins.interference import InterferenceCosts
+from hire.scheduler.plugins.locality import CROWDING_COST, HOP_COST, LinkLocality
+from hire.scheduler.plugins.ordering import PATIENCE
+from hire.scheduler.plugins.running import RunningTasks
 
 BITS = 128
 """Bids are told apart from minus this to plus this."""
@@ -20,15 +28,22 @@ WINDOW = 2
 """In mean run times."""
 LEAST_ARRIVALS = 20
 """Within about a window. Fewer are no forecast, and then everything is free."""
+MOST_RESERVED = 0.25
+"""A resource is free of charge while more than this share of the smallest server's is free."""
+MARGIN_BITS = 2
+"""By how much later arrivals must outbid a waiting job for room to be kept from it."""
+REPRICE = 0.02
+"""Prices fall even while nothing happens, so they are looked at again after so many mean run times."""
+_NONE = np.zeros(0, dtype=np.int64)
 
 
-class Prices:
-    """The jobs that arrived lately stand for those to come."""
+class DualPrices:
+    """What each bid must leave free for better ones. The jobs that arrived lately stand for those to come."""
 
-    def __init__(self, cluster: Cluster, tuning: Tuning) -> None:
-        self._tuning = tuning
-        self._servers = len(cluster.server_capacity)
-        self._most = tuning.most_reserved * cluster.server_capacity[0]
+    def __init__(self, servers: ServerPool, lookahead: float) -> None:
+        self._lookahead = lookahead
+        self._servers = servers.size
+        self._most = MOST_RESERVED * servers.capacity[:2].min(axis=1)
         # [bid, (cpu, mem)]: what was asked for, fading with its age
         self._asked: Floats = np.zeros((2 * BITS + 1, 2))
         self._arrivals = 0.0
@@ -55,73 +70,123 @@ class Prices:
         """[(cpu, mem)]: on a server with less than this free, the price is above the bid."""
         if self._thresholds is None:
             higher = self._asked[::-1].cumsum(axis=0)[::-1] - self._asked
-            share = self._tuning.lookahead / WINDOW * self.in_force
+            share = self._lookahead / WINDOW * self.in_force
             self._thresholds = (
                 np.minimum(higher * share / self._servers, self._most).astype(np.int64).tolist()
             )
-        return self._thresholds[_level(bid + self._tuning.margin_bits)]
+        return self._thresholds[_level(bid + MARGIN_BITS)]
 
 
 def _level(bid: float) -> int:
     return BITS + int(min(max(bid, -BITS), BITS) // 1)
 
 
-class Market:
-    """One round's sales. Bids must come highest first."""
+class PricePlacer(Placer):
+    """Sells servers to the bids in turn: the nearest to the job, and among those the fullest."""
 
-    def __init__(self, cluster: Cluster, prices: Prices, closed: list[int], may_hold: bool) -> None:
-        self._prices = prices
-        self._capacity: list[int] = cluster.server_capacity[0].tolist()
-        # [(cpu, mem), server]
-        self._free: Ints = cluster.server_free.T.copy()
-        self._free[:, closed] = 0
-        self._beyond_reach: list[tuple[int, ...]] = []
-        """Demands that no server has met, and so none will at a lower bid."""
-        self._may_hold = may_hold
+    def __init__(
+        self, running: RunningTasks, locality: LinkLocality, interference: InterferenceCosts | None
+    ) -> None:
+        self.lookahead = 0.6
+        """The prices are those at which the arrivals of so many mean run times would find room. 0 for none."""
+        self._running = running
+        self._locality = locality
+        self._interference = interference
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._prices = DualPrices(cluster.servers, self.lookahead)
+        self._active_at = 0
+        """When a task last started or ended."""
+
+    def note_arrival(self, bid: float, groups: list[Group]) -> None:
+        self._prices.note(bid, groups)
+
+    def ended(self, tasks: Ended) -> None:
+        self._active_at = tasks.end
+
+    def prepare(self, round: Round) -> None:
+        mean_ms = self._running.run_times.mean_ms
+        self._prices.advance(round.now, mean_ms)
         self.sold_out = False
+        # A server that is held for tasks that never end would stay idle for ever.
+        self._may_hold = round.now - self._active_at < PATIENCE * mean_ms
+        self._beyond_reach: list[tuple[int, ...]] = []
+        """Demands that no server has met in this round, and so none will at a lower bid."""
 
-    def may_sell(self, group: Group) -> bool:
-        cpu, mem = group.demand
-        return not any(cpu >= least_cpu and mem >= least_mem for least_cpu, least_mem in self._beyond_reach)
+    def allocate(self, round: Round, group: Group, tasks: int, bid: float) -> int:
+        if len(servers := self._buy(round, group, tasks, bid, copies=False)):
+            self._locality.gather(group.job, self._locality.racks.of_server.item(servers[0]))
+        return len(servers)
 
-    def buy(self, group: Group, tasks: int, bid: float, hops: Floats | None) -> list[int]:
-        """A server for as many of the tasks as the bid can pay for. `hops` [server] are from its job."""
-        if not self.may_sell(group):
-            return []
+    def allocate_copies(self, round: Round, group: Group, tasks: int, bid: float) -> list[int]:
+        return list(map(int, self._buy(round, group, tasks, bid, copies=True)))
+
+    def finish(self, round: Round) -> None:
+        bought: dict[Group, list[Ints]] = {}
+        for group, machines in round.draft.placements:
+            bought.setdefault(group, []).append(machines)
+        round.decisions.placements = [
+            Placement(group, np.concatenate(parts)) for group, parts in bought.items()
+        ]
+        if bought:
+            self._active_at = round.now
+        reprice_ms = math.ceil(REPRICE * self._running.run_times.mean_ms)
+        round.decisions.backoff_ms = reprice_ms if self._prices.in_force else REST_MS
+
+    def _buy(self, round: Round, group: Group, tasks: int, bid: float, copies: bool) -> Ints:
+        """A server for as many of the tasks as the bid can pay for."""
         cpu, mem = group.demand
-        free, threshold = self._free, self._prices.threshold(bid)
-        room = np.minimum(
-            (free[CPU] - max(threshold[CPU] - cpu, 0)) // max(cpu, 1),
-            (free[MEM] - max(threshold[MEM] - mem, 0)) // max(mem, 1),
+        for least_cpu, least_mem in self._beyond_reach:
+            if cpu >= least_cpu and mem >= least_mem:
+                return _NONE
+        draft, threshold = round.draft, self._prices.threshold(bid)
+        affordable = draft.servers.free
+        if threshold[CPU] > cpu or threshold[MEM] > mem:
+            affordable = affordable.copy()
+            affordable[CPU] -= max(threshold[CPU] - cpu, 0)
+            affordable[MEM] -= max(threshold[MEM] - mem, 0)
+        room = draft.room(group, affordable)
+        servers = self._cheapest(round, group, tasks, room, copies) if room.any() else _NONE
+        if len(servers) and copies:
+            draft.servers.book(group, count_each(servers), +1)
+        elif len(servers):
+            draft.assume(group, servers)
+        if len(servers) < tasks:
+            self._turn_away(draft.servers.free, group, threshold, round.cluster)
+        return servers
+
+    def _cheapest(self, round: Round, group: Group, tasks: int, room: Ints, copies: bool) -> Ints:
+        locality, pool = self._locality, round.draft.servers
+        servers = room.nonzero()[0]
+        # [one of `servers`], 0 to 1: its free share, weighted by what the task needs
+        shares = [amount / most for amount, most in zip(group.demand, pool.largest, strict=False)]
+        weights = np.array([shares[CPU] / pool.largest[CPU], shares[MEM] / pool.largest[MEM]]) / (
+            sum(shares) or 1
         )
-        servers = (room > 0).nonzero()[0]
-        costs = self._costs(group, servers) + (0 if hops is None else hops.take(servers))
-        bought: list[int] = []
-        for server in servers.take(costs.argsort(kind="stable")).tolist():
-            count = min(room.item(server), tasks - len(bought))
-            bought += [server] * count
-            free[CPU, server] -= count * cpu
-            free[MEM, server] -= count * mem
-            if len(bought) == tasks:
-                return bought
-        self._turn_away(group, threshold)
-        return bought
+        slack = weights @ pool.free[:2].take(servers, axis=1)
+        attractors = [] if copies else locality.attractors(group)
+        hops = locality.hops_to(attractors).take(locality.racks.of_server.take(servers)) if attractors else 0
+        if pressures := self._interference and self._interference.pressures_for(group):
+            own = {"hops": np.zeros(pool.size), "slack": np.zeros(pool.size)}
+            own["hops"][servers], own["slack"][servers] = HOP_COST * hops / group.count, CROWDING_COST * slack
+            return pressures.allocate(round, group, tasks, room, own)[0]
+        if round.cluster.live:
+            round.decisions.explain(group, servers, hops=HOP_COST * hops, slack=HOP_COST * slack)
+        order = servers.take((slack + hops).argsort(kind="stable"))
+        return round.draft.first_fit(group, order, room)[:tasks] if group.spread else fill(order, room, tasks)
 
-    def _costs(self, group: Group, servers: Ints) -> Floats:
-        """[one of `servers`], 0 to 1: the free share, weighted by what the task needs."""
-        cpu, mem = (amount / most for amount, most in zip(group.demand, self._capacity, strict=True))
-        weights = np.array([cpu / self._capacity[CPU], mem / self._capacity[MEM]]) / (cpu + mem or 1)
-        return np.asarray(weights @ self._free.take(servers, axis=1))
-
-    def _turn_away(self, group: Group, threshold: list[int]) -> None:
+    def _turn_away(self, free: Ints, group: Group, threshold: list[int], cluster: Cluster) -> None:
         """The best bid that is turned away sets the price of the server on which it is nearest to fitting.
 
         Nobody else can pay that, so the server empties, and small tasks cannot keep a large one out for ever.
         """
-        free = self._free
-        self._beyond_reach.append(group.demand)
-        if self._may_hold:
+        if not group.constrained:
+            self._beyond_reach.append(group.demand)
+        if self._may_hold and not group.spread:
             self._may_hold = False
-            cpu, mem = group.demand
-            free[:, np.minimum(free[CPU] / max(cpu, 1), free[MEM] / max(mem, 1)).argmax()] = 0
+            nearness = np.min(
+                [free[r] / max(amount, 1) for r, amount in enumerate(group.need) if amount or r < 2], axis=0
+            )
+            possible = cluster.room(group, cluster.servers.capacity) > 0
+            free[:, np.where(possible, nearness, -1).argmax()] = 0
         self.sold_out = not ((free[CPU] > threshold[CPU]) & (free[MEM] > threshold[MEM])).any()

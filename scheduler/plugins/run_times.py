@@ -34,6 +34,8 @@ class _Mean:
 
 
 class RunTimes:
+    """Learns how wrong the guesses are, and corrects them."""
+
     def __init__(self) -> None:
         self._errors: dict[object, _Mean] = defaultdict(_Mean)
         self._variances = {estimated: _Mean(variance) for estimated, variance in FIRST_VARIANCE.items()}

@@ -1,13 +1,16 @@
-"""Which running tasks are late, which servers hold them up, and whether a copy is likely to win."""
+"""Speculation: copies of running tasks that are late, and a filter against the servers that hold them up."""
 
 import heapq
 import math
+from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
+from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Plugin, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.plugins.flow_time_tuning import Tuning
-from hire.scheduler.plugins.running import Running, Track
+from hire.scheduler.model.decisions import Copy
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.plugins.running import RunningTasks, Track
 
 LATE = 1.2
 """A task straggles once it has run so many times as long as the fastest of its group."""
@@ -16,7 +19,9 @@ HELD_UP = 1.5
 LIKELY_END = 3
 """A straggler is expected to take so many times as long."""
 MOST_SHUNNED = 0.25
-"""Of the servers."""
+"""The share of the servers that may be shunned at once."""
+YOUNG_MS = 120_000
+"""On a server that has just come under suspicion, tasks younger than this are copied too."""
 
 
 class Wave(NamedTuple):
@@ -40,11 +45,20 @@ class Wave(NamedTuple):
         return list(tasks.elements()) if self.server is None else [self.server] * tasks[self.server]
 
 
-class Stragglers:
-    def __init__(self, running: Running, servers: int, tuning: Tuning) -> None:
+class Speculation(Plugin):
+    """It must come after the plug-in that orders jobs: a copy bids no more than the rest of its job."""
+
+    simulator_only = "speculation"
+
+    def __init__(self, running: RunningTasks) -> None:
+        self.copies = True
+        self.shun_ms = 60_000
+        """For how long a server on which a task straggled gets no more."""
         self._running = running
-        self._tuning = tuning
-        self._most_shunned = int(MOST_SHUNNED * servers)
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._most_shunned = int(MOST_SHUNNED * cluster.servers.size)
+        self._wake_at: int | None = None
         self._watched: list[tuple[int, int, Wave]] = []
         """A heap, by when each becomes late."""
         self._order = count()
@@ -52,44 +66,76 @@ class Stragglers:
         self._suspected_at: dict[int, float] = {}
         """By server, the latest last."""
 
-    @property
-    def next_due(self) -> int | None:
-        while self._watched and not self._watched[0][2].runs:
-            heapq.heappop(self._watched)
-        return self._watched[0][0] if self._watched else None
-
-    def watch(self, track: Track, start: int) -> None:
-        if track.run_ms:
-            due = start + math.ceil(LATE * track.run_ms)
-            heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
-
-    def finished(self, track: Track, tasks: Ended) -> None:
-        assert track.run_ms
-        if track.run_ms != track.watched_for:
-            track.watched_for = track.run_ms
-            for start in track.waves:
-                self.watch(track, start)
-        elif tasks.end - tasks.start > HELD_UP * track.run_ms:
-            self._suspect(tasks.machines.tolist(), tasks.end)
-
-    def worth_copying(self, now: int) -> list[Wave]:
-        """The late waves on which the end of their job depends."""
+    def prepare(self, round: Round) -> None:
+        now = round.now
         while self._watched and self._watched[0][0] <= now:
             *_, wave = heapq.heappop(self._watched)
             self._suspect(wave.servers, now)
-            if self._tuning.copies:
+            if self.copies:
                 self._late[wave] = None
-        self._late = {wave: None for wave in self._late if wave.runs and self._matters(wave, now)}
-        return list(self._late)
-
-    def shunned(self, now: int) -> list[int]:
         latest = islice(reversed(self._suspected_at.items()), self._most_shunned)
-        return [server for server, time in latest if now - time < self._tuning.shun_ms]
+        if shunned := [server for server, time in latest if now - time < self.shun_ms]:
+            round.draft.servers.free[:, shunned] = 0
+
+    def candidates(self, round: Round) -> list[Candidate]:
+        """The late waves on which the end of their job depends."""
+        self._late = {wave: None for wave in self._late if wave.runs and self._matters(wave, round.now)}
+        job_bids = {each.job: each.bid for each in reversed(round.candidates)} if self._late else {}
+        candidates = []
+        for wave in self._late:
+            group, running = wave.track.group, self._running
+            work = len(wave.servers) * running.size(group) * running.expected_ms(group, round.now) / 1000
+            bid = min(
+                PRIORITY_BITS * group.job.high_priority - math.log2(work), job_bids.get(group.job, math.inf)
+            )
+            candidates.append(Candidate(bid, group.job, partial(self._copy, wave)))
+        return candidates
+
+    def finish(self, round: Round) -> None:
+        start = round.now + round.decisions.think_ms
+        for group, _ in round.decisions.placements:
+            self._watch(self._running.track(group), start)
+        self._wake_at = self._next_due(start)
+        round.decisions.wake_by(self._wake_at)
+
+    def ended(self, tasks: Ended) -> bool:
+        """It wants a round if this has shown a task to be late, or about to be, before its timer."""
+        track = self._running.track(tasks.group)
+        if not track or not track.run_ms or not tasks.finished:
+            return False
+        if track.run_ms != track.watched_for:
+            track.watched_for = track.run_ms
+            for start in track.waves:
+                self._watch(track, start)
+        elif tasks.end - tasks.start > HELD_UP * track.run_ms:
+            self._suspect(tasks.machines.tolist(), tasks.end)
+        due = self._next_due()
+        return due is not None and due < (math.inf if self._wake_at is None else self._wake_at)
+
+    def _next_due(self, starting_at: int | None = None) -> int | None:
+        """A wave `starting_at` the end of this round is not yet among the running tasks."""
+        while self._watched and not (wave := self._watched[0][2]).runs and wave.start != starting_at:
+            heapq.heappop(self._watched)
+        return self._watched[0][0] if self._watched else None
+
+    def _watch(self, track: Track | None, start: int) -> None:
+        if track and track.run_ms:
+            due = start + math.ceil(LATE * track.run_ms)
+            heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
+
+    def _copy(self, wave: Wave, round: Round, bid: float, _most: float) -> float:
+        group, originals = wave.track.group, wave.servers
+        servers = round.placer.allocate_copies(round, group, len(originals), bid) if originals else []
+        for original, server in zip(originals, servers, strict=False):
+            round.decisions.copies.append(Copy(group, original, server))
+            wave.track.drop(wave.start, [original])
+            self._running.count(group, 1)
+        return len(servers) * self._running.size(group)
 
     def _suspect(self, servers: list[int], now: int) -> None:
         for server in dict.fromkeys(servers):
-            anew = now - self._suspected_at.pop(server, -math.inf) >= self._tuning.shun_ms
-            if anew and self._tuning.copies:
+            anew = now - self._suspected_at.pop(server, -math.inf) >= self.shun_ms
+            if anew and self.copies:
                 self._doubt_young_tasks(server, now)
             self._suspected_at[server] = now
 
@@ -98,7 +144,7 @@ class Stragglers:
         for tracks in self._running.tracks.values():
             for track in tracks.values():
                 for start, tasks in track.waves.items():
-                    if server in tasks and now - start < self._tuning.young_ms:
+                    if server in tasks and now - start < YOUNG_MS:
                         self._late[Wave(track, start, server)] = None
 
     def _matters(self, wave: Wave, now: int) -> bool:

@@ -24,7 +24,7 @@ SHARED: tuple[str, ...] = ("cpu", "cache", "memory-bandwidth", "disk", "network"
 MAX_OBSERVATIONS = 1000
 
 Number = Annotated[float, Field(ge=-1e15, le=1e15, allow_inf_nan=False)]
-Amount = Annotated[Number, Field(ge=0)]
+Magnitude = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 
@@ -48,7 +48,7 @@ class Pressure(Section):
 class Rise(Section):
     """One resource's term of the statistical curve: nothing up to `knee`, and `gain` at a pressure of 1."""
 
-    gain: Amount = 0
+    gain: Magnitude = 0
     knee: Annotated[Share, Field(lt=1)] = 0
     power: Annotated[Number, Field(gt=0, le=10)] = 1
 
@@ -64,9 +64,9 @@ class Curve(Section):
 class Neuron(Section):
     """One hidden unit of the learned model. No weight is negative, so more pressure never helps."""
 
-    gain: Amount
+    gain: Magnitude
     bias: Number
-    weights: tuple[Amount, Amount, Amount, Amount, Amount]
+    weights: tuple[Magnitude, Magnitude, Magnitude, Magnitude, Magnitude]
 
 
 def curve_excess(terms: Floats, pressures: Floats) -> Floats:
@@ -107,9 +107,9 @@ class Predictor:
 class Errors(Section):
     """Mean relative error of the slowdown, in cross-validation."""
 
-    curve: Amount
-    learned: Amount
-    no_slowdown: Amount
+    curve: Magnitude
+    learned: Magnitude
+    no_slowdown: Magnitude
 
 
 class Interference(Section):
@@ -153,24 +153,24 @@ class Trial(Section):
 
     limits: Mapping[Limited, Positive] = {}
     outcome: Outcome = "done"
-    performance: Amount
+    performance: Magnitude
     """1 is that of a run with no limit."""
-    uses: Mapping[Limited, Amount] = {}
+    uses: Mapping[Limited, Magnitude] = {}
 
 
 class Bottleneck(Section):
     """How a limit on a rate stretches the run: towards `(scale * work / limit) ** power`."""
 
-    scale: Amount
+    scale: Magnitude
     power: Annotated[Number, Field(gt=0, le=4)]
     sharpness: Annotated[Number, Field(ge=1, le=50)]
     """1 if waiting for the resource adds to the rest of the run; large if the two overlap."""
 
 
 class MemoryLevel(Section):
-    limit: Amount
+    limit: Magnitude
     performance: Share
-    work: Mapping[Limited, Amount] = {}
+    work: Mapping[Limited, Magnitude] = {}
     """The rate of each other resource that would do this run's work in the unlimited run's time."""
 
 
@@ -178,13 +178,13 @@ class Surface(Section):
     """Performance as a function of limits. `hire.profiler.surface` evaluates it."""
 
     source: str = ""
-    uses: Mapping[Limited, Amount]
+    uses: Mapping[Limited, Magnitude]
     """With no limit. It has only the resources that were studied."""
     bottlenecks: Mapping[Limited, Bottleneck] = {}
     overlap: Annotated[Number, Field(ge=1, le=50)] = 1
     """1 if the delays of several bottlenecks add; large if only the worst counts."""
     memory: tuple[MemoryLevel, ...] = ()
-    error: Amount | None = None
+    error: Magnitude | None = None
     """Mean absolute error of performance, in cross-validation."""
     trials: tuple[Trial, ...] = ()
 

@@ -8,12 +8,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from hire.common.documents import FormatVersion, Keyword, PlacedError, Section, document, fold, validate
+from hire.common.documents import FormatVersion, Keyword, Name, PlacedError, Section, document, fold, validate
 from hire.common.errors import unknown
 from hire.common.units import (
-    CORE,
     PERCENT,
-    Cores,
     Count,
     Percent,
     Rate,
@@ -26,16 +24,19 @@ from hire.scheduler.model.jobs import SERVER
 from hire.scheduler.model.ledger import Cluster
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
-from hire.topologies.machines import P4Versions, SwitchType
+from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list
 
 MAX_CONTAINERS = 10_000
 
 Shape = Literal["single", "front", "mesh", "chain", "tree"]
+Quorum = Literal["majority", "one"]
 RESOURCES = ("rmt_stages", "sram", "recirculation")
 """As fields are named, in the ledger's order."""
 
 
 class Demand(NamedTuple):
+    """Of one resource: once for all tasks of a service on a switch, and for each of them."""
+
     shared: int = 0
     per_task: int = 0
 
@@ -71,6 +72,8 @@ class Range(Section):
 
 
 class Service(Section):
+    """An INC service: its shape, and its demand on each switch."""
+
     shape: Annotated[Shape, BeforeValidator(fold)] = "single"
     switches: Annotated[Count, Field(ge=1)] = 1
     fan_in: Annotated[Count, Field(ge=2)] | None = None
@@ -84,6 +87,8 @@ class Service(Section):
     servers_kept: Percent = 100 * PERCENT
     parameters: Mapping[Keyword, Count] = {}
     """Its own request keys, with their defaults. Its driver reads them."""
+    replicas: Annotated[Quorum, BeforeValidator(fold)] | None = None
+    """If its servers hold replicas, as do those of its server flavor: how many of them must live."""
 
     @property
     def shared(self) -> tuple[int, ...]:
@@ -102,13 +107,18 @@ class Service(Section):
         )
 
 
-class ServerParameters(Section):
+class ServerParameters(ServerResources):
+    """A composite's containers: how many, what each takes, and where they may go."""
+
     containers: Annotated[Count, Field(ge=1, le=MAX_CONTAINERS)] = 1
-    cpu: Annotated[Cores, Field(gt=0)] = CORE
-    mem: Annotated[Size, Field(gt=0)] = 10**9
+    spread: Annotated[Literal["server", "rack", "none"], BeforeValidator(fold)] | None = None
+    """What no two of them may share. By default replicas are kept as far apart as there is room for."""
+    hosts: Annotated[frozenset[Name], BeforeValidator(as_list), Field(min_length=1)] | None = None
 
 
 class Template(Section):
+    """A kind of composite, and the services that can stand in for its servers."""
+
     server: ServerParameters = ServerParameters()
     """What a request that leaves them out gets."""
     implementations: tuple[Keyword, ...] = ()
@@ -116,6 +126,8 @@ class Template(Section):
 
 
 class CompStore(Section):
+    """The operator's catalogue."""
+
     version: FormatVersion = 1
     templates: Mapping[Keyword, Template] = {}
     services: Mapping[Keyword, Service] = {}
@@ -154,7 +166,11 @@ def extend(base: CompStore, data: object) -> CompStore:
     added = validate(CompStore, data)
     if SERVER in added.services:
         raise PlacedError(("services", SERVER), "this name is kept for the server flavor")
-    services = {**base.services, **added.services}
+    services = dict(base.services)
+    for name, entry in added.services.items():
+        # What its servers hold is not changed by giving it another demand.
+        inherited = base.services[name].replicas if name in base.services else None
+        services[name] = entry.model_copy(update={"replicas": entry.replicas or inherited})
     check_services(added.switch_types, services)
     for name, template in added.templates.items():
         for service in template.implementations:

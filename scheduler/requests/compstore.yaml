@@ -47,6 +47,7 @@ services:
     switches: 4
   netchain:
     shape: chain
+    replicas: majority
     switches: 3
     rmt-stages: 8(shareable)
     sram: 6MB
@@ -54,11 +55,13 @@ services:
     full-load: 2BQPS
     range: {rmt-stages: [0, 8], sram: [6MB, 11MB], recirculation: [0%, 10%]}
   harmonia:
+    replicas: one
     rmt-stages: 3(shareable) + 1
     sram: 768kB
     full-load: 1BQPS
     range: {rmt-stages: [1, 3], sram: [768kB, 2047kB]}
   hovercraft:
+    replicas: majority
     rmt-stages: 18(shareable) + 1
     sram: 1kB
     full-load: 1BQPS

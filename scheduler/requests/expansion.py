@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 
-from hire.common.types import Mask
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model.jobs import Composite, Flavor, Group, Job, Spread
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.requests.parsing import Implementation, Request, SwitchNeed
+from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
+
+Avoided = Mapping[str, Collection[int]]
+"""Switches that are not to be used, by what they are, such as "drained or down"."""
 
 
 @dataclass(frozen=True)
@@ -23,39 +26,44 @@ class Assignment:
     """One for each container."""
 
 
-def permitted(need: SwitchNeed, topology: Topology) -> Mask:
-    """[switch]: whether it meets the request's hard constraints."""
-    return np.array(
-        [need.locality in ("any", s.tier) and not need.p4v.isdisjoint(s.type.p4v) for s in topology.switches]
-    )
+def _switch_group(name: str, job: Job, service: str, need: SwitchNeed, cluster: Cluster) -> Group:
+    """A tree is one group, which makes its switches distinct."""
+    group = Group(name, job, need.count, need.demand, job.arrival, None, cluster.services.index(service))
+    switches = cluster.topology.switches
+    group.restrict("ruled out by locality", np.array([need.locality in ("any", s.tier) for s in switches]))
+    group.restrict("ruled out by p4v", np.array([not need.p4v.isdisjoint(s.type.p4v) for s in switches]))
+    return group
 
 
-def expand_flavor(
-    job: Job, composite: Composite, implementation: Implementation, cluster: Cluster, avoid: Collection[int]
+def _server_group(name: str, job: Job, need: ServerNeed, cluster: Cluster) -> Group:
+    group = Group(name, job, need.count, need.demand, job.arrival, None, profile=need.profile)
+    if need.extras:
+        cluster.servers.demand_extras(group, need.extras)
+    if need.hosts:
+        group.restrict(
+            "not among its hosts", np.array([name in need.hosts for name in cluster.servers.names])
+        )
+    if need.spread in ("server", "rack"):
+        group.spread = Spread(per_server=1, per_rack=1 if need.spread == "rack" else need.count)
+    return group
+
+
+def _flavor(
+    job: Job, composite: Composite, implementation: Implementation, cluster: Cluster, avoid: Avoided
 ) -> Flavor:
-    """Its switch group first, if it has one. A tree is one group, which makes its switches distinct."""
+    """Its switch group first, if it has one."""
     flavor = Flavor(implementation.name, composite)
     name = f"{job.name}/{composite.name}/{implementation.name}"
-    if need := implementation.switches:
-        allowed = permitted(need, cluster.topology)
-        allowed[list(avoid)] = False
-        service = cluster.services.index(implementation.name)
-        flavor.groups.append(
-            Group(name, job, need.count, need.demand, job.arrival, None, service, allowed, flavor)
-        )
-    if servers := implementation.servers:
-        flavor.groups.append(
-            Group(
-                name,
-                job,
-                servers.count,
-                servers.demand,
-                job.arrival,
-                None,
-                flavor=flavor,
-                profile=servers.profile,
+    if implementation.switches:
+        flavor.groups.append(_switch_group(name, job, implementation.name, implementation.switches, cluster))
+        for cause, switches in avoid.items():
+            flavor.groups[0].restrict(
+                cause, np.isin(np.arange(cluster.switches.size), list(switches), invert=True)
             )
-        )
+    if implementation.servers:
+        flavor.groups.append(_server_group(name, job, implementation.servers, cluster))
+    for group in flavor.groups:
+        group.flavor = flavor
     if len(flavor.groups) == 2:
         on_switches, on_servers = flavor.groups
         on_switches.links.append(on_servers)
@@ -68,7 +76,7 @@ def expand(
     options: Mapping[str, Sequence[Implementation]],
     cluster: Cluster,
     now: int,
-    avoid: Collection[int] = (),
+    avoid: Avoided = MappingProxyType({}),
     held: Mapping[str, Flavor] = {},
 ) -> Job:
     """A job for the composites in `options`. It is linked to the request's others, which are `held`."""
@@ -76,7 +84,7 @@ def expand(
     flavors = {name: [flavor] for name, flavor in held.items()}
     for name, implementations in options.items():
         composite = Composite(name)
-        composite.flavors = [expand_flavor(job, composite, each, cluster, avoid) for each in implementations]
+        composite.flavors = [_flavor(job, composite, each, cluster, avoid) for each in implementations]
         if len(composite.flavors) == 1:
             composite.chosen = composite.flavors[0]
         job.composites.append(composite)
@@ -87,12 +95,12 @@ def expand(
     for source, target in request.connections:
         if source in options and target in flavors:
             for flavor in flavors[source]:
-                leaving = _door(flavor, request, ("front", "mesh", "tree"))
-                leaving.links += [_door(other, request, ("front", "mesh")) for other in flavors[target]]
+                leaving = _endpoint(flavor, request, ("front", "mesh", "tree"))
+                leaving.links += [_endpoint(other, request, ("front", "mesh")) for other in flavors[target]]
     return job
 
 
-def _door(flavor: Flavor, request: Request, through_switches: Collection[str]) -> Group:
+def _endpoint(flavor: Flavor, request: Request, through_switches: Collection[str]) -> Group:
     """The group at which a connection enters or leaves a flavor."""
     need = request.composites[flavor.composite.name].implementations[flavor.name].switches
     return flavor.groups[0 if need and need.shape in through_switches else -1]
@@ -105,7 +113,7 @@ def assignment_of(flavor: Flavor, request: Request, topology: Topology) -> Assig
     servers: list[int] = []
     for group in flavor.groups:
         for machine, tasks in sorted(group.running.items()):
-            (servers if group.service is None else switches).extend([machine] * tasks)
+            (switches if group.on_switches else servers).extend([machine] * tasks)
     if need and need.shape == "chain":
         switches = _short_chain(switches, topology)
     elif need and need.shape == "tree":

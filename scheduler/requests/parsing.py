@@ -15,6 +15,7 @@ from hire.common.documents import (
     Name,
     Place,
     PlacedError,
+    S,
     Section,
     document,
     fold,
@@ -25,7 +26,14 @@ from hire.common.units import PERCENT, Count, Duration, Percent, Rate, Size, par
 from hire.scheduler.model.jobs import SERVER
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
-from hire.scheduler.requests.compstore import RESOURCES, CompStore, ServerParameters, Service, Shape, Template
+from hire.scheduler.requests.compstore import (
+    RESOURCES,
+    CompStore,
+    Quorum,
+    ServerParameters,
+    Service,
+    Shape,
+)
 from hire.topologies.loader import Pair
 from hire.topologies.machines import Locality, P4Versions
 
@@ -37,13 +45,22 @@ MAX_WORKERS = 512
 
 @dataclass(frozen=True)
 class ServerNeed:
+    """The containers of one implementation."""
+
     count: int
     demand: tuple[int, int]
     profile: Profile | None = None
+    extras: Mapping[str, int] = field(default_factory=dict)
+    """GPUs and named resources."""
+    spread: str | None = None
+    hosts: frozenset[str] | None = None
+    replicas: Quorum | None = None
 
 
 @dataclass(frozen=True)
 class SwitchNeed:
+    """The switches of one implementation."""
+
     count: int
     demand: tuple[int, ...]
     shape: Shape
@@ -53,17 +70,21 @@ class SwitchNeed:
 
 @dataclass(frozen=True)
 class Implementation:
+    """One way to run a composite: `server`, or a service. It becomes a flavor."""
+
     name: str
     servers: ServerNeed | None
     switches: SwitchNeed | None = None
     parameters: Mapping[str, int] = field(default_factory=dict)
-    """The service's own, with the CompStore's defaults filled in."""
+    """Its service's own, with the CompStore's defaults filled in."""
     obstacle: str | None = None
     """Why it cannot run on any cluster."""
 
 
 @dataclass(frozen=True)
 class CompositeRequest:
+    """One composite of a request, with the implementations that its tenant accepts."""
+
     template: str
     implementations: Mapping[str, Implementation]
     workers: int
@@ -71,7 +92,7 @@ class CompositeRequest:
 
 @dataclass(frozen=True)
 class Request:
-    """Two requests that ask for the same thing are equal, however they were written."""
+    """A tenant's checked request. Two that ask for the same thing are equal, however they were written."""
 
     name: str
     tenant: str
@@ -144,16 +165,16 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
     connections = tuple(dict.fromkeys(file.connections))
     templates = {name: entry.template for name, entry in file.composites.items()}
     offered = {name: _offered(name, entry, compstore) for name, entry in file.composites.items()}
-    servers = {
-        name: _server_need(name, offered[name], compstore.templates[entry.template], entry.profile)
-        for name, entry in file.composites.items()
+    on_servers = {
+        name: _on_servers(name, offered[name], entry, compstore) for name, entry in file.composites.items()
     }
+    servers = {name: each.servers for name, each in on_servers.items() if each.servers}
 
     def resolved(name: str) -> CompositeRequest:
         clients = sum(servers[partner].count for partner in _partners(name, connections, templates))
         workers = file.composites[name].workers or clients or 2
         implementations = {
-            choice: Implementation(SERVER, servers[name])
+            choice: on_servers[name]
             if choice == SERVER
             else _on_switches(_place(name, choice), compstore.services[choice], given, servers[name], workers)
             for choice, given in sorted(offered[name].items())
@@ -201,17 +222,31 @@ def _offered(name: str, entry: _CompositeEntry, compstore: CompStore) -> dict[st
     return offered
 
 
-def _server_need(
-    name: str, offered: Mapping[str, Mapping[str, Any]], template: Template, profile: Profile | None
-) -> ServerNeed:
-    given = validate(ServerParameters, offered.get(SERVER), _place(name, SERVER))
-    parameters = template.server.model_copy(update=given.model_dump(exclude_unset=True))
-    return ServerNeed(parameters.containers, (parameters.cpu, parameters.mem), profile)
+def _on_servers(
+    name: str, offered: Mapping[str, Mapping[str, Any]], entry: _CompositeEntry, compstore: CompStore
+) -> Implementation:
+    """It takes the own parameters of the template's services too, for the program that it runs."""
+    template, place = compstore.templates[entry.template], _place(name, SERVER)
+    services = [compstore.services[each] for each in template.implementations if each != SERVER]
+    defaults = {key: value for service in reversed(services) for key, value in service.parameters.items()}
+    own, given = _split_parameters(place, ServerParameters, defaults, offered.get(SERVER, {}))
+    asked = template.server.overridden_by(given)
+    replicas: Quorum | None = "majority" if any(service.replicas for service in services) else None
+    demand = asked.cpu, asked.mem
+    need = ServerNeed(
+        asked.containers, demand, entry.profile, asked.extras, asked.spread, asked.hosts, replicas
+    )
+    return Implementation(SERVER, need, parameters=own)
 
 
-def _own_parameters(place: Place, service: Service, given: Mapping[str, Any]) -> dict[str, int]:
-    own = dict(service.parameters)
-    common = [str(fold(name)) for name in _ServiceParameters.model_fields]
+def _split_parameters(
+    place: Place, section: type[S], defaults: Mapping[str, int], given: Mapping[str, Any]
+) -> tuple[dict[str, int], S]:
+    """The service's own parameters, with `defaults` filled in, and the others as a `section`."""
+    common = [str(fold(name)) for name in section.model_fields]
+    own = {
+        key: value for key, value in defaults.items() if section is _ServiceParameters or key not in common
+    }
     for key, value in given.items():
         if fold(key) in own:
             try:
@@ -220,7 +255,7 @@ def _own_parameters(place: Place, service: Service, given: Mapping[str, Any]) ->
                 raise PlacedError((*place, key), str(error)) from None
         elif fold(key) not in common:
             raise PlacedError((*place, key), unknown("key", key, [*common, *own]))
-    return own
+    return own, validate(section, {k: v for k, v in given.items() if fold(k) not in own}, place)
 
 
 def _on_switches(
@@ -228,8 +263,7 @@ def _on_switches(
 ) -> Implementation:
     """The rule that docs/compstore.md states."""
     name = str(place[-1])
-    own = _own_parameters(place, service, given)
-    asked = validate(_ServiceParameters, {k: v for k, v in given.items() if fold(k) not in own}, place)
+    own, asked = _split_parameters(place, _ServiceParameters, service.parameters, given)
     if asked.ft is not None and service.shape != "chain":
         raise PlacedError((*place, "ft"), f"{name} is not a chain, so it takes no ft")
     if asked.tp is not None and service.full_load is None:
@@ -259,7 +293,9 @@ def _on_switches(
     elif load > 1:
         obstacle = f"tp is {load:.1f} times what one of its switches can carry"
     switches = SwitchNeed(count, demand, service.shape, asked.locality, p4v)
-    return Implementation(name, replace(full, count=kept) if kept else None, switches, own, obstacle)
+    return Implementation(
+        name, replace(full, count=kept, replicas=service.replicas) if kept else None, switches, own, obstacle
+    )
 
 
 def _fewest_switches(service: Service, asked: _ServiceParameters, kept: int, workers: int) -> tuple[int, str]:

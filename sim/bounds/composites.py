@@ -64,7 +64,7 @@ def problem_of(config: SimConfig) -> Problem:
     needs = []
     for job in trace_jobs(trace, compstore, config.mu, config.seed):
         for flavor in (flavor for composite in job.composites for flavor in composite.flavors if flavor.inc):
-            groups = [group for group in flavor.groups if group.service is not None]
+            groups = [group for group in flavor.groups if group.on_switches]
             first = groups[0]
             assert first.service is not None
             if trace.start + config.warm_up_ms <= first.arrival <= end:
@@ -100,12 +100,12 @@ class Relaxation:
         sizes, capacities = _measures(np.array([need.demand for need in needs]), cluster)
         self._sizes = sizes * np.array([[sum(need.groups)] for need in needs])
         # [pool, service]; [pool, measure]
-        self._pools = _pools(np.unique(self._services).tolist(), cluster.supports)
-        self._limits = (self._pools @ cluster.supports) @ capacities
+        self._pools = _pools(np.unique(self._services).tolist(), cluster.switches.supports)
+        self._limits = (self._pools @ cluster.switches.supports) @ capacities
 
         self._solver = pywraplp.Solver.CreateSolver("GLOP")
         self._solver.SetSolverSpecificParametersAsString("use_dual_simplex: true use_preprocessing: false")
-        supporters = cluster.supports.sum(axis=1)
+        supporters = cluster.switches.supports.sum(axis=1)
         self._served = [self._solver.NumVar(0, int(supporters[need.service] > 0), "") for need in needs]
         self._floor = self._solver.Constraint(0, self._solver.infinity())
         self._fill(self._floor, np.arange(len(needs)), 100 * self._switch_ms / self._switch_ms.sum())

@@ -84,8 +84,12 @@ def least_mean_flow_time(config: SimConfig) -> float:
 def _groups(config: SimConfig) -> pl.DataFrame:
     """Jobs are numbered from the one with the most work."""
     topology = load_compstore(config.compstore).topology(config.topology, config.preset)
-    server, servers = topology.server_type, len(topology.servers)
-    finishes = col("duration").is_not_null() & (col("cpu") <= server.cpu) & (col("mem") <= server.mem)
+    servers = [server.type for server in topology.servers]
+    fits = (
+        pl.all_horizontal(col(name) <= getattr(kind, name) for name in ("cpu", "mem", "gpu"))
+        for kind in topology.server_types
+    )
+    finishes = col("duration").is_not_null() & pl.any_horizontal(fits)
     groups = load_trace(config).groups.filter(finishes.all().over("job"))
     if groups.is_empty():
         raise InputError("no job of this trace can finish")
@@ -93,8 +97,8 @@ def _groups(config: SimConfig) -> pl.DataFrame:
         "job",
         arrival=(col("arrival") - col("arrival").min()) / 1000,
         duration=col("duration") / 1000,
-        cpu=col("cpu") / server.cpu * col("tasks") / servers,
-        mem=col("mem") / server.mem * col("tasks") / servers,
+        cpu=col("cpu") / sum(server.cpu for server in servers) * col("tasks"),
+        mem=col("mem") / sum(server.mem for server in servers) * col("tasks"),
     )
     work = (pl.max_horizontal("cpu", "mem") * col("duration")).sum().over("job")
     return groups.sort(work, "job", descending=True).with_columns(

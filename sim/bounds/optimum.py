@@ -3,7 +3,7 @@
 from typing import Any
 
 from hire.common.errors import HireError, InputError
-from hire.scheduler.model.ledger import SRAM
+from hire.scheduler.model.exact import limit_switch
 from hire.sim.bounds.composites import Problem
 
 LARGEST_CASE = 100_000
@@ -36,7 +36,7 @@ class _Schedule:
     def __init__(self, model: Any, problem: Problem) -> None:
         self._model = model
         self._problem = problem
-        needs, supports = problem.needs, problem.cluster.supports
+        needs, supports = problem.needs, problem.cluster.switches.supports
         # [need]
         self.served = [model.new_bool_var("") for _ in needs]
         self._starts = [model.new_int_var(need.arrival, need.arrival + problem.wait_ms, "") for need in needs]
@@ -76,15 +76,5 @@ class _Schedule:
             tasks[other] = there if runs is True else model.new_int_var(0, len(needs[other].groups), "")
             if runs is not True:
                 model.add(tasks[other] >= there).only_enforce_if(runs)
-        active = {service: model.new_bool_var("") for service in {needs[other].service for other in tasks}}
-        for other, there in tasks.items():
-            model.add(there <= len(needs[other].groups) * active[needs[other].service])
-        model.add(sum(active.values()) <= cluster.max_services.item(switch))
-        model.add(sum(tasks.values()) <= cluster.max_instances.item(switch))
-        charges = [(needs[other].demand, there) for other, there in tasks.items()]
-        charges += [(cluster.shared[service].tolist(), there) for service, there in active.items()]
-        for resource, capacity in enumerate(cluster.switch_capacity[switch].tolist()):
-            unit = cluster.page_size.item(switch) if resource == SRAM else 1
-            model.add(
-                sum(-(-demand[resource] // unit) * there for demand, there in charges) <= capacity // unit
-            )
+        there = [(needs[other].service, needs[other].demand, count) for other, count in tasks.items()]
+        limit_switch(model, cluster.switches, switch, there)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from hire.common.types import Ints
 from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import CPU, MEM, Cluster
+from hire.scheduler.model.ledger import Cluster
 from hire.sim.engine.progress import Batch, Fate
 
 
 @dataclass(eq=False, slots=True)
-class Stint:
+class Attempt:
     """A group's tasks since it arrived, or since its job was last withdrawn."""
 
     group: Group
@@ -21,8 +21,8 @@ class Stint:
 
 
 @dataclass(slots=True)
-class Mishaps:
-    """Of one group's tasks."""
+class FailureCounts:
+    """How many of one group's tasks were copied, beaten by a copy or an original, and lost with a server."""
 
     copies: int = 0
     beaten: int = 0
@@ -30,16 +30,18 @@ class Mishaps:
 
 
 @dataclass(eq=False, slots=True)
-class History:
+class JobHistory:
+    """What has happened to one job so far."""
+
     job: Job
     number: int
     """Rises in order of arrival."""
     running: int = 0
-    stints: dict[Group, Stint] = field(default_factory=dict)
+    attempts: dict[Group, Attempt] = field(default_factory=dict)
     starts: dict[Group, int] = field(default_factory=dict)
     """Every task that was started, whatever became of it."""
     kills: dict[Group, int] = field(default_factory=dict)
-    mishaps: dict[Group, Mishaps] = field(default_factory=dict)
+    failures: dict[Group, FailureCounts] = field(default_factory=dict)
     true_durations: dict[Group, int] = field(default_factory=dict)
     """Of the groups whose own `duration` is only an estimate."""
 
@@ -47,49 +49,50 @@ class History:
         return self.true_durations.get(group, group.duration)
 
     def started(self, group: Group, machines: Ints, time: int) -> None:
-        stint = self.stints.get(group) or self.stints.setdefault(group, Stint(group))
-        stint.machines.append(machines)
-        stint.last_start = time
+        attempt = self.attempts.get(group) or self.attempts.setdefault(group, Attempt(group))
+        attempt.machines.append(machines)
+        attempt.last_start = time
         self.starts[group] = self.starts.get(group, 0) + len(machines)
         self.running += len(machines)
 
     def copied(self, group: Group) -> None:
         self.starts[group] += 1
         self.running += 1
-        self.mishaps.setdefault(group, Mishaps()).copies += 1
+        self.failures.setdefault(group, FailureCounts()).copies += 1
 
     def ended(self, batch: Batch, fate: Fate, now: int) -> None:
         """Of tasks that were not killed."""
         tasks = len(batch.machines)
         self.running -= tasks
         if fate is Fate.FINISHED:
-            stint = self.stints[batch.group]
-            stint.finished += tasks
-            stint.finished_ms += tasks * (now - batch.start + batch.head_start)
+            attempt = self.attempts[batch.group]
+            attempt.finished += tasks
+            attempt.finished_ms += tasks * (now - batch.start + batch.head_start)
         elif fate is Fate.LOST:
-            self.mishaps.setdefault(batch.group, Mishaps()).lost += tasks
+            self.failures.setdefault(batch.group, FailureCounts()).lost += tasks
         else:
-            self.mishaps[batch.group].beaten += tasks
+            self.failures[batch.group].beaten += tasks
 
     def killed(self, group: Group, tasks: int) -> None:
-        self.stints.pop(group, None)
+        self.attempts.pop(group, None)
         self.kills[group] = self.kills.get(group, 0) + tasks
         self.running -= tasks
 
 
 def never_fits(job: Job, empty: Cluster) -> str | None:
     """Why the job could not be placed even on an empty cluster, if so."""
-    cpu, mem = empty.server_capacity[0].tolist()
 
     def obstacle(groups: list[Group]) -> str | None:
         for group in groups:
+            # Mostly the first machine will do.
+            if empty.room_on(group, 0, 1) or empty.fits(group).any():
+                continue
             if group.service is not None:
-                if not empty.fits(group).any():
-                    return f"no switch can run a task of {empty.services[group.service]}"
-            elif group.demand[CPU] > cpu:
-                return "a task needs more CPU than a server has"
-            elif group.demand[MEM] > mem:
-                return "a task needs more memory than a server has"
+                return f"no switch can run a task of {empty.services[group.service]}"
+            causes = (cause for cause, servers in empty.obstacles(group).items() if servers.all())
+            if (cause := next(causes, None)) is None:
+                return "no server has all that a task needs"
+            return f"a task needs more {cause.split()[-1]} than a server has"
         return None
 
     for composite in job.composites:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 
-from hire.scheduler.framework.policy import Decisions, Ended, Learning, Policy, apply
+from hire.scheduler.framework.policy import Ended, Policy, PolicyRunner
+from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
-from hire.sim.engine.history import History, never_fits
+from hire.sim.engine.history import JobHistory, never_fits
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import Fault, Outage, Slowness
-from hire.sim.results.recorder import JobState, Recorder
+from hire.sim.results.recorder import JobOutcome, Recorder
 
 PAUSE_ABOVE = 0.98
 """No round starts while the servers are fuller than this."""
@@ -28,7 +29,7 @@ HOPELESS_LOSSES = 20
 
 
 class Engine:
-    """Events are ordered by time, and then by when they were scheduled.
+    """Plays jobs through a policy. Events are ordered by time, and then by when they were scheduled.
 
     A round claims resources when it starts. Its tasks start, and the next round may, when it ends.
     """
@@ -47,7 +48,7 @@ class Engine:
         self._cluster = cluster
         self._empty = cluster.emptied()
         self._policy = policy
-        self._learner = policy if isinstance(policy, Learning) else None
+        self._runner = PolicyRunner(policy, cluster)
         self._jobs = jobs
         self._faults = faults
         self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns)
@@ -56,7 +57,7 @@ class Engine:
         self._now = self._changed_at = self._sample_at = start
         self._events: list[tuple[int, int, Callable[[], None]]] = []
         self._order = count()
-        self._histories: dict[Job, History] = {}
+        self._histories: dict[Job, JobHistory] = {}
         self._pending: dict[Job, int] = {}
         """Each with its place in the order of arrival."""
         self._in_order = True
@@ -78,7 +79,7 @@ class Engine:
         end = self._changed_at if end is None else end
         self._advance(end)
         for history in self._histories.values():
-            state: JobState = "waiting" if history.job in self._pending else "running"
+            state: JobOutcome = "waiting" if history.job in self._pending else "running"
             self._recorder.job(history, state, end, running=self._progress.running)
         return end
 
@@ -128,7 +129,7 @@ class Engine:
 
     def _carry_out(self, decisions: Decisions, start: int) -> bool:
         """Returns whether there was anything to do."""
-        killed = apply(decisions, self._cluster)
+        killed = self._runner.apply(decisions, start)
         touched = dict.fromkeys(flavor.groups[0].job for flavor in decisions.choices)
         for group, machines in decisions.placements:
             if len(machines):
@@ -136,8 +137,8 @@ class Engine:
                 history.started(group, machines, start)
                 self._progress.start(group, machines, start, history.duration(group))
                 touched[group.job] = None
-        for group, tasks in killed.items():
-            self._histories[group.job].killed(group, tasks)
+        for group, machines in killed.items():
+            self._histories[group.job].killed(group, len(machines))
             self._progress.kill(group, self._now)
             touched[group.job] = None
         for copy in decisions.copies:
@@ -172,11 +173,12 @@ class Engine:
 
     def _job_arrives(self, job: Job) -> None:
         self._expect_next_job()
-        history = History(job, next(self._order), true_durations=self._tenants.submit(job))
+        history = JobHistory(job, next(self._order), true_durations=self._tenants.submit(job))
         if reason := never_fits(job, self._empty):
             self._recorder.job(history, "rejected", self._now, reason)
             return
         self._histories[job] = history
+        self._runner.arrived(job)
         for arrival in sorted({group.arrival for group in job.groups} - {self._now}):
             self._at(arrival, partial(self._groups_arrive, job))
         self._groups_arrive(job)
@@ -188,10 +190,12 @@ class Engine:
     def _tasks_end(self, batch: Batch, fate: Fate) -> None:
         if fate is not Fate.KILLED:
             self._release(batch, fate)
-        if self._learner and self._learner.ended(
+        if self._runner.ended(
             Ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED)
         ):
             self._timer = self._now
+        if batch.group.job not in self._histories:
+            self._runner.departed(batch.group.job)
 
     def _release(self, batch: Batch, fate: Fate) -> None:
         job = batch.group.job
@@ -202,16 +206,16 @@ class Engine:
             self._work_goes_on()
             if not history.running and job.fully_placed:
                 self._recorder.job(self._histories.pop(job), "finished", self._now)
-        elif fate is Fate.LOST and not batch.twin:
+        elif fate is Fate.LOST and not batch.rival:
             self._something_changed()
             if self._may_finish(batch.group):
                 self._work_goes_on()
-            self._cluster.requeue(batch.group, len(batch.machines))
+            self._runner.requeue(batch.group, len(batch.machines))
             self._review(job)
 
     def _may_finish(self, group: Group) -> bool:
         history = self._histories[group.job]
-        lost = history.mishaps[group].lost if group in history.mishaps else 0
+        lost = history.failures[group].lost if group in history.failures else 0
         return history.duration(group) is not None and lost < HOPELESS_LOSSES * group.count
 
     def _expect_next_fault(self) -> None:
@@ -239,4 +243,5 @@ class Engine:
             self._progress.fail(fault.server, self._now)
         elif self._pending:
             self._something_changed()
-        self._cluster.set_failed(fault.server, fault.failed)
+        down = self._cluster.cordoned
+        self._cluster.cordon(down | {fault.server} if fault.failed else down - {fault.server})

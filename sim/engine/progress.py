@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.framework.policy import Copy
+from hire.scheduler.model.decisions import Copy
+from hire.scheduler.model.feasibility import OverdrawnError
 from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import OverdrawnError
 
 Slowdowns = Callable[[int, Mapping[Group, int]], Mapping[Group, float]]
 """Given a server and its tasks by group: how many times longer each group's take there. 1 if left out."""
@@ -22,9 +22,9 @@ Schedule = Callable[[int, Callable[[], None]], None]
 class Fate(Enum):
     FINISHED = auto()
     BEATEN = auto()
-    """Its twin finished first."""
+    """Its copy, or its original, finished first."""
     LOST = auto()
-    """Its server failed. Unless it has a twin, it must run again."""
+    """Its server failed. Unless a copy or an original runs on, it must run again."""
     KILLED = auto()
 
 
@@ -43,8 +43,8 @@ class Batch:
     slowdown: float = 1
     alarm: float = math.inf
     """When it is next looked at, which is never after its end."""
-    twin: "Batch | None" = None
-    """A task and its copy are a batch each."""
+    rival: "Batch | None" = None
+    """For a speculative copy its original, and the other way round. Each is a batch of one task."""
     head_start: int = 0
     """For a copy: how long before it the original started."""
 
@@ -58,7 +58,7 @@ class Batch:
 
 
 class Progress:
-    """One event stands for a whole placement, until the paces of its servers differ.
+    """The running tasks. One event stands for a whole placement, until the paces of its servers differ.
 
     Tasks on switches always run at full speed.
     """
@@ -94,13 +94,13 @@ class Progress:
         self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
 
     def copy(self, copy: Copy, start: int) -> None:
-        originals = [b for b in self.running(copy.group) if not b.twin and copy.original in b.machines]
+        originals = [b for b in self.running(copy.group) if not b.rival and copy.original in b.machines]
         if not originals:
             raise OverdrawnError(f"{copy.group.name} has no task without a copy on server {copy.original}")
         original = self._split(min(originals, key=lambda batch: batch.start), copy.original, tasks=1)
-        twin = original.twin = Batch(copy.group, np.array([copy.server]), start, original.work, start)
-        twin.twin, twin.head_start = original, start - original.start + original.head_start
-        self._launch(twin)
+        second = original.rival = Batch(copy.group, np.array([copy.server]), start, original.work, start)
+        second.rival, second.head_start = original, start - original.start + original.head_start
+        self._launch(second)
 
     def kill(self, group: Group, now: int) -> None:
         for batch in list(self.running(group)):
@@ -110,8 +110,8 @@ class Progress:
         for batch, tasks in list(self._on_server[server].items()):
             lost = self._split(batch, server, tasks)
             self._end(lost, Fate.LOST, now)
-            if lost.twin:
-                lost.twin.twin = None
+            if lost.rival:
+                lost.rival.rival = None
 
     def set_slowness(self, server: int, slowness: float, now: int) -> None:
         self._slowness[server] = slowness
@@ -126,7 +126,7 @@ class Progress:
                 self._pace(batch, server, self._slowness.get(server, 1), batch.start)
 
     def _servers_of(self, batch: Batch) -> Mapping[int, int]:
-        return Counter(batch.machines.tolist()) if batch.group.service is None else {}
+        return Counter(batch.machines.tolist()) if not batch.group.on_switches else {}
 
     def _add(self, batch: Batch) -> None:
         self._of_group.setdefault(batch.group, {})[batch] = None
@@ -188,8 +188,8 @@ class Progress:
             batch.alarm = math.inf
             self._set_alarm(batch)
             return
-        if batch.twin:
-            self._end(batch.twin, Fate.BEATEN, now)
+        if batch.rival:
+            self._end(batch.rival, Fate.BEATEN, now)
         self._end(batch, Fate.FINISHED, now)
 
     def _end(self, batch: Batch, fate: Fate, now: int) -> None:

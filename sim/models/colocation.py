@@ -11,7 +11,7 @@ import numpy as np
 
 from hire.common.types import Floats
 from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import CPU
+from hire.scheduler.model.pools import CPU
 from hire.scheduler.profiles.named import checked
 from hire.scheduler.profiles.profile import SHARED, Profile, builtin_profiles, load_profile
 
@@ -46,7 +46,7 @@ def with_profiles(
         job.high_priority |= random.random() < critical
         profile = random.choice(kinds[job.high_priority])
         for group in job.groups:
-            if group.service is None:
+            if not group.on_switches:
                 group.profile = profile
         yield job
 
@@ -59,14 +59,15 @@ class TrueSlowdowns:
     """
 
     def __init__(
-        self, profiles: Sequence[Profile], server_cpu: int, seed: int, spread: float = SPREAD
+        self, profiles: Sequence[Profile], server_cpu: Sequence[int], seed: int, spread: float = SPREAD
     ) -> None:
         self._server_cpu = server_cpu
+        self._largest = max(server_cpu)
         self._seed = seed
         self._spread = spread
         self._programs = {id(profile): program for program, profile in enumerate(profiles)}
         self._natures: dict[Group, bytes] = {}
-        """Its program, its sensitivity and a task's pressure, as floats. Bytes are quickest to gather."""
+        """Its program, its sensitivity and a task's pressure on the largest server, as floats. Bytes are quickest to gather."""
         most = max(len(profile.observations[1]) for profile in profiles)
         # [program, measurement, SHARED] and [program, measurement]
         self._pressures = np.full((len(profiles), most, len(SHARED)), _FAR)
@@ -77,12 +78,13 @@ class TrueSlowdowns:
             self._pressures[program, : pressed.sum()] = pressures[pressed]
             self._slopes[program, : pressed.sum()] = (slowdowns[pressed] - 1) / pressures[pressed].sum(axis=1)
 
-    def __call__(self, _server: int, tasks: Mapping[Group, int]) -> Mapping[Group, float]:
+    def __call__(self, server: int, tasks: Mapping[Group, int]) -> Mapping[Group, float]:
         natures = np.frombuffer(
             b"".join([self._natures.get(group) or self._nature(group) for group in tasks])
         )
         natures = natures.reshape(len(tasks), -1)
         programs, sensitivities, exerted = natures[:, 0].astype(np.int64), natures[:, 1], natures[:, 2:]
+        exerted = exerted * (self._largest / self._server_cpu[server])
         pressure = np.fromiter(tasks.values(), np.float64) @ exerted
         # [program, group]
         runs = np.arange(len(self._slopes))[:, None] == programs
@@ -105,6 +107,6 @@ class TrueSlowdowns:
         sensitivity, *factors = (
             random.lognormvariate(-(self._spread**2) / 2, self._spread) for _ in range(1 + len(SHARED))
         )
-        pressure = group.profile.exerts * factors * group.demand[CPU] / self._server_cpu
+        pressure = group.profile.exerts * factors * group.demand[CPU] / self._largest
         self._natures[group] = np.array([self._programs[id(group.profile)], sensitivity, *pressure]).tobytes()
         return self._natures[group]

@@ -13,7 +13,7 @@ import polars as pl
 from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT
 from hire.scheduler.model.jobs import SERVER, Composite, Flavor, Group, Job
-from hire.scheduler.model.ledger import STAGES
+from hire.scheduler.model.pools import STAGES, ServerPool
 from hire.scheduler.requests.compstore import CompStore, Shape
 from hire.sim.traces.trace import GROUPS, Trace
 
@@ -39,6 +39,7 @@ class _Row(NamedTuple):
     mem: int
     parents: list[str]
     tenant: str | None
+    gpu: int
 
 
 @dataclass(slots=True)
@@ -56,18 +57,19 @@ def trace_jobs(
     seed: int = 0,
     services: Sequence[str] | None = None,
     tenants: int = 1,
+    servers: ServerPool | None = None,
 ) -> Iterator[Job]:
     """The trace's jobs in order of arrival, made one at a time. A share `mu` of them has INC alternatives.
 
     These are drawn from `services`, by default all of the CompStore's but DAIET. A job that has no owner
-    goes to one of so many `tenants`.
+    goes to one of so many `tenants`. GPUs are demanded of `servers`.
     """
     if services is None:
         services = [name for name in compstore.services if name not in NEVER_REQUESTED]
     for name in services:
         if name not in compstore.services:
             raise InputError(unknown("service", name, compstore.services))
-    maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed))
+    maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed), servers)
     return (maker.job(list(rows)) for _, rows in groupby(_rows_by_job(trace), attrgetter("job")))
 
 
@@ -101,7 +103,13 @@ def switch_tasks(shape: Shape, tasks: int) -> int:
 
 class _JobMaker:
     def __init__(
-        self, compstore: CompStore, services: Sequence[str], mu: float, random: Random, tenants: Iterator[str]
+        self,
+        compstore: CompStore,
+        services: Sequence[str],
+        mu: float,
+        random: Random,
+        tenants: Iterator[str],
+        servers: ServerPool | None,
     ) -> None:
         self._compstore = compstore
         self._services = services
@@ -110,6 +118,7 @@ class _JobMaker:
         self._mu = mu
         self._random = random
         self._tenants = tenants
+        self._servers = servers
         self._least_used: list[str] = []
         self._jobs = self._jobs_with_inc = 0
 
@@ -122,8 +131,12 @@ class _JobMaker:
         ends = []
         for position, row in enumerate(rows):
             group = Group(row.group, job, row.tasks, (row.cpu, row.mem), row.arrival, row.duration)
+            first_variant = len(job.groups)
             job.groups.append(group)
             ends.append(self._add_alternative(group) if position < composites else _Ends([group], [group]))
+            for variant in job.groups[first_variant:] if row.gpu else ():
+                if self._servers and not variant.on_switches:
+                    self._servers.demand_extras(variant, {"gpu": row.gpu})
         named = {row.group: its_ends for row, its_ends in zip(rows, ends, strict=True)}
         for row, child in zip(rows, ends, strict=True):
             for name in dict.fromkeys(row.parents):

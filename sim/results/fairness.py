@@ -1,33 +1,33 @@
 """How evenly the tenants share the servers at one moment."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import CPU, MEM
+from hire.scheduler.model.pools import ServerPool
 
 WAITING_MS = 1000
 """A group that arrived more recently is only being placed, and does not count as waiting."""
 
 
 def tenant_fairness(
-    jobs: Iterable[Job], pending: Collection[Job], capacity: Sequence[int], now: int
+    jobs: Iterable[Job], pending: Collection[Job], servers: ServerPool, now: int
 ) -> float | None:
     """Jain's index of each tenant's share over its max-min fair share. None unless tenants compete.
 
-    A task counts for the larger of its shares of a server's `capacity` [(cpu, mem)].
+    A task counts for its dominant share of the largest server.
     """
 
     def waiting(group: Group) -> int:
         return group.unplaced if group.arrival <= now - WAITING_MS and group.materialised else 0
 
-    if not any(group.service is None and waiting(group) for job in pending for group in job.groups):
+    if not any(not group.on_switches and waiting(group) for job in pending for group in job.groups):
         return None
     held: dict[str, float] = {}
     wanted: dict[str, float] = {}
     for job in jobs:
         for group in job.groups:
-            if group.service is None and (group.running or waiting(group)):
-                size = max(group.demand[CPU] / capacity[CPU], group.demand[MEM] / capacity[MEM])
+            if not group.on_switches and (group.running or waiting(group)):
+                size = servers.task_size(group)
                 running = sum(group.running.values())
                 held[job.tenant] = held.get(job.tenant, 0) + size * running
                 wanted[job.tenant] = wanted.get(job.tenant, 0) + size * (running + waiting(group))

@@ -39,7 +39,7 @@ class Paths:
         for above in parents:
             self._steps_to_top.append(max((self._steps_to_top[parent] + 1 for parent in above), default=0))
         # [steps up][switch]: the racks below the switches reached, as the bits of a number
-        below = [_bits(tree.racks[racks].tolist()) for racks in tree.covers]
+        below = [_bits(tree.racks.switches[racks].tolist()) for racks in tree.covers]
         self._reach = [[below[zone] for zone in tree.zone_of]]
         for _ in range(max(self._steps_to_top)):
             reach = self._reach[-1]

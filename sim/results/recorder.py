@@ -1,27 +1,31 @@
 """Turns what happens in a run into the rows of its result."""
 
+import inspect
 import time
 from collections.abc import Callable, Collection, Iterable
+from functools import wraps
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.framework.mincost import Network, Solver
-from hire.scheduler.framework.policy import Decisions, Policy
+from hire.scheduler.framework.composition import Composition
+from hire.scheduler.framework.mincost import FlowNetwork, Solver
+from hire.scheduler.framework.policy import Policy
+from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.jobs import Composite, Group, Job
-from hire.scheduler.model.ledger import CPU, MEM, Cluster
-from hire.sim.engine.history import History, Mishaps, Stint
+from hire.scheduler.model.ledger import Cluster
+from hire.sim.engine.history import Attempt, FailureCounts, JobHistory
 from hire.sim.engine.progress import Batch
 from hire.sim.results.fairness import tenant_fairness
 from hire.sim.results.paths import Footprint, Paths
 from hire.sim.results.store import Tables
 
-JobState = Literal["finished", "running", "waiting", "rejected"]
+JobOutcome = Literal["finished", "running", "waiting", "rejected"]
 LEAST_UNPLACED_LATENCY_MS = 1000
 UNCOUNTED_SERVICE = "r2p2"
 """The published switch utilisation leaves it out."""
-_NO_MISHAPS = Mishaps()
+_NO_FAILURES = FailureCounts()
 
 
 @runtime_checkable
@@ -32,6 +36,8 @@ class Solving(Protocol):
 
 
 class Recorder:
+    """Writes the rows of a run's five tables."""
+
     def __init__(
         self, cluster: Cluster, tables: Tables, on_sample: Callable[[int], None] | None = None
     ) -> None:
@@ -39,21 +45,23 @@ class Recorder:
         self._tables = tables
         self._on_sample = on_sample
         self._paths = Paths(cluster.topology)
-        self._server: list[int] = cluster.server_capacity[0].tolist()
         self._solver_ms: float | None = None
 
     def time_solver(self, policy: object) -> None:
-        if not isinstance(policy, Solving):
+        """Of a policy, or of its placer, that holds it in the attribute `solver`."""
+        owner = policy.placer if isinstance(policy, Composition) else policy
+        if not isinstance(owner, Solving):
             return
-        solver = policy.solver
+        solver: Solver = inspect.unwrap(owner.solver)
 
-        def timed(network: Network) -> Ints:
+        @wraps(solver)
+        def timed(network: FlowNetwork) -> Ints:
             began = time.perf_counter()
             flows = solver(network)
             self._solver_ms = (self._solver_ms or 0) + 1000 * (time.perf_counter() - began)
             return flows
 
-        policy.solver = timed
+        owner.solver = timed
 
     def round(self, policy: Policy, pending: Collection[Job], now: int) -> Decisions:
         """Hold a round, and note what it took."""
@@ -70,7 +78,7 @@ class Recorder:
         used = cluster.switch_capacity - cluster.switch_free
         overall = _percent(used.sum(axis=0), cluster.switch_capacity.sum(axis=0))
         servers = [100 * load for load in cluster.server_loads]
-        jain = tenant_fairness(jobs, pending, self._server, now)
+        jain = tenant_fairness(jobs, pending, cluster.servers, now)
         self._tables.add("samples", (now, len(pending), *servers, *overall, *self._utilisation(used), jain))
         if self._on_sample:
             self._on_sample(now)
@@ -79,15 +87,19 @@ class Recorder:
         """[resource]: the load of each service's switches, less what it reserves beyond its real need."""
         cluster = self._cluster
         counted = np.array(cluster.services) != UNCOUNTED_SERVICE
-        tasks = cluster.service_tasks[counted]
+        tasks = cluster.switches.service_tasks[counted]
         services = (tasks > 0).sum(axis=0)
-        needless = (tasks - 1).clip(0).sum(axis=1) @ cluster.shared[counted] * cluster.shared_per_task
+        needless = (
+            (tasks - 1).clip(0).sum(axis=1)
+            @ cluster.switches.shared[counted]
+            * cluster.switches.shared_per_task
+        )
         return _percent(services @ used - needless, services @ cluster.switch_capacity)
 
     def job(
         self,
-        history: History,
-        state: JobState,
+        history: JobHistory,
+        state: JobOutcome,
         now: int,
         reason: str | None = None,
         running: Callable[[Group], Iterable[Batch]] = lambda _: (),
@@ -120,20 +132,24 @@ class Recorder:
                 if group.arrival <= now and (not group.dead or group in history.starts):
                     self._group(history, group, footprints, now, running(group))
 
-    def _size(self, history: History) -> tuple[float, float]:
-        """Its work in whole servers times ms, and the least that it could take alone on the cluster."""
-        job, (cpu, mem) = history.job, self._server
-        cpu_ms = mem_ms = last_end = 0
+    def _size(self, history: JobHistory) -> tuple[float, float]:
+        """Its work in largest servers times ms, and the least that it could take alone on the cluster."""
+        job, servers = history.job, self._cluster.servers
+        # [resource]: amount * ms
+        used, last_end = [0] * len(servers.resources), 0
         for group in job.groups:
             if group.materialised and (duration := history.duration(group)):
                 last_end = max(last_end, group.arrival + duration)
-                if group.service is None:
-                    cpu_ms += group.count * duration * group.demand[CPU]
-                    mem_ms += group.count * duration * group.demand[MEM]
-        work = max(cpu_ms / cpu, mem_ms / mem)
-        return work, max(last_end - job.arrival, work / len(self._cluster.server_free))
+                for resource, amount in enumerate(() if group.on_switches else group.need):
+                    used[resource] += group.count * duration * amount
+        shares = [amount / most for amount, most in zip(used, servers.largest, strict=True)]
+        at_full_width = (
+            share / (total / most)
+            for share, total, most in zip(shares, servers.total, servers.largest, strict=True)
+        )
+        return max(shares), max(last_end - job.arrival, *at_full_width)
 
-    def _composite(self, history: History, composite: Composite, now: int) -> bool:
+    def _composite(self, history: JobHistory, composite: Composite, now: int) -> bool:
         """Returns whether it was served."""
         chosen = composite.chosen
         flavor = chosen if chosen and chosen.inc else next(f for f in composite.flavors if f.inc)
@@ -144,7 +160,7 @@ class Recorder:
         given_up = any(group in history.kills for group in flavor.groups)
         switch_tasks = switch_ms = 0
         for group in flavor.groups:
-            if group.service is not None:
+            if group.on_switches:
                 switch_tasks += group.count
                 switch_ms += group.count * (history.duration(group) or now - group.arrival)
         row = (
@@ -161,41 +177,41 @@ class Recorder:
         return served
 
     def _group(
-        self, history: History, group: Group, footprints: "_Footprints", now: int, running: Iterable[Batch]
+        self, history: JobHistory, group: Group, footprints: "_Footprints", now: int, running: Iterable[Batch]
     ) -> None:
         dead = group.dead
         latency = detour = None
         hops = []
-        if stint := history.stints.get(group):
-            partners = [partner for partner in group.links if partner in history.stints]
+        if attempt := history.attempts.get(group):
+            partners = [partner for partner in group.links if partner in history.attempts]
             hops = [footprints.hops(group, partner) for partner in partners]
-            others = [p for p in partners if (p.service is None) != (group.service is None)]
+            others = [p for p in partners if p.on_switches != group.on_switches]
             if others and not group.unplaced:
                 detour = self._paths.detour([footprints[side] for side in (group, *others)])
-        if stint and not group.unplaced:
-            latency = stint.last_start - group.arrival
+        if attempt and not group.unplaced:
+            latency = attempt.last_start - group.arrival
         elif not dead:
             latency = max(now - group.arrival, LEAST_UNPLACED_LATENCY_MS)
-        killed, mishaps = history.kills.get(group, 0), history.mishaps.get(group, _NO_MISHAPS)
+        killed, failures = history.kills.get(group, 0), history.failures.get(group, _NO_FAILURES)
         row = (
             history.job.name,
             group.name,
             group.flavor and group.flavor.name,
-            group.service is not None,
+            group.on_switches,
             dead,
             group.arrival,
             history.duration(group),
             group.count,
-            history.starts.get(group, 0) - killed - mishaps.lost - mishaps.beaten,
+            history.starts.get(group, 0) - killed - failures.lost - failures.beaten,
             killed,
             latency,
             detour,
             len(hops),
             sum(hops) / len(hops) if hops else None,
-            mishaps.copies,
-            mishaps.lost,
-            stint.finished_ms / stint.finished if stint and stint.finished else None,
-            stint and _slowdown(stint, history.duration(group), running, now),
+            failures.copies,
+            failures.lost,
+            attempt.finished_ms / attempt.finished if attempt and attempt.finished else None,
+            attempt and _slowdown(attempt, history.duration(group), running, now),
         )
         self._tables.add("groups", row)
 
@@ -203,14 +219,14 @@ class Recorder:
 class _Footprints(dict[Group, Footprint]):
     """Those of one job's groups, each worked out when it is first needed."""
 
-    def __init__(self, history: History, paths: Paths) -> None:
-        self._stints = history.stints
+    def __init__(self, history: JobHistory, paths: Paths) -> None:
+        self._attempts = history.attempts
         self._paths = paths
         self._hops: dict[tuple[Group, Group], float] = {}
 
     def __missing__(self, group: Group) -> Footprint:
         self[group] = self._paths.footprint(
-            np.concatenate(self._stints[group].machines), group.service is None
+            np.concatenate(self._attempts[group].machines), not group.on_switches
         )
         return self[group]
 
@@ -220,9 +236,9 @@ class _Footprints(dict[Group, Footprint]):
         return self._hops[a, b]
 
 
-def _slowdown(stint: Stint, duration: int | None, running: Iterable[Batch], now: int) -> float | None:
+def _slowdown(attempt: Attempt, duration: int | None, running: Iterable[Batch], now: int) -> float | None:
     """Real time over work done, of the finished tasks and of those that still run."""
-    real, work = stint.finished_ms, float(stint.finished * (duration or 0))
+    real, work = attempt.finished_ms, float(attempt.finished * (duration or 0))
     for batch in running:
         real += len(batch.machines) * max(now - batch.start, 0)
         work += len(batch.machines) * batch.done_at(now)

@@ -91,7 +91,7 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
 
 
 class Tables:
-    """Takes rows as they come, and keeps few of them in memory."""
+    """A result while it is being made. It takes rows as they come, and keeps few of them in memory."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
@@ -165,7 +165,7 @@ def load_result(directory: str | Path) -> Result:
     try:
         run = json.loads(path.read_bytes())
         if (version := run["version"]) == FORMAT_VERSION:
-            config = SimConfig.model_validate(run["config"])
+            config = SimConfig.model_validate({"fairness_given": False} | run["config"])
             return Result(path.parent, config, run["hire_version"], run["measured_from_ms"], run["summary"])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -24,8 +24,7 @@ from hire.common.documents import (
 )
 from hire.common.errors import InputError, unknown
 from hire.common.units import Count
-from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.plugins.fairness import DEFAULT_FAIRNESS
+from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.models.colocation import load_profiles

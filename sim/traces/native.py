@@ -6,7 +6,7 @@ from typing import IO
 
 import polars as pl
 
-from hire.common.units import CORE
+from hire.common.units import CORE, GPU
 from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
@@ -24,10 +24,11 @@ _OPTIONAL = (
     "parallel",
     "application",
     "tenant",
+    "gpus",
 )
 TABLE = Columns(
     ("job", "arrival_s", "duration_s", "cores", *_OPTIONAL),
-    numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application"),
+    numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application", "gpus"),
     optional=_OPTIONAL,
 )
 _GB = 10**9
@@ -51,6 +52,7 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
             "no task count": tasks.is_between(1, MOST_TASKS) & (tasks % 1 == 0),
             "no usable cpu": pl.col("cores").is_between(0, 10**4, closed="right"),
             "no usable memory": mem.is_between(0, 10**5 * _GB),
+            "no usable gpus": pl.col("gpus").fill_null(0).is_between(0, 10**4),
         }
     )
     for table in TABLE.read(text, layout):
@@ -66,6 +68,7 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
             tasks=tasks,
             cpu=(pl.col("cores") * CORE).round().clip(1),
             mem=mem.clip(1),
+            gpu=(pl.col("gpus").fill_null(0) * GPU).round(6).ceil(),
             parents=_names("parents").str.extract_all(r"\S+").fill_null([]),
             tenant=_names("tenant"),
             paper_keeps_link=pl.col("parents").is_not_null(),

@@ -1,6 +1,6 @@
 """What every reader makes of its file, and the rules that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -32,6 +32,7 @@ _USUAL: dict[str, object] = {
     "resident": False,
     "parents": [],
     "tenant": None,
+    "gpu": 0,
     "parallel": False,
     "application": -1,
     "paper_keeps_link": False,
@@ -59,15 +60,18 @@ def milliseconds(seconds: pl.Expr) -> pl.Expr:
     return (seconds * 1000).round()
 
 
-def packed(groups: pl.DataFrame, server: ServerType) -> pl.DataFrame:
-    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit a server each."""
-    processors, cpu, mem = pl.col("tasks"), pl.col("cpu"), pl.col("mem")
-    a_server = pl.min_horizontal(server.cpu // cpu, server.mem // mem.clip(1)).clip(1)
+def packed(groups: pl.DataFrame, servers: Sequence[ServerType]) -> pl.DataFrame:
+    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit the roomiest type of server."""
+    processors, demand = pl.col("tasks"), ("cpu", "mem", "gpu")
+    a_server = pl.max_horizontal(
+        pl.min_horizontal(
+            pl.when(pl.col(name) > 0).then(getattr(server, name) // pl.col(name)) for name in demand
+        )
+        for server in servers
+    ).clip(1)
     tasks = pl.when("parallel").then((processors + a_server - 1) // a_server).otherwise(processors)
     return (
-        groups.with_columns(
-            tasks=tasks, cpu=(cpu * (processors / tasks)).round(), mem=(mem * (processors / tasks)).round()
-        )
+        groups.with_columns((pl.col(demand) * (processors / tasks)).round(), tasks=tasks)
         .select(GROUPS.names())
         .cast(GROUPS)
     )

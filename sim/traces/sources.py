@@ -41,5 +41,5 @@ def _for_servers(groups: pl.DataFrame, config: SimConfig) -> pl.DataFrame:
     if not groups["parallel"].any():
         return groups.select(GROUPS.names())
     return packed(
-        groups, load_compstore(config.compstore).topology(config.topology, config.preset).server_type
+        groups, load_compstore(config.compstore).topology(config.topology, config.preset).server_types
     )

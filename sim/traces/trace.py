@@ -18,6 +18,7 @@ GROUPS = pl.Schema(
         "mem": pl.Int64(),  # of one task, in bytes
         "parents": pl.List(pl.String()),  # groups of the same job that link to it; others are ignored
         "tenant": pl.String(),  # that of a job's first group owns it; null if the trace does not say
+        "gpu": pl.Int64(),  # of one task, in thousandths of a GPU
     }
 )
 

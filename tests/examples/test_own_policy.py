@@ -7,7 +7,7 @@ import pytest
 from plugin import unpacked_wheel
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
 

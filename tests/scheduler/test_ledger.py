@@ -13,7 +13,8 @@ from tiny import (
 )
 
 from hire.scheduler.model.jobs import Job
-from hire.scheduler.model.ledger import SRAM, STAGES, OverdrawnError
+from hire.scheduler.model.feasibility import OverdrawnError
+from hire.scheduler.model.pools import SRAM, STAGES
 
 JOB = Job("j", 0)
 
@@ -38,11 +39,11 @@ def recount(cluster, groups):
                 continue
             assert tasks == 1
             parts = [group.demand]
-            if cluster.shared_per_task or (group.service, machine) not in contexts:
-                parts.append(cluster.shared[group.service])
+            if cluster.switches.shared_per_task or (group.service, machine) not in contexts:
+                parts.append(cluster.switches.shared[group.service])
             contexts.add((group.service, machine))
             for stages, sram, recirculation in parts:
-                page = cluster.page_size[machine]
+                page = cluster.switches.page_size[machine]
                 switches[machine] += stages, -(-sram // page) * page, recirculation
     return servers, switches
 
@@ -50,7 +51,7 @@ def recount(cluster, groups):
 @pytest.mark.parametrize("seed", range(16))
 def test_it_is_never_overdrawn_and_returns_to_empty(seed):
     random, cluster = np.random.default_rng(seed), random_cluster(seed)
-    cluster.shared_per_task = seed >= 12
+    cluster.switches.shared_per_task = seed >= 12
     empty = state(cluster)
     jobs = [random_job(random, cluster, 0) for _ in range(15)]
     groups = [group for job in jobs for group in job.groups]
@@ -96,7 +97,7 @@ def test_the_shared_part_comes_with_the_first_task_and_goes_with_the_last():
 
 def test_the_rivals_pay_the_shared_part_with_every_task():
     cluster = cluster_of("single")
-    cluster.shared_per_task = True
+    cluster.switches.shared_per_task = True
     groups = [on_switches(JOB, service="hovercraft", stages=1) for _ in range(3)]
     for group in groups[:2]:
         cluster.claim(group, [0])

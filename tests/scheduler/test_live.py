@@ -8,7 +8,8 @@ from live import RACK_SERVICES, one
 
 import hire
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import Decisions, Placement, load_policy
+from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.live.explanation import explain
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
 from hire.scheduler.live.scheduler import HOLD_MS, LiveScheduler
@@ -212,11 +213,11 @@ def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(scrip
     scheduler = RecordingScheduler(topology, STORE, load_policy(policy), lambda _: None, lines.append)
     cluster, now = scheduler.cluster, 0
     for number, step in enumerate(script):
-        oldest = next(iter(scheduler.tickets), None)
+        oldest = next(iter(scheduler.requests), None)
         if isinstance(step, list):
             submit(scheduler, several(f"r{number}", *step), now)
         elif step == "close":
-            scheduler.close({number % 5}, {number % 6}, now)
+            scheduler.cordon({number % 5}, {number % 6}, now)
         elif step == "wait":
             now = settle(scheduler, now)
         elif oldest and step == "cancel":
@@ -229,8 +230,8 @@ def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(scrip
         assert min(cluster.switch_free.min(), cluster.server_free.min()) >= 0
     now = settle(scheduler, now)
     assert replay(lines).differences == []
-    scheduler.close((), (), now)
-    for name in list(scheduler.tickets):
+    scheduler.cordon((), (), now)
+    for name in list(scheduler.requests):
         scheduler.cancel(name, now)
     assert (cluster.switch_free == cluster.switch_capacity).all()
     assert (cluster.server_free == cluster.server_capacity).all()

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from hire.cli.sim import sim
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.profiles.profile import Profile, builtin_profiles
 from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profiles
 from hire.sim.sweep.grid import load_grid

@@ -5,7 +5,7 @@ import pytest
 from timelines import Run, lasting, plain
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
-from hire.scheduler.framework.policy import Decisions, Placement
+from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.policies.hire.policy import Hire
 
@@ -118,7 +118,7 @@ def test_a_policy_can_choose_set_a_timer_and_withdraw_a_job(run):
 @pytest.mark.parametrize(("shared_per_task", "reserved"), [(False, 24), (True, 42)])
 def test_samples_tell_reserved_from_needed(run, shared_per_task, reserved):
     cluster, job = cluster_of("triangle"), Job("j", 0)
-    cluster.shared_per_task = shared_per_task
+    cluster.switches.shared_per_task = shared_per_task
     for _ in range(2):
         on_switches(job, service="hovercraft", stages=3).allowed = np.array([True, False, False])
     rows = run(job, cluster=cluster, end=60_000).rows("samples", "time_ms", "switch_stages", "active_stages")

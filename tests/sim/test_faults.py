@@ -8,8 +8,9 @@ import pytest
 from timelines import Run, lasting, plain
 from tiny import on_servers, random_cluster, random_job
 
-from hire.scheduler.framework.policy import Copy, Decisions, Placement, load_policy
-from hire.scheduler.model.ledger import OverdrawnError
+from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.model.decisions import Copy, Decisions, Placement
+from hire.scheduler.model.feasibility import OverdrawnError
 from hire.sim.config import SimConfig
 from hire.sim.models.faults import DAY_MS, Outage, Slowness, draw_faults
 

@@ -15,7 +15,7 @@ from live import one
 
 from hire.controlplane.p4runtime.entries import ADMISSION, BASE_TABLES, Admit
 from hire.controlplane.p4runtime.session import SwitchError
-from hire.scheduler.model.ledger import SRAM
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.requests.parsing import parse_request
 
 STEPS = 8
@@ -50,14 +50,14 @@ def faulty(draw, happened):
 async def disagreement(bench, acknowledged):
     """Compares the journal, the ledger, the switches and the hosts, each worked out on its own."""
     controller, records = bench.controller, bench.journal()
-    if not records.keys() == acknowledged == controller.scheduler.tickets.keys():
+    if not records.keys() == acknowledged == controller.scheduler.requests.keys():
         return f"requests: {sorted(records)}, acknowledged {sorted(acknowledged)}"
     ledger = controller.scheduler.cluster
     instances, pages, tasks = [set() for _ in ledger.instances], np.zeros_like(ledger.instances), set()
     for name, record in records.items():
-        state = controller.scheduler.tickets[name]
-        if record.assignments != state.assignments or (state.state == "placed") != bool(record.instances):
-            return f"{name} is {state.state} at {state.assignments}, but the journal has {record}"
+        state = controller.scheduler.requests[name]
+        if record.assignments != state.assignments or (state.phase == "placed") != bool(record.instances):
+            return f"{name} is {state.phase} at {state.assignments}, but the journal has {record}"
         for composite, instance in record.instances.items():
             placed = record.assignments[composite]
             need = (

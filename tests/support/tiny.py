@@ -97,7 +97,7 @@ def arc_costs(prices, group, machine):
     """The group's cheapest shortcut that leads to the machine, and the machine's arc to the sink."""
     tree, shortcuts = prices.tree, prices.shortcuts
     if group.service is None:
-        above = np.flatnonzero(tree.covers[tree.zone_of, tree.rack_of[machine]])
+        above = np.flatnonzero(tree.covers[tree.zone_of, tree.racks.of_server[machine]])
         targets, to_sink = [*above, tree.switches + machine], prices.server_to_sink()[machine]
     else:
         targets, to_sink = [tree.switches + tree.servers + machine], prices.switch_to_sink([machine])[0]

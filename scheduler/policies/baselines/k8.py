@@ -5,9 +5,10 @@ from random import Random
 
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.policies.baselines.base import Rival, Scheduler
-from hire.scheduler.policies.baselines.machines import Pool, Pools
-from hire.scheduler.policies.baselines.queue import Case, Entry
+from hire.scheduler.model.pools import Pool
+from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.policies.baselines.machines import scan_ms
+from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 
 FIRST_BACKOFF_MS = 10_000
 LONGEST_BACKOFF_MS = 360_000
@@ -16,11 +17,11 @@ EXHAUSTED = 0.98
 
 
 @dataclass(eq=False, slots=True)
-class _Pod(Entry):
+class _Pod(QueueEntry):
     failures: int = 0
 
 
-class _Queue:
+class _PodHeap:
     """Oldest first. As published, a binary heap that never swaps equals, which `heapq` does.
 
     So the last group of an instant follows the first, and two groups of one instant take turns.
@@ -54,30 +55,30 @@ class _Queue:
         return bool(self._heap)
 
 
-class _K8Scheduler(Scheduler):
+class _K8Scheduler(BaselineScheduler):
     def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
         super().__init__(cluster, timeouts, random)
-        self._pools = Pools(cluster)
-        self._cursors = {self._pools.servers: 0, self._pools.switches: 0}
-        self._high, self._low = _Queue(), _Queue()
+        self._cursors: dict[Pool, int] = {cluster.servers: 0, cluster.switches: 0}
+        self._high, self._low = _PodHeap(), _PodHeap()
         self._parked: list[_Pod] = []
 
-    def enqueue(self, group: Group, case: Case) -> Entry:
-        pod = _Pod(group, case, self.desk.now)
+    def enqueue(self, group: Group, state: JobState) -> QueueEntry:
+        pod = _Pod(group, state, self.queue.now)
         self._activate(pod)
         return pod
 
     def decide(self) -> bool:
-        if queue := self._next_queue():
-            pod = queue.pop()
-            pool = self._pools.of(pod.group)
+        if heap := self._next_queue():
+            pod = heap.pop()
+            pool = self.cluster.pool(pod.group)
             machine, examined = self._next_fit(pod.group, pool)
-            self.desk.decisions.think_ms = pool.think_ms(examined)
+            self.queue.decisions.think_ms = scan_ms(pool, examined)
             if machine is None:
                 self._failed(pod)
             else:
                 self._cursors[pool], pod.failures = machine, 0
-                self.desk.place(pod, [machine] * pool.room_for(pod.group, machine))
+                tasks = self.cluster.room_on(pod.group, machine, pod.group.unplaced)
+                self.queue.place(pod, [machine] * tasks, examined=examined)
                 if pod.open:
                     self._activate(pod)
         return self._next_queue() is not None
@@ -85,7 +86,7 @@ class _K8Scheduler(Scheduler):
     def _activate(self, pod: _Pod) -> None:
         (self._high if pod.group.job.high_priority else self._low).push(pod)
 
-    def _next_queue(self) -> _Queue | None:
+    def _next_queue(self) -> _PodHeap | None:
         if self._parked and not (self._high.ready() or self._low.ready()):
             self._activate_parked()
         if self._high.ready():
@@ -106,40 +107,42 @@ class _K8Scheduler(Scheduler):
         if not pool.size or self._exhausted(group, pool):
             return None, 0
         start = (self._cursors[pool] + 1) % pool.size
-        if pool.room_for(group, start):
+        if self.cluster.room_on(group, start, 1):
             return start, 1
-        hopeful = pool.may_fit(group).nonzero()[0]
-        first = int(hopeful.searchsorted(start))
-        for place in range(first, first + len(hopeful)):
-            if pool.room_for(group, machine := hopeful.item(place % len(hopeful))):
-                return machine, (machine - start) % pool.size + 1
-        return None, pool.size
+        if not len(fitting := self.cluster.fits(group).nonzero()[0]):
+            return None, pool.size
+        machine = fitting.item(fitting.searchsorted(start) % len(fitting))
+        return machine, (machine - start) % pool.size + 1
 
     def _exhausted(self, group: Group, pool: Pool) -> bool:
         """Whether a resource that the group needs is all but used up, over the whole pool."""
-        if group.service is None:
+        if not group.on_switches:
             loads = self.cluster.server_loads
         else:
-            free = pool.free.sum(axis=1).tolist()
-            loads = [1 - left / max(1, total) for left, total in zip(free, pool.total, strict=True)]
+            free = pool.free[pool.priced].sum(axis=1).tolist()
+            loads = [1 - left / max(1, total) for left, total in zip(free, pool.total, strict=False)]
         return max(loads) >= EXHAUSTED and any(
             amount and load >= EXHAUSTED for amount, load in zip(group.demand, loads, strict=True)
         )
 
     def _failed(self, pod: _Pod) -> None:
-        desk = self.desk
+        queue = self.queue
         pod.failures += 1
         if pod.failures < MAX_FAILURES:
             wait = min(FIRST_BACKOFF_MS << (pod.failures - 1), LONGEST_BACKOFF_MS)
-            desk.timers.set(desk.now + wait, pod, self._activate)
-        elif desk.timeouts or pod.group.service is None or not desk.fall_back(pod.case):
+            queue.timers.set(queue.now + wait, pod, self._activate)
+        elif queue.timeouts or not pod.group.on_switches or not queue.fall_back(pod.state):
             self._parked.append(pod)
 
 
-class K8(Rival):
-    def scheduler(self, cluster: Cluster, random: Random) -> Scheduler:
+class K8(Baseline):
+    """K8++: Kubernetes' queues and back-off, with next-fit placement."""
+
+    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
         return _K8Scheduler(cluster, self.timeouts, random)
 
 
 class K8Timeout(K8):
+    """K8++, taking INC on arrival and falling back on a timer."""
+
     timeouts = True

@@ -4,27 +4,29 @@ A round costs time only for what has changed, however many jobs wait.
 """
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, KeysView, Reversible
+from collections.abc import Callable, Collection, Iterable, Reversible
 from dataclasses import dataclass, field
 from itertools import count, takewhile
 from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hire.scheduler.framework.flavors import given_up, timeout_at, whole_job
-from hire.scheduler.framework.policy import Decisions, Placement
+from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model.ledger import Cluster
 
 
 @dataclass(eq=False, slots=True)
-class Case:
+class JobState:
     """A job, from its arrival or its restart until it is fully placed."""
 
     job: Job
     chosen: dict[Composite, Flavor]
     """As they will be once this round is applied."""
-    entries: dict[Group, "Entry"] = field(default_factory=dict)
+    entries: dict[Group, "QueueEntry"] = field(default_factory=dict)
     expected: set[Group] = field(default_factory=set)
     """Groups that are yet to arrive."""
     open: bool = True
@@ -34,23 +36,23 @@ class Case:
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class QueueEntry:
     """A group in a scheduler's queue. Schedulers add their own fields, and skip what is no longer open."""
 
     group: Group
-    case: Case
+    state: JobState
     since: int
     open: bool = True
 
 
-Subject = TypeVar("Subject", bound=Case | Entry)
+Subject = TypeVar("Subject", bound=JobState | QueueEntry)
 
 
 class Timers:
-    """In order of time, and then of setting. One whose subject has closed is void."""
+    """Actions to run later, in order of time and then of setting. One whose subject has closed is void."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[int, int, Case | Entry, Callable[[Any], object]]] = []
+        self._heap: list[tuple[int, int, JobState | QueueEntry, Callable[[Any], object]]] = []
         self._order = count()
 
     def set(self, time: int, subject: Subject, action: Callable[[Subject], object]) -> None:
@@ -68,147 +70,155 @@ class Timers:
         return self._heap[0][0] if self._heap else None
 
 
-class Desk:
+class SchedulingQueue:
     """Hands each group to `enqueue` when it arrives, and gathers the round's decisions.
 
     With `timeouts` a job takes INC on arrival. Without, the first task placed decides for the whole job.
     """
 
-    def __init__(self, enqueue: Callable[[Group, Case], Entry], timeouts: bool, random: Random) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        enqueue: Callable[[Group, JobState], QueueEntry],
+        timeouts: bool,
+        random: Random,
+    ) -> None:
         self.now = 0
         self.decisions = Decisions()
         self.timers = Timers()
         self.timeouts = timeouts
+        self._cluster = cluster
         self._enqueue = enqueue
         self._random = random
         self._arrivals = Timers()
-        self._cases: dict[Job, Case] = {}
-        self._queued: dict[Job, Case] = {}
-        """Those with an open entry."""
-        self._losses = 0
+        self._states: dict[Job, JobState] = {}
+        self._new: set[Job] = set()
+        """Pending jobs that have no state yet."""
+        self._tasks_lost = False
 
-    def begin_round(self, pending: Collection[Job], now: int, losses: int) -> None:
-        """`losses` is the ledger's count."""
+    def expect(self, job: Job) -> None:
+        """The job has arrived, or has tasks to place again."""
+        if job in self._states:
+            self._tasks_lost = True
+        else:
+            self._new.add(job)
+
+    def forget(self, job: Job) -> None:
+        self._new.discard(job)
+        if job in self._states:
+            self._close(self._states[job])
+
+    def begin_round(self, pending: Collection[Job], now: int) -> None:
         self.now, self.decisions = now, Decisions()
-        if losses != self._losses:
-            self._losses = losses
+        if self._tasks_lost:
+            self._tasks_lost = False
             self._queue_lost_tasks()
         self._arrivals.fire(now)
-        if not self._admit_last(pending):
-            self._compare_with(pending)
+        if self._new:
+            self._admit_new(pending)
         self.timers.fire(now)
 
-    def place(self, entry: Entry, machines: list[int]) -> None:
-        """At most once a round for each entry."""
-        group, case = entry.group, entry.case
+    def place(self, entry: QueueEntry, machines: list[int], **terms: ArrayLike) -> None:
+        """At most once a round for each entry. `terms` are what chose the machines."""
+        group, state = entry.group, entry.state
         self.decisions.placements.append(Placement(group, np.array(machines)))
-        if group.flavor is not None and group.flavor.composite not in case.chosen:
-            self._choose(case, whole_job(case.job, group.flavor.inc, group.flavor))
+        if self._cluster.live:
+            self.decisions.explain(group, machines, **terms)
+        if group.flavor is not None and group.flavor.composite not in state.chosen:
+            self._choose(state, whole_job(state.job, group.flavor.inc, group.flavor))
         if len(machines) == group.unplaced:
             self._retire(entry)
 
-    def fall_back(self, case: Case) -> bool:
+    def fall_back(self, state: JobState) -> bool:
         """Start the job again on servers, if it has INC to give up. Place nothing more in this round."""
-        if not (composites := given_up(case.chosen)):
+        if not (composites := given_up(state.chosen)):
             return False
-        self._close(case)
-        self.decisions.restarts.append(case.job)
-        self._open(Case(case.job, case.chosen | composites), case.job.groups)
+        self._close(state)
+        self.decisions.restarts.append(state.job)
+        self.decisions.refusals |= {
+            state.chosen[c]: "its job waited too long for switches" for c in composites
+        }
+        self._open(JobState(state.job, state.chosen | composites), state.job.groups)
         return True
 
-    def fall_back_after(self, entry: Entry, patience: int, every: int) -> None:
+    def fall_back_after(self, entry: QueueEntry, patience: int, every: int) -> None:
         """The concurrent trigger. While the job is undecided it has nothing to give up, so look again."""
 
-        def look(entry: Entry) -> None:
-            case = entry.case
-            if not self.fall_back(case) and len(case.chosen) < len(case.job.composites):
+        def look(entry: QueueEntry) -> None:
+            state = entry.state
+            if not self.fall_back(state) and len(state.chosen) < len(state.job.composites):
                 self.timers.set(self.now + every, entry, look)
 
-        if not self.timeouts and entry.group.service is not None:
+        if not self.timeouts and entry.group.on_switches:
             self.timers.set(self.now + patience, entry, look)
 
     def _queue_lost_tasks(self) -> None:
-        """A job whose case has closed is admitted anew instead."""
-        for case in self._cases.values():
-            for group in case.job.groups:
-                known = group in case.entries or group in case.expected
-                if group.unplaced and case.wants(group) and not known:
-                    self._queue(case, group)
+        for state in self._states.values():
+            for group in state.job.groups:
+                known = group in state.entries or group in state.expected
+                if group.unplaced and state.wants(group) and not known:
+                    self._queue(state, group)
 
-    def _admit_last(self, pending: Collection[Job]) -> bool:
-        """The simulator's table grows at its end and loses no job. Returns whether that explains it."""
-        if not isinstance(pending, _ORDERED_KEYS):
-            return False
-        if len(pending) != len(self._queued):
-            assert isinstance(pending, Reversible)
-            for job in reversed(list(takewhile(lambda job: job not in self._cases, reversed(pending)))):
-                self._admit(job)
-        return len(pending) == len(self._queued)
-
-    def _compare_with(self, pending: Collection[Job]) -> None:
-        present = set(pending)
-        for withdrawn in [case for job, case in self._queued.items() if job not in present]:
-            self._close(withdrawn)
-        for job in pending:
-            if job not in self._cases:
-                self._admit(job)
+    def _admit_new(self, pending: Collection[Job]) -> None:
+        """First those at the end of `pending`, which usually are all, so that a long queue is not scanned."""
+        assert isinstance(pending, Reversible)
+        for job in reversed(list(takewhile(self._new.__contains__, reversed(pending)))):
+            self._admit(job)
+        for job in list(filter(self._new.__contains__, pending)) if self._new else ():
+            self._admit(job)
 
     def _admit(self, job: Job) -> None:
-        case = Case(job, {composite: composite.chosen for composite in job.composites if composite.chosen})
+        self._new.remove(job)
+        state = JobState(
+            job, {composite: composite.chosen for composite in job.composites if composite.chosen}
+        )
         if self.timeouts and not any(group.started for group in job.groups):
-            self._choose(case, whole_job(job, inc=True))
-            if given_up(case.chosen):
-                self.timers.set(timeout_at(case.chosen.values()), case, self.fall_back)
-        self._open(case, (group for group in job.groups if group.unplaced))
+            self._choose(state, whole_job(job, inc=True))
+            if given_up(state.chosen):
+                self.timers.set(timeout_at(state.chosen.values()), state, self.fall_back)
+        self._open(state, (group for group in job.groups if group.unplaced))
 
-    def _open(self, case: Case, groups: Iterable[Group]) -> None:
-        self._cases[case.job] = case
-        wanted = [group for group in groups if group.count and case.wants(group)]
+    def _open(self, state: JobState, groups: Iterable[Group]) -> None:
+        self._states[state.job] = state
+        wanted = [group for group in groups if group.count and state.wants(group)]
         self._random.shuffle(wanted)
         for group in wanted:
             if group.arrival <= self.now:
-                self._queue(case, group)
+                self._queue(state, group)
             else:
-                self._expect(case, group)
+                self._expect(state, group)
         if not wanted:
-            self._close(case)
+            self._close(state)
 
-    def _expect(self, case: Case, group: Group) -> None:
-        def arrive(case: Case) -> None:
-            if group in case.expected:
-                case.expected.remove(group)
-                self._queue(case, group)
+    def _expect(self, state: JobState, group: Group) -> None:
+        def arrive(state: JobState) -> None:
+            if group in state.expected:
+                state.expected.remove(group)
+                self._queue(state, group)
 
-        case.expected.add(group)
-        self._arrivals.set(group.arrival, case, arrive)
+        state.expected.add(group)
+        self._arrivals.set(group.arrival, state, arrive)
 
-    def _queue(self, case: Case, group: Group) -> None:
-        case.entries[group] = self._enqueue(group, case)
-        self._queued[case.job] = case
+    def _queue(self, state: JobState, group: Group) -> None:
+        state.entries[group] = self._enqueue(group, state)
 
-    def _choose(self, case: Case, flavors: list[Flavor]) -> None:
+    def _choose(self, state: JobState, flavors: list[Flavor]) -> None:
         self.decisions.choices += flavors
-        case.chosen.update((flavor.composite, flavor) for flavor in flavors)
-        case.expected = set(filter(case.wants, case.expected))
-        for entry in [entry for group, entry in case.entries.items() if not case.wants(group)]:
+        state.chosen.update((flavor.composite, flavor) for flavor in flavors)
+        state.expected = set(filter(state.wants, state.expected))
+        for entry in [entry for group, entry in state.entries.items() if not state.wants(group)]:
             self._retire(entry)
 
-    def _retire(self, entry: Entry) -> None:
-        case = entry.case
+    def _retire(self, entry: QueueEntry) -> None:
+        state = entry.state
         entry.open = False
-        del case.entries[entry.group]
-        if not case.entries:
-            del self._queued[case.job]
-            if not case.expected:
-                self._close(case)
+        del state.entries[entry.group]
+        if not state.entries and not state.expected:
+            self._close(state)
 
-    def _close(self, case: Case) -> None:
-        case.open = False
-        for entry in case.entries.values():
+    def _close(self, state: JobState) -> None:
+        state.open = False
+        for entry in state.entries.values():
             entry.open = False
-        case.entries.clear()
-        self._queued.pop(case.job, None)
-        del self._cases[case.job]
-
-
-_ORDERED_KEYS: type[KeysView[Job]] = type(dict[Job, None]().keys())
+        state.entries.clear()
+        del self._states[state.job]

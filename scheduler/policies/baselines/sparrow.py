@@ -11,9 +11,10 @@ from random import Random
 
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.policies.baselines.base import Rival, Scheduler
-from hire.scheduler.policies.baselines.machines import Pool, Pools, has_slot
-from hire.scheduler.policies.baselines.queue import Case, Entry
+from hire.scheduler.model.pools import Pool
+from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.policies.baselines.machines import PoolChanges
+from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 
 PROBES_PER_TASK = 2
 RECHECK_MS = 200
@@ -32,7 +33,7 @@ def messages_per_window(machines: int) -> int:
 
 
 @dataclass(eq=False, slots=True)
-class _Batch(Entry):
+class _Batch(QueueEntry):
     reserved: set[int] = field(default_factory=set)
     """Machines on which its reservation waits for room."""
     asking: bool = False
@@ -41,24 +42,27 @@ class _Batch(Entry):
     """Its next re-check is set."""
 
 
-class _SparrowScheduler(Scheduler):
+class _SparrowScheduler(BaselineScheduler):
     def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
         super().__init__(cluster, timeouts, random)
-        self._pools = pools = Pools(cluster)
+        self._changes: dict[Pool, PoolChanges] = {
+            pool: PoolChanges(pool) for pool in (cluster.servers, cluster.switches)
+        }
         self._empty = cluster.emptied()
-        self._window = self._messages_left = messages_per_window(pools.servers.size + pools.switches.size)
+        self._servers_alike = len(cluster.topology.server_types) == 1
+        self._window = self._messages_left = messages_per_window(cluster.servers.size + cluster.switches.size)
         self._asking: deque[_Batch] = deque()
-        self._holders: dict[Pool, dict[_Batch, None]] = {pools.servers: {}, pools.switches: {}}
+        self._holders: dict[Pool, dict[_Batch, None]] = {pool: {} for pool in self._changes}
         """Those with reservations, in the order in which they began to wait."""
         self._served: set[_Batch] = set()
         """Those that have got tasks in this round."""
         self._answered: set[tuple[Pool, int]] = set()
         """Machines that have got tasks in this round. Their next call belongs to the next."""
 
-    def enqueue(self, group: Group, case: Case) -> Entry:
-        batch = _Batch(group, case, self.desk.now)
+    def enqueue(self, group: Group, state: JobState) -> QueueEntry:
+        batch = _Batch(group, state, self.queue.now)
         self._ask(batch)
-        self.desk.fall_back_after(batch, PATIENCE_MS, every=RECHECK_MS)
+        self.queue.fall_back_after(batch, PATIENCE_MS, every=RECHECK_MS)
         return batch
 
     def decide(self) -> bool:
@@ -74,7 +78,7 @@ class _SparrowScheduler(Scheduler):
         if self._messages_left <= 0 < spare:
             windows = -self._messages_left // spare + 1
             self._messages_left += windows * spare
-        self.desk.decisions.think_ms = EXCHANGE_MS + windows * WINDOW_MS
+        self.queue.decisions.think_ms = EXCHANGE_MS + windows * WINDOW_MS
         return bool(self._asking or any(self._holders.values()))
 
     def _ask(self, batch: _Batch) -> None:
@@ -85,7 +89,7 @@ class _SparrowScheduler(Scheduler):
     def _recheck(self, batch: _Batch) -> None:
         batch.watched = False
         batch.reserved = {machine for machine in batch.reserved if self._could_host(batch.group, machine)}
-        if len(batch.reserved) < ENOUGH_RESERVED * self._pools.of(batch.group).size:
+        if len(batch.reserved) < ENOUGH_RESERVED * self.cluster.pool(batch.group).size:
             self._ask(batch)
         else:
             self._watch(batch)
@@ -93,8 +97,8 @@ class _SparrowScheduler(Scheduler):
     def _watch(self, batch: _Batch) -> None:
         if not batch.watched:
             batch.watched = True
-            now = self.desk.now
-            self.desk.timers.set(now + RECHECK_MS - (now - batch.since) % RECHECK_MS, batch, self._recheck)
+            now = self.queue.now
+            self.queue.timers.set(now + RECHECK_MS - (now - batch.since) % RECHECK_MS, batch, self._recheck)
 
     def _answer_reservations(self) -> int:
         """Only a machine that has changed can have new room. Returns how many reservations still wait."""
@@ -102,7 +106,7 @@ class _SparrowScheduler(Scheduler):
         for pool, holders in self._holders.items():
             if not holders:
                 continue
-            changed = set(pool.changed())
+            changed = set(self._changes[pool].take())
             in_turn = sorted(holders, key=lambda b: not b.group.job.high_priority) if changed else ()
             for batch in in_turn:
                 if batch.open and (machines := changed & batch.reserved):
@@ -128,7 +132,7 @@ class _SparrowScheduler(Scheduler):
         return sent
 
     def _probe(self, batch: _Batch) -> None:
-        pool = self._pools.of(batch.group)
+        pool = self.cluster.pool(batch.group)
         probes = min(PROBES_PER_TASK * batch.group.count, pool.size - len(batch.reserved))
         self._messages_left -= MESSAGES_PER_PROBE * probes
         self._call_back(batch, pool, (m for m in self._sample(pool.size, probes) if m not in batch.reserved))
@@ -147,7 +151,7 @@ class _SparrowScheduler(Scheduler):
         tasks: list[int] = []
         unplaced = group.unplaced
         for machine in machines:
-            room = 0 if (pool, machine) in self._answered else pool.room_for(group, machine)
+            room = 0 if (pool, machine) in self._answered else self.cluster.room_on(group, machine, unplaced)
             if room:
                 tasks += [machine] * min(room, unplaced - len(tasks))
                 batch.reserved.discard(machine)
@@ -156,13 +160,13 @@ class _SparrowScheduler(Scheduler):
                     break
             elif self._could_host(group, machine):
                 if machine not in batch.reserved or (pool, machine) in self._answered:
-                    pool.mark(machine)
+                    self._changes[pool].mark(machine)
                 batch.reserved.add(machine)
             else:
                 batch.reserved.discard(machine)
         if tasks:
             self._served.add(batch)
-            self.desk.place(batch, tasks)
+            self.queue.place(batch, tasks, reservations=len(batch.reserved))
         if batch.open:
             self._wait(batch, pool)
 
@@ -177,16 +181,22 @@ class _SparrowScheduler(Scheduler):
     def _could_host(self, group: Group, machine: int) -> bool:
         """As published, a switch whose service slots are taken counts as one that never could."""
         if group.service is None:
-            return True
+            return (self._servers_alike and not group.constrained) or self._empty.room_on(
+                group, machine, 1
+            ) > 0
         return machine in group.running or (
-            has_slot(self.cluster, group.service, machine) and self._empty.fits_switch(group, machine)
+            self.cluster.switches.has_slot(group.service, machine) and self._empty.fits_switch(group, machine)
         )
 
 
-class Sparrow(Rival):
-    def scheduler(self, cluster: Cluster, random: Random) -> Scheduler:
+class Sparrow(Baseline):
+    """Sparrow++: batch sampling with late binding."""
+
+    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
         return _SparrowScheduler(cluster, self.timeouts, random)
 
 
 class SparrowTimeout(Sparrow):
+    """Sparrow++, taking INC on arrival and falling back on a timer."""
+
     timeouts = True

@@ -13,17 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints, Mask
-from hire.scheduler.framework.mincost import Network, Solver
+from hire.scheduler.framework.mincost import FlowNetwork, Solver
 
 
-class Bidder(NamedTuple):
+class Shipment(NamedTuple):
+    """One group's tasks, and where they may go."""
+
     tasks: int
     postpone_cost: int
     bids: list[tuple[Mask, int]]
     """[machine]: where a task may go, and what that costs on top of the machine's price."""
 
 
-def assign(bidders: Sequence[Bidder], prices: Ints, solver: Solver) -> list[list[int]]:
+def assign(bidders: Sequence[Shipment], prices: Ints, solver: Solver) -> list[list[int]]:
     """The machines of each bidder."""
     tasks = [min(bidder.tasks, len(prices)) for bidder in bidders]
     reach_of: dict[bytes, int] = {}
@@ -44,7 +46,7 @@ def assign(bidders: Sequence[Bidder], prices: Ints, solver: Solver) -> list[list
     arcs += [(row, sink, tasks[row], bidder.postpone_cost) for row, bidder in enumerate(bidders)]
     table = np.concatenate([np.array(arcs).T, _to_sink(pools, prices, first_pool, sink)], axis=1)
     supplies = np.array([*tasks, *[0] * (sink - len(tasks)), -sum(tasks)])
-    flows = solver(Network(table[0], table[1], table[2], table[3], supplies))[: len(arcs)].tolist()
+    flows = solver(FlowNetwork(table[0], table[1], table[2], table[3], supplies))[: len(arcs)].tolist()
 
     in_reach: list[list[int]] = [[] for _ in reach_of]
     for (reach, pool), flow in zip(links, flows[len(bids) :], strict=False):

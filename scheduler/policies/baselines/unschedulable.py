@@ -1,89 +1,88 @@
-"""Groups that would poll for room on a fixed beat. They sleep through every look that must fail."""
+"""Groups that found no room. As published they poll on a fixed beat; here they skip every look that must fail."""
 
-from operator import le
 from typing import Generic, NamedTuple, TypeVar
 
 from hire.common.types import Ints
+from hire.scheduler.model.feasibility import tasks_that_fit
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.policies.baselines.machines import Pool, Pools, has_slot
-from hire.scheduler.policies.baselines.queue import Entry
+from hire.scheduler.model.pools import Pool
+from hire.scheduler.policies.baselines.machines import PoolChanges
+from hire.scheduler.policies.baselines.queue import QueueEntry
 
-Sleeper = TypeVar("Sleeper", bound=Entry)
+Waiter = TypeVar("Waiter", bound=QueueEntry)
 _TIDY_EVERY = 32
 """Those who wait for a service that no switch has room for would otherwise pile up."""
 
 
-class _Sleep(NamedTuple):
+class _Wait(NamedTuple):
     since: int
     machines: Ints | None
     """Those that it may use. None for all."""
 
 
-def _drop_closed(sleepers: dict[Sleeper, _Sleep]) -> None:
-    for entry in [entry for entry in sleepers if not entry.open]:
-        del sleepers[entry]
+def _drop_closed(waiters: dict[Waiter, _Wait]) -> None:
+    for entry in [entry for entry in waiters if not entry.open]:
+        del waiters[entry]
 
 
-class Sleepers(Generic[Sleeper]):
-    def __init__(self, cluster: Cluster, pools: Pools, beat_ms: int) -> None:
+class UnschedulableQueue(Generic[Waiter]):
+    """Holds each until a machine that it may use gains room."""
+
+    def __init__(self, cluster: Cluster, beat_ms: int) -> None:
         self._cluster = cluster
-        self._pools = pools
         self._beat_ms = beat_ms
-        self._asleep: dict[Pool, dict[int | None, dict[Sleeper, _Sleep]]] = {
-            pools.servers: {},
-            pools.switches: {},
+        self._changes: dict[Pool, PoolChanges] = {
+            pool: PoolChanges(pool) for pool in (cluster.servers, cluster.switches)
+        }
+        self._waiting: dict[Pool, dict[int | None, dict[Waiter, _Wait]]] = {
+            pool: {} for pool in self._changes
         }
         """By service."""
 
-    def __contains__(self, entry: Entry) -> bool:
-        return entry in self._asleep[self._pools.of(entry.group)].get(entry.group.service, ())
+    def __contains__(self, entry: QueueEntry) -> bool:
+        return entry in self._waiting[self._cluster.pool(entry.group)].get(entry.group.service, ())
 
-    def add(self, entry: Sleeper, machines: Ints | None, now: int) -> None:
+    def add(self, entry: Waiter, machines: Ints | None, now: int) -> None:
         """It has just found no room on `machines`."""
-        pool = self._pools.of(entry.group)
-        if not self._asleep[pool]:
-            pool.changed()
-        sleepers = self._asleep[pool].setdefault(entry.group.service, {})
-        sleepers[entry] = _Sleep(now, machines)
-        if len(sleepers) % _TIDY_EVERY == 0:
-            _drop_closed(sleepers)
+        pool = self._cluster.pool(entry.group)
+        if not self._waiting[pool]:
+            self._changes[pool].take()
+        waiters = self._waiting[pool].setdefault(entry.group.service, {})
+        waiters[entry] = _Wait(now, machines)
+        if len(waiters) % _TIDY_EVERY == 0:
+            _drop_closed(waiters)
 
-    def wake(self, now: int) -> list[tuple[int, Sleeper]]:
-        """For each machine with new room, the sleeper that would see it first, and the time of that look.
+    def wake(self, now: int) -> list[tuple[int, Waiter]]:
+        """For each machine with new room, the waiter that would see it first, and the time of that look.
 
         The machine stays marked, so whoever comes second is woken by the next call if room is left.
         """
         woken = []
-        for pool, by_service in self._asleep.items():
-            for machine in pool.changed() if by_service else ():
+        for pool, by_service in self._waiting.items():
+            for machine in self._changes[pool].take() if by_service else ():
                 if first := self._first_to_see(pool, machine, now):
                     entry = first[1]
                     del by_service[entry.group.service][entry]
-                    pool.mark(machine)
+                    self._changes[pool].mark(machine)
                     woken.append(first)
         return woken
 
-    def _first_to_see(self, pool: Pool, machine: int, now: int) -> tuple[int, Sleeper] | None:
+    def _first_to_see(self, pool: Pool, machine: int, now: int) -> tuple[int, Waiter] | None:
         looks = []
-        by_service = self._asleep[pool]
-        for service, sleepers in list(by_service.items()):
-            if service is not None and not has_slot(self._cluster, service, machine):
+        by_service = self._waiting[pool]
+        for service, waiters in list(by_service.items()):
+            if service is not None and not self._cluster.switches.has_slot(service, machine):
                 continue
-            room = self._room(pool, service, machine)
-            _drop_closed(sleepers)
-            for entry, sleep in sleepers.items():
-                if all(map(le, entry.group.demand, room)):
-                    looks.append((now + self._beat_ms - (now - sleep.since) % self._beat_ms, entry, sleep))
-            if not sleepers:
+            available = pool.available(next(iter(waiters)).group)[:, machine].tolist() if waiters else []
+            _drop_closed(waiters)
+            for entry, wait in waiters.items():
+                if tasks_that_fit(available, entry.group.demand, 1):
+                    looks.append((now + self._beat_ms - (now - wait.since) % self._beat_ms, entry, wait))
+            if not waiters:
                 del by_service[service]
-        for time, entry, sleep in sorted(looks, key=lambda look: look[0]):
-            if (sleep.machines is None or machine in sleep.machines) and pool.room_for(entry.group, machine):
+        for time, entry, wait in sorted(looks, key=lambda look: look[0]):
+            if (wait.machines is None or machine in wait.machines) and self._cluster.room_on(
+                entry.group, machine, 1
+            ):
                 return time, entry
         return None
-
-    def _room(self, pool: Pool, service: int | None, machine: int) -> list[int]:
-        """[resource]: no task with a larger demand fits."""
-        free = pool.free[:, machine]
-        if service is not None and self._cluster.shared_per_task:
-            free = free - self._cluster.shared[service]
-        return list(free.tolist())

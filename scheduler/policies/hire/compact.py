@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hire.common.types import Ints, Mask
-from hire.scheduler.framework.mincost import Network
-from hire.scheduler.framework.policy import Placement
+from hire.scheduler.framework.mincost import FlowNetwork
+from hire.scheduler.model.decisions import Placement
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.pricing import Prices
 from hire.topologies.tree import Tree
@@ -49,7 +49,7 @@ class _Pools(NamedTuple):
 
 
 class CompactGraph:
-    """Its nodes are the places that are bid for, the pools, the bidders and the sink, in this order."""
+    """The network that is solved. Its nodes are the places that are bid for, the pools, the bidders and the sink."""
 
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
@@ -96,7 +96,7 @@ class CompactGraph:
         supplies = np.zeros(sink + 1, dtype=np.int64)
         supplies[first_bidder:sink] = tasks
         supplies[sink] = -tasks.sum()
-        self.network = Network(arcs[0], arcs[1], arcs[2], arcs[3], supplies)
+        self.network = FlowNetwork(arcs[0], arcs[1], arcs[2], arcs[3], supplies)
 
     def placements(self, flows: Ints) -> list[Placement]:
         tree = self._prices.tree
@@ -206,4 +206,4 @@ def _pools(tree: Tree, zones: tuple[int, ...]) -> _Pools:
     numbers: dict[bytes, int] = {}
     of_rack = np.array([numbers.setdefault(rack.tobytes(), len(numbers)) for rack in covers.T])
     zone, pool = covers[:, np.unique(of_rack, return_index=True)[1]].nonzero()
-    return _Pools(len(numbers), of_rack[tree.rack_of], zone, pool)
+    return _Pools(len(numbers), of_rack[tree.racks.of_server], zone, pool)

@@ -5,6 +5,8 @@ Vectors of resources have the shape [resource, item].
 
 import math
 from collections.abc import Hashable, Mapping
+from functools import reduce
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -34,16 +36,20 @@ def mean_and_deviation(vectors: Ints) -> tuple[Ints, Ints]:
     return mean, np.sqrt(mean_square - mean * mean).astype(np.int64)
 
 
-def server_to_sink(load: Ints) -> Ints:
-    """Favours servers that are empty, or unevenly loaded."""
+def load_terms(load: Ints) -> dict[str, Ints]:
+    """Favours machines that are empty, or unevenly loaded."""
     mean, deviation = mean_and_deviation(load)
-    return (mean + SCALE - deviation) // 2
+    return {"load": mean, "balance": SCALE - deviation}
 
 
-def switch_to_sink(load: Ints, slots: Ints, tiers: Ints) -> Ints:
+def switch_terms(load: Ints, slots: Ints, tiers: Ints) -> dict[str, Ints]:
     """Also favours high switches, and those with few of their service `slots` taken."""
-    mean, deviation = mean_and_deviation(load)
-    return (mean + SCALE - deviation + slots + TIER_STEP * tiers) // 4
+    return load_terms(load) | {"slots": slots, "tier": TIER_STEP * tiers}
+
+
+def to_sink(terms: dict[str, Ints]) -> Ints:
+    """From a machine: the mean of its terms."""
+    return np.asarray(reduce(add, terms.values()) // len(terms))
 
 
 def priority(high: bool) -> int:
@@ -55,10 +61,15 @@ def activation(active: Mask, slots: Ints) -> Ints:
     return np.where(active, 0, SCALE * SCALE // (SCALE + slots))
 
 
-def shortcut(demand: Ints, free: Ints, priority: Ints, locality: Ints, activation: Ints | int = 1) -> Ints:
-    """From a group to a target. Servers activate nothing, and have a 1 in that place."""
-    mean, deviation = mean_and_deviation(percent(demand, free))
-    return (mean + deviation + priority + locality + activation) // 5
+def shortcut_terms(demand: Ints, free: Ints, priority: Ints, locality: Ints) -> dict[str, Ints]:
+    """From a group to a target. One to a switch also has `activation`."""
+    fit, shape = mean_and_deviation(percent(demand, free))
+    return {"priority": priority, "fit": fit, "shape": shape, "locality": locality}
+
+
+def shortcut(terms: dict[str, Ints]) -> Ints:
+    """The mean of five terms. Servers activate nothing, and have a 1 in that place."""
+    return np.asarray((reduce(add, terms.values()) + ("activation" not in terms)) // 5)
 
 
 def group_to_postpone(wait: int, longest_wait: int, placed: int, count: int) -> int:

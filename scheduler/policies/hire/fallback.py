@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
-from hire.scheduler.framework.policy import Placement
+from hire.scheduler.framework.flavors import PATIENCE_MS
+from hire.scheduler.model.decisions import Placement
 from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
 
-PATIENCE_MS = 2000
-"""How long a switch group may wait, and how long a job is spared after it has lost tasks."""
 TOO_OLD_MS = 180_000
 
 
 class Fallback:
+    """Picks the composites to give up. A job that has lost tasks is spared for another `PATIENCE_MS`."""
+
     def __init__(self) -> None:
         self._last_kill: dict[Job, int] = {}
 
@@ -26,7 +27,7 @@ class Fallback:
         chosen: dict[Composite, Flavor | None] = {g.flavor.composite: g.flavor for g in placed if g.flavor}
         given_up: list[Composite] = []
         for group in materialised:
-            if group.service is None or group.flavor is None or group.job in self._last_kill:
+            if not group.on_switches or group.flavor is None or group.job in self._last_kill:
                 continue
             composite = group.flavor.composite
             if (

@@ -20,7 +20,7 @@ HOSTING_SWITCH_DISTANCE = int(SCALE * math.exp(2 / 16 - 1))
 
 
 class Locality:
-    """Prices one round at a time, and keeps what still holds for the next."""
+    """The published locality cost. It prices one round at a time, and keeps what still holds for the next."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -64,7 +64,7 @@ class Locality:
     def _nearness(self, group: Group) -> Ints:
         """[switch]: the mean of the server term and the switch term. A group has only one of the two."""
         machines = np.fromiter(group.running, np.int64, len(group.running))
-        if group.service is not None:
+        if group.on_switches:
             nearness = np.zeros(self._tree.switches, dtype=np.int64)
             nearness[machines] = SCALE - (SCALE + HOSTING_SWITCH_DISTANCE) // 2
             return nearness

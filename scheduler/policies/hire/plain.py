@@ -18,8 +18,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.framework.mincost import Network
-from hire.scheduler.framework.policy import Placement
+from hire.scheduler.framework.mincost import FlowNetwork
+from hire.scheduler.model.decisions import Placement
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.pricing import Prices
 
@@ -29,6 +29,8 @@ SUPER_SELECTOR: Node = ("super selector", None)
 
 
 class PlainGraph:
+    """The network as published, with a node for every machine."""
+
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
         self._arcs: list[tuple[Node, Node, int, int]] = []
@@ -41,12 +43,14 @@ class PlainGraph:
         self._supply[SINK] = -sum(self._supply.values())
 
     @property
-    def network(self) -> Network:
+    def network(self) -> FlowNetwork:
         nodes = dict.fromkeys([*self._supply, *(node for arc in self._arcs for node in arc[:2])])
         number = {node: i for i, node in enumerate(nodes)}
         arcs = np.array([(number[tail], number[head], *rest) for tail, head, *rest in self._arcs])
         tails, heads, capacities, prices = arcs.T
-        return Network(tails, heads, capacities, prices, np.array([self._supply.get(n, 0) for n in nodes]))
+        return FlowNetwork(
+            tails, heads, capacities, prices, np.array([self._supply.get(n, 0) for n in nodes])
+        )
 
     def placements(self, flows: Ints) -> list[Placement]:
         """Follow each unit of flow out of a group. If it passes a machine, a task goes there."""
@@ -76,7 +80,7 @@ class PlainGraph:
             for child in tree.children[switch]:
                 self._arc(("tier", switch), ("tier", child), tree.servers_below[tree.zone_of[child]])
         for server, cost in enumerate(self._prices.server_to_sink().tolist()):
-            self._arc(("tier", tree.racks.item(tree.rack_of[server])), ("server", server), 1)
+            self._arc(("tier", tree.racks.switches.item(tree.racks.of_server[server])), ("server", server), 1)
             self._arc(("server", server), SINK, 1, cost)
 
     def _add_shortcuts(self) -> None:

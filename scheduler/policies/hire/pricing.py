@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Flavor, Group
+from hire.scheduler.model.jobs import Flavor, Group, Terms
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.locality import Locality
 from hire.scheduler.policies.hire.queue import Waiting
-from hire.scheduler.policies.hire.shortcuts import Shortcuts, find_shortcuts
+from hire.scheduler.policies.hire.shortcuts import Priced, Shortcuts, find_shortcuts, joined, slots_taken
 from hire.topologies.tree import Tree, tree_of
 
 # [cpu load, memory load]
-_SERVER_TO_SINK = costs.server_to_sink(np.indices((costs.SCALE + 1, costs.SCALE + 1)))
+_SERVER_TO_SINK = costs.to_sink(costs.load_terms(np.indices((costs.SCALE + 1, costs.SCALE + 1))))
 
 
 class Supply(NamedTuple):
@@ -36,7 +37,7 @@ _Offer = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Prices:
-    """They hold until the ledger next changes."""
+    """The supplies and costs of one round. They hold until the ledger next changes."""
 
     cluster: Cluster
     tree: Tree
@@ -47,23 +48,48 @@ class Prices:
     selectors: list[Selector]
     placeable: int
     """The most tasks that the shortcuts could place."""
+    priced: list[Priced]
 
     def server_to_sink(self) -> Ints:
-        """[server]. All servers are of one size, which makes the division quick."""
-        cpu, mem = (
-            costs.SCALE * (capacity - free) // capacity
-            for capacity, free in zip(
-                self.cluster.server_capacity[0].tolist(), self.cluster.server_free.T, strict=True
-            )
-        )
+        """[server]"""
+        cpu, mem = self._server_loads()
         return np.asarray(_SERVER_TO_SINK.take(cpu * (costs.SCALE + 1) + mem))
 
     def switch_to_sink(self, switches: Ints) -> Ints:
+        return costs.to_sink(self._switch_terms(switches))
+
+    def terms(self, group: Group, machine: int) -> Terms:
+        """Of the group's cheapest shortcut that leads to the machine, and of the machine's arc to the sink."""
+        tree = self.tree
+        if group.on_switches:
+            targets, onward = (
+                [tree.switches + tree.servers + machine],
+                self._switch_terms(np.array([machine])),
+            )
+        else:
+            above = tree.covers[tree.zone_of, tree.racks.of_server[machine]].nonzero()[0]
+            targets, onward = (
+                [*above, tree.switches + machine],
+                costs.load_terms(self._server_loads()[:, [machine]]),
+            )
+        row = self.groups.index(group)
+        ways = (
+            (shortcuts.cost[way], {name: term.item(way) for name, term in terms.items()})
+            for shortcuts, terms in self.priced
+            for way in np.flatnonzero((shortcuts.row == row) & np.isin(shortcuts.target, targets)).tolist()
+        )
+        return min(ways, key=itemgetter(0))[1] | {name: term.item() for name, term in onward.items()}
+
+    def _server_loads(self) -> Ints:
+        """[(cpu, mem), server], in per cent."""
+        servers = self.cluster.servers
+        return costs.SCALE * (servers.capacity[:2] - servers.free[:2]) // servers.divisor[:2]
+
+    def _switch_terms(self, switches: Ints) -> dict[str, Ints]:
         cluster = self.cluster
         capacity = cluster.switch_capacity.T.take(switches, axis=1)
         load = costs.percent(capacity - cluster.switch_free.T.take(switches, axis=1), capacity)
-        slots = costs.percent(cluster.active_services[switches], cluster.max_services[switches])
-        return costs.switch_to_sink(load, slots, cluster.topology.tiers[switches])
+        return costs.switch_terms(load, slots_taken(cluster, switches), cluster.topology.tiers[switches])
 
 
 class Pricer:
@@ -77,10 +103,11 @@ class Pricer:
 
     def prices(self, waiting: Waiting, now: int) -> Prices:
         groups = waiting.materialised + [group for job in waiting.undecided for group in job]
-        groups.sort(key=lambda group: group.service is not None)
+        groups.sort(key=lambda group: group.on_switches)
         row_of = {group: row for row, group in enumerate(groups)}
         self._locality.next_round()
-        shortcuts = find_shortcuts(groups, self.cluster, self._tree, self._locality)
+        priced = find_shortcuts(groups, self.cluster, self._tree, self._locality)
+        shortcuts = joined(priced)
         offers = _offers(groups, shortcuts)
 
         supplies = []
@@ -88,9 +115,7 @@ class Pricer:
         for group in waiting.materialised:
             row = row_of[group]
             unplaced, capacity, _ = offers[row]
-            tasks = min(
-                unplaced, capacity, self._tree.servers if group.service is None else self._tree.switches
-            )
+            tasks = min(unplaced, capacity, self.cluster.pool(group).size)
             cost = costs.group_to_postpone(
                 now - group.arrival, waiting.longest_wait, group.started, group.count
             )
@@ -102,7 +127,14 @@ class Pricer:
             if (selector := _selector({row_of[group]: group for group in job}, offers, now, self._option))
         ]
         return Prices(
-            self.cluster, self._tree, groups, shortcuts, supplies, selectors, placeable + len(selectors)
+            self.cluster,
+            self._tree,
+            groups,
+            shortcuts,
+            supplies,
+            selectors,
+            placeable + len(selectors),
+            priced,
         )
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
 
+from hire.scheduler.framework.mincost import LEAST_LIMIT, OVERLOAD, overload_limit
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import SLOTS
 
 MAX_SERVER_GROUPS = 800
 MAX_SELECTORS = 250
-OVERLOAD = 0.95
-LEAST_LIMIT = 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Waiting:
     longest_wait: int
 
 
-class Queue:
+class WaitingQueue:
     """Finds the waiting groups of each round.
 
     As published, the longest wait also counts dead groups, for as long as their job is not fully placed.
@@ -77,7 +77,7 @@ def within_limits(waiting: Waiting, cluster: Cluster) -> Waiting:
     """Those that are attached to this round's graph. The others sit it out."""
     server_groups, selectors = MAX_SERVER_GROUPS, MAX_SELECTORS
     if max(cluster.server_loads) > OVERLOAD:
-        server_groups = _overload_limit(len(cluster.server_free))
+        server_groups = overload_limit(len(cluster.server_free))
         selectors = min(selectors, server_groups)
     return Waiting(
         _oldest_groups(waiting.materialised, server_groups, cluster),
@@ -86,16 +86,12 @@ def within_limits(waiting: Waiting, cluster: Cluster) -> Waiting:
     )
 
 
-def _overload_limit(machines: int) -> int:
-    return max(LEAST_LIMIT, machines // 100)
-
-
 def _oldest_groups(groups: list[Group], server_groups: int, cluster: Cluster) -> list[Group]:
     if len(groups) <= LEAST_LIMIT:
         return groups
     places = Counter(group.service for group in groups)
     places[None] = server_groups
-    limit = _overload_limit(len(cluster.switch_free))
+    limit = overload_limit(len(cluster.switch_free))
     for service, wanted in places.items():
         if service is not None and wanted > limit and _service_overloaded(service, cluster):
             places[service] = limit
@@ -109,8 +105,8 @@ def _oldest_groups(groups: list[Group], server_groups: int, cluster: Cluster) ->
 
 def _service_overloaded(service: int, cluster: Cluster) -> bool:
     """Whether it can hardly spread any further, and the switches that run it are all but full."""
-    active = cluster.service_tasks[service] > 0
-    if (active | (cluster.active_services >= cluster.max_services)).mean() < OVERLOAD:
+    active = cluster.switches.service_tasks[service] > 0
+    if (active | (cluster.switches.free[SLOTS] <= 0)).mean() < OVERLOAD:
         return False
     capacity = cluster.switch_capacity[active].sum(axis=0)
     return bool((capacity - cluster.switch_free[active].sum(axis=0) > OVERLOAD * capacity).any())
@@ -124,7 +120,7 @@ def _oldest_decisions(jobs: list[list[Group]], selectors: int, cluster: Cluster)
 
     def fits_somewhere(groups: Collection[Group]) -> bool:
         for group in groups:
-            like = group.demand if group.service is None else group
+            like = group if group.constrained else group.demand
             if like not in verdicts:
                 verdicts[like] = bool(cluster.fits(group).any())
             if verdicts[like]:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints, Mask
+from hire.scheduler.model.feasibility import tasks_that_fit
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import SLOTS
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.locality import Locality
 from hire.topologies.tree import Tree
@@ -27,16 +29,29 @@ class Shortcuts(NamedTuple):
     cost: Ints
 
 
-def find_shortcuts(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> Shortcuts:
+Priced = tuple[Shortcuts, dict[str, Ints]]
+"""Some shortcuts, with the terms [shortcut] of their costs."""
+
+
+def find_shortcuts(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> list[Priced]:
     """`groups` has the server groups first."""
-    split = sum(group.service is None for group in groups)
-    found = [Shortcuts(*np.zeros((4, 0), dtype=np.int64))]
-    if split:
-        found += _server_side(groups[:split], cluster, tree, locality)
+    split = sum(not group.on_switches for group in groups)
+    found = _server_side(groups[:split], cluster, tree, locality) if split else []
     if split < len(groups):
-        to_switches = _switch_side(groups[split:], cluster, tree, locality)
-        found.append(to_switches._replace(row=to_switches.row + split))
-    return Shortcuts(*map(np.concatenate, zip(*found, strict=True)))
+        found.append(_switch_side(groups[split:], split, cluster, tree, locality))
+    return found
+
+
+def joined(found: list[Priced]) -> Shortcuts:
+    if not found:
+        return Shortcuts(*np.zeros((4, 0), dtype=np.int64))
+    return Shortcuts(*map(np.concatenate, zip(*(part for part, _ in found), strict=True)))
+
+
+def slots_taken(cluster: Cluster, switches: Ints) -> Ints:
+    """[one of `switches`]: in per cent of its service slots."""
+    slots = cluster.switches.capacity[SLOTS][switches]
+    return costs.percent(slots - cluster.switches.free[SLOTS][switches], slots)
 
 
 def _first(fits: Mask, wanted: Ints | int = MAX_SHORTCUTS) -> tuple[Ints, Ints]:
@@ -49,35 +64,40 @@ def _first(fits: Mask, wanted: Ints | int = MAX_SHORTCUTS) -> tuple[Ints, Ints]:
     return rows, cells[np.arange(len(rows)) + skipped[rows]] - rows * fits.shape[1]
 
 
-def _covered(demands: Ints, free: Ints) -> Mask:
-    """[group, target], from [resource, group] and [resource, target]."""
-    return np.asarray((demands[:, :, None] <= free[:, None, :]).all(axis=0))
-
-
 def _demands_and_priorities(groups: Sequence[Group]) -> tuple[Ints, Ints]:
     """[resource, group] and [group]."""
     table = np.array([(*group.demand, costs.priority(group.job.high_priority)) for group in groups]).T
     return table[:-1], table[-1]
 
 
-def _server_side(
-    groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality
-) -> list[Shortcuts]:
-    """A tier node qualifies if the task fits on every server below it. Servers come after all of those."""
+def _server_side(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> list[Priced]:
+    """A tier node qualifies if the task fits on every server below it. Servers come after all of those.
+
+    A group with placement rules or further resources points only at servers.
+    """
     demands, priorities = _demands_and_priorities(groups)
     free = cluster.server_free.T
     least, most = tree.extremes(free)
-    rows, nodes = _first(_covered(demands, least).take(tree.zone_of, axis=1))
+    constrained = [row for row, group in enumerate(groups) if group.constrained]
+    throughout = tasks_that_fit(least[:, None], demands[:, :, None], 1)
+    if constrained:
+        throughout[constrained] = False
+    rows, nodes = _first(throughout.take(tree.zone_of, axis=1))
     zones = tree.zone_of[nodes]
     distance = locality.at_switches(groups, rows, nodes)
-    cost = costs.shortcut(demands.take(rows, axis=1), most.take(zones, axis=1), priorities[rows], distance)
-    to_nodes = Shortcuts(rows, nodes, tree.servers_below[zones], cost)
+    terms = costs.shortcut_terms(
+        demands.take(rows, axis=1), most.take(zones, axis=1), priorities[rows], distance
+    )
+    to_nodes = Shortcuts(rows, nodes, tree.servers_below[zones], costs.shortcut(terms)), terms
     if len(rows) == MAX_SHORTCUTS * len(groups):
         return [to_nodes]
 
     wanted = MAX_SHORTCUTS - np.bincount(rows, minlength=len(groups))
     short = np.flatnonzero(wanted)
-    rows, servers = _first(_covered(demands[:, short], free), wanted[short])
+    fits = tasks_that_fit(free[:, None], demands[:, short, None], 1)
+    for row in constrained:
+        fits[short.searchsorted(row)] = cluster.fits(groups[row])
+    rows, servers = _first(fits, wanted[short])
     rows = short[rows]
     distance = np.full(len(rows), costs.SCALE)
     for row in short.tolist():
@@ -85,21 +105,29 @@ def _server_side(
         if group.running or any(partner.running for partner in group.links):
             own = slice(*rows.searchsorted([row, row + 1]))
             distance[own] = locality.at_servers(group, servers[own], cluster.topology.racks[servers[own]])
-    cost = costs.shortcut(demands.take(rows, axis=1), free.take(servers, axis=1), priorities[rows], distance)
-    return [to_nodes, Shortcuts(rows, tree.switches + servers, np.ones_like(rows), cost)]
+    terms = costs.shortcut_terms(
+        demands.take(rows, axis=1), free.take(servers, axis=1), priorities[rows], distance
+    )
+    return [
+        to_nodes,
+        (Shortcuts(rows, tree.switches + servers, np.ones_like(rows), costs.shortcut(terms)), terms),
+    ]
 
 
-def _switch_side(groups: Sequence[Group], cluster: Cluster, tree: Tree, locality: Locality) -> Shortcuts:
+def _switch_side(
+    groups: Sequence[Group], first_row: int, cluster: Cluster, tree: Tree, locality: Locality
+) -> Priced:
     """Switch groups point straight at switches. As published, the fit leaves out the shared demand."""
     demands, priorities = _demands_and_priorities(groups)
     rows, switches = _first(cluster.switches_fit(groups))
     services = np.array([group.service for group in groups])
-    slots = costs.percent(cluster.active_services[switches], cluster.max_services[switches])
-    cost = costs.shortcut(
+    terms = costs.shortcut_terms(
         demands.take(rows, axis=1),
         cluster.switch_free.T.take(switches, axis=1),
         priorities[rows],
         locality.at_switches(groups, rows, switches),
-        costs.activation(cluster.service_tasks[services[rows], switches] > 0, slots),
     )
-    return Shortcuts(rows, tree.switches + tree.servers + switches, np.ones_like(rows), cost)
+    active = cluster.switches.service_tasks[services[rows], switches] > 0
+    terms["activation"] = costs.activation(active, slots_taken(cluster, switches))
+    targets = tree.switches + tree.servers + switches
+    return Shortcuts(first_row + rows, targets, np.ones_like(rows), costs.shortcut(terms)), terms

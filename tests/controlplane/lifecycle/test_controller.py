@@ -221,7 +221,7 @@ async def test_a_full_disk_refuses_the_request_and_damages_nothing():
         large = {"name": "large", "composites": {f"c{i}": {"template": "server"} for i in range(250)}}
         with pytest.raises(JournalError, match="disk is full"):
             await bench.submit(large)
-        assert list(bench.controller.scheduler.tickets) == list(bench.journal()) == ["chain"]
+        assert list(bench.controller.scheduler.requests) == list(bench.journal()) == ["chain"]
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         database.execute("PRAGMA max_page_count = 100000")
         assert await bench.submit(large)

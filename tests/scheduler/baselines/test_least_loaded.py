@@ -1,7 +1,8 @@
 import numpy as np
 from tiny import cluster_of, on_servers
 
-from hire.scheduler.framework.policy import apply, load_policy
+from hire.scheduler.framework.policy import apply
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model.jobs import Job
 
 

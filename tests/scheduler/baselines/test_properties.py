@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from tiny import STORE, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
-from hire.scheduler.framework.policy import apply, load_policy
+from hire.scheduler.framework.policy import apply
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.policies.baselines.machines import Pools
@@ -23,7 +24,7 @@ every_rival = pytest.mark.parametrize("name", [*RETROFITTED, "hire-simple"])
 
 def random_run(name, seed, scratch):
     random, cluster = np.random.default_rng(seed), random_cluster(seed)
-    cluster.shared_per_task = seed % 3 > 0
+    cluster.switches.shared_per_task = seed % 3 > 0
     jobs = [job for n in range(8) if (job := random_job(random, cluster, 170 * n)).groups]
     for group in (group for job in jobs for group in job.groups):
         group.duration = int(random.choice([1, 40, 400]))
@@ -81,7 +82,7 @@ def test_withdrawn_jobs_are_never_placed_and_are_forgotten(name):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_quick_tests_for_room_agree_with_the_ledger(seed):
     random, cluster = np.random.default_rng(seed), random_cluster(seed)
-    cluster.shared_per_task = seed % 2 > 0
+    cluster.switches.shared_per_task = seed % 2 > 0
     pools = Pools(cluster)
     for group in (group for _ in range(40) for group in random_job(random, cluster, 0).groups):
         for _ in range(min(3, group.count)):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches
 
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model.jobs import Job
 from hire.sim.engine.loop import Engine
 from hire.sim.results.recorder import Recorder

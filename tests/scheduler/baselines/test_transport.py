@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hire.scheduler.framework.mincost import solve
-from hire.scheduler.policies.baselines.transport import Bidder, assign
+from hire.scheduler.policies.baselines.transport import Shipment, assign
 
 
 def cheapest_bid(bidder, machine):
@@ -33,7 +33,7 @@ def test_the_optimum_is_that_of_the_plain_graph(seed):
     reaches = random.random((4, len(prices))) < random.random((4, 1))
     reaches[:, 0] = True
     bidders = [
-        Bidder(
+        Shipment(
             int(random.choice([1, 2, 5, 30])),
             int(random.integers(5, 30)),
             [(reaches[i], int(random.integers(10))) for i in random.integers(4, size=random.integers(1, 3))],

@@ -6,9 +6,11 @@ import pytest
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import apply, load_policy
+from hire.scheduler.framework.policy import apply
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model.jobs import Job
-from hire.scheduler.policies.hire.policy import Hire, think_ms
+from hire.scheduler.policies.hire.policy import Hire
+from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.policies.hire.queue import Queue, within_limits
 
 TOO_BIG = 99 * MB

@@ -4,7 +4,7 @@ import pytest
 from tiny import STORE, TOPOLOGIES
 
 from hire.scheduler.live.scheduler import LiveScheduler
-from hire.scheduler.model.ledger import STAGES
+from hire.scheduler.model.pools import STAGES
 from hire.scheduler.policies.hire_plus import HirePlus
 from hire.scheduler.requests.parsing import parse_request
 

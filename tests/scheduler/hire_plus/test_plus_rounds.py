@@ -17,14 +17,15 @@ from tiny import (
 
 from hire.common.errors import InputError
 from hire.scheduler.framework.mincost import solve
-from hire.scheduler.framework.policy import apply, load_policy
+from hire.scheduler.framework.policy import apply
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model.draft import SwitchDraft, context_demands
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.plugins import locality as sites
 from hire.scheduler.plugins.forecast import SAMPLE
-from hire.scheduler.plugins.objective import parse_objective
+from hire.scheduler.plugins.options import parse_objective
 from hire.scheduler.plugins.tuning import Tuning
-from hire.scheduler.policies.hire.policy import think_ms
+from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.policies.hire_plus import HirePlus
 
 PATIENCE = Tuning().patience_ms

@@ -1,0 +1,157 @@
+"""A policy made of plug-ins. docs/architecture.md lists them, and what each is asked in a round."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import filterfalse
+from operator import itemgetter
+from typing import NamedTuple
+
+from hire.common.types import Ints
+from hire.scheduler.framework.mincost import think_ms
+from hire.scheduler.framework.policy import Ended, Events
+from hire.scheduler.model.decisions import Decisions
+from hire.scheduler.model.draft import Draft
+from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.model.ledger import Cluster
+
+PRIORITY_BITS = 200
+"""What high priority adds to a bid: more than work and fairness can make up for."""
+
+
+class Candidate(NamedTuple):
+    """Something that wants servers in a round."""
+
+    bid: float
+    """In bits: the binary logarithm of how urgent it is. The highest is served first."""
+    job: Job
+    serve: Callable[["Round", float, float], float]
+    """Given the round, the bid as it stands and a limit in servers: allocates, and returns servers taken."""
+
+
+@dataclass(eq=False, slots=True)
+class Round:
+    """What the plug-ins of one round share."""
+
+    cluster: Cluster
+    draft: Draft
+    placer: "Placer"
+    now: int
+    pending: Collection[Job]
+    due: Collection[Job]
+    """The pending jobs whose waiting groups must be looked at again. By default all."""
+    decisions: Decisions = field(default_factory=Decisions)
+    arrived: list[Job] = field(default_factory=list)
+    """The pending jobs that are new, or that had been fully placed."""
+    contested: set[Job] = field(default_factory=set)
+    """The jobs that asked for switches, whatever they got."""
+    server_groups: list[Group] = field(default_factory=list)
+    """Of the jobs that are due: those that may start tasks, once flavors are chosen."""
+    candidates: list[Candidate] = field(default_factory=list)
+
+
+class Plugin(Events):
+    """One concern of a policy. It hears of all `Events`, and each round calls the methods below in turn."""
+
+    simulator_only: str | None = None
+    """Its name, if it cannot work live."""
+
+    def prepare(self, round: Round) -> None:
+        """Before anything is decided. A filter closes servers in the draft here."""
+
+    def admit(self, round: Round) -> None:
+        """Choose flavors, book switches in the draft, and list the `server_groups`."""
+
+    def candidates(self, round: Round) -> Iterable[Candidate]:
+        return ()
+
+    def finish(self, round: Round) -> None:
+        """After all allocations: complete `round.decisions`."""
+
+
+class Placer(Plugin, ABC):
+    """The plug-in that picks servers. It assumes what it picks in the draft, and turns that into placements."""
+
+    sold_out = False
+    """Whether nothing is left for any candidate of this round."""
+
+    @abstractmethod
+    def allocate(self, round: Round, group: Group, tasks: int, bid: float) -> int:
+        """Returns for how many of the tasks it found room."""
+
+    @abstractmethod
+    def allocate_copies(self, round: Round, group: Group, tasks: int, bid: float) -> list[int]:
+        """Servers for second runs of running tasks."""
+
+
+def highest_bid_first(round: Round) -> None:
+    for bid, _, serve in sorted(round.candidates, key=itemgetter(0), reverse=True):
+        serve(round, bid, math.inf)
+
+
+class Composition(Events):
+    """Runs its plug-ins in the order given. `serve` says whose turn it is."""
+
+    def __init__(
+        self,
+        plugins: Sequence[Plugin | None],
+        placer: Placer,
+        serve: Callable[[Round], None] = highest_bid_first,
+    ) -> None:
+        self.plugins = [plugin for plugin in plugins if plugin]
+        self.placer = placer
+        self._serve = serve
+        self._known: set[Job] = set()
+        self._touched: list[Job] = []
+
+    @property
+    def simulator_only(self) -> list[str]:
+        return [plugin.simulator_only for plugin in self.plugins if plugin.simulator_only]
+
+    def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
+        round = Round(cluster, cluster.draft(), self.placer, now, pending, pending)
+        self._known.difference_update(job for job in self._touched if job.fully_placed)
+        round.arrived = list(filterfalse(self._known.__contains__, pending))
+        self._known.update(round.arrived)
+
+        for plugin in self.plugins:
+            plugin.prepare(round)
+        for plugin in self.plugins:
+            plugin.admit(round)
+        for plugin in self.plugins:
+            round.candidates += plugin.candidates(round)
+        if round.candidates:
+            self._serve(round)
+        decisions = round.decisions
+        tasks = len(decisions.copies) + sum(len(machines) for _, machines in round.draft.placements)
+        decisions.think_ms = think_ms(tasks, cluster.servers.size + cluster.switches.size)
+        for plugin in self.plugins:
+            plugin.finish(round)
+        self._touched = [*round.contested, *(group.job for group, _ in decisions.placements)]
+        return decisions
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._known, self._touched = set(), []
+        for plugin in self.plugins:
+            plugin.on_start(cluster)
+
+    def on_arrival(self, job: Job) -> None:
+        for plugin in self.plugins:
+            plugin.on_arrival(job)
+
+    def on_placement(self, group: Group, machines: Ints, start: int) -> None:
+        for plugin in self.plugins:
+            plugin.on_placement(group, machines, start)
+
+    def ended(self, tasks: Ended) -> bool:
+        return any([plugin.ended(tasks) for plugin in self.plugins])  # noqa: C419 (all must hear of it)
+
+    def on_requeue(self, group: Group) -> None:
+        for plugin in self.plugins:
+            plugin.on_requeue(group)
+
+    def on_departure(self, job: Job) -> None:
+        self._known.discard(job)
+        for plugin in self.plugins:
+            plugin.on_departure(job)

@@ -1,0 +1,195 @@
+"""From what a user names, and the options that they give, to a policy."""
+
+import hashlib
+import inspect
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import EntryPoints, entry_points
+from os.path import expanduser
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import yaml
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from hire.common.documents import fold
+from hire.common.errors import HireWarning, InputError, unknown
+from hire.scheduler.framework.policy import Policy
+
+PolicySpec = str | Path | Policy | Callable[..., Policy]
+"""An installed policy's name; `mine.py` or `mine.py:Class`; a class; or a policy itself."""
+
+
+class PolicyOption(NamedTuple):
+    """A keyword argument of a policy's constructor."""
+
+    parameter: str
+    annotation: Any
+    default: Any
+    """`inspect.Parameter.empty` if it must be given."""
+
+    @property
+    def description(self) -> str:
+        notes = getattr(self.annotation, "__metadata__", ())
+        return next((note for note in notes if isinstance(note, str)), "")
+
+    def convert(self, value: object) -> object:
+        """Text is tried as it stands, then as YAML, and then as a list with commas."""
+        readings = [value]
+        if isinstance(value, str):
+            with suppress(yaml.YAMLError):
+                readings.append(yaml.safe_load(value))
+            readings.append(None if fold(value) == "none" else value.split(","))
+        adapter = TypeAdapter(list[self.annotation], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[name-defined]
+        faults = []
+        for reading in readings:
+            try:
+                return adapter.validate_python([reading])[0]
+            except ValidationError as error:
+                faults.append(error.errors()[0])
+        cause = faults[0].get("ctx", {}).get("error") or faults[0]["msg"].removeprefix("Input ")
+        raise InputError(f"option {fold(self.parameter)}={value}: {cause}")
+
+
+def installed_policies() -> EntryPoints:
+    return entry_points(group="hire.policies")
+
+
+def is_policy(spec: object) -> bool:
+    """Whether it is one already, and not the name or the maker of one."""
+    return hasattr(spec, "round") and not isinstance(spec, type)
+
+
+def policy_file(spec: object) -> tuple[Path, str] | None:
+    """The file and the class, which may be "", if `spec` names a file."""
+    if not isinstance(spec, str | Path):
+        return None
+    file, colon, name = str(spec).rpartition(":")
+    if colon and file.lower().endswith(".py"):
+        return Path(file), name
+    return (Path(spec), "") if str(spec).lower().endswith(".py") else None
+
+
+def policy_name(spec: PolicySpec, folder: Path | None = None) -> str:
+    """As results and recordings name it. With `folder`, a file's path is made absolute from there."""
+    if found := policy_file(spec):
+        path, name = found
+        return f"{(folder / expanduser(path)).resolve() if folder else path}:{name}".removesuffix(":")  # noqa: PTH111
+    if isinstance(spec, str | Path):
+        return str(spec).strip().lower()
+    return str(getattr(spec, "__name__", type(spec).__name__))
+
+
+def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
+    if found := policy_file(spec):
+        return _class_in(*found)
+    if not isinstance(spec, str | Path):
+        return spec if callable(spec) else type(spec)
+    installed = installed_policies()
+    for name in (policy_name(spec), str(fold(str(spec)))):
+        if name in installed.names:
+            factory: Callable[..., Policy] = installed[name].load()
+            return factory
+    raise InputError(
+        unknown("policy", str(spec), sorted(installed.names))
+        + " (a file's name must end in .py)" * Path(spec).is_file()
+    )
+
+
+def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:
+    """By the name that `--option` takes. Without an annotation, an option has the type of its default."""
+    try:
+        parameters = inspect.signature(factory, eval_str=True).parameters
+    except NameError:  # an annotation that only a type checker can resolve
+        parameters = inspect.signature(factory).parameters
+    options = {}
+    for name, parameter in parameters.items():
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            annotation, default = parameter.annotation, parameter.default
+            if annotation is parameter.empty or isinstance(annotation, str):
+                annotation = Any if default is None or default is parameter.empty else type(default)
+            options[str(fold(name))] = PolicyOption(name, annotation, default)
+    return options
+
+
+def load_policy(spec: PolicySpec, options: Mapping[str, object] | None = None, live: bool = False) -> Policy:
+    """A fresh policy, unless `spec` is one already. With `live`, it warns of parts that work only simulated."""
+    name, given = policy_name(spec), {str(fold(key)): value for key, value in (options or {}).items()}
+    policy: Any = spec
+    if not is_policy(spec):
+        factory = policy_class(spec)
+        arguments = dict(_arguments(name, policy_options(factory), given))
+        try:
+            policy = factory(**arguments)
+        except Exception as error:
+            raise InputError(f"policy {name} could not be made: {error!r}") from error
+    elif given:
+        raise InputError(f"the policy {name} is an object already; give its options to its constructor")
+    if not callable(getattr(policy, "round", None)):
+        raise InputError(f"{name} is not a policy: it has no method `round`")
+    for part in getattr(policy, "simulator_only", ()) if live else ():
+        warnings.warn(f"{name}: {part} works only in the simulator, and is off", HireWarning, stacklevel=2)
+    checked: Policy = policy
+    return checked
+
+
+def _arguments(
+    policy: str, known: Mapping[str, PolicyOption], given: Mapping[str, object]
+) -> Iterator[tuple[str, object]]:
+    for key in given:
+        if key not in known:
+            cause = unknown("option", key, known) if known else f"it has no options, so {key} cannot be set"
+            raise InputError(f"policy {policy}: {cause}")
+    for key, option in known.items():
+        if key in given:
+            yield option.parameter, option.convert(given[key])
+        elif option.default is inspect.Parameter.empty:
+            raise InputError(f"policy {policy} needs --option {key}=VALUE")
+
+
+def _class_in(path: Path, name: str) -> Callable[..., Policy]:
+    """The named class, or the one policy that the file defines."""
+    module = _run(path)
+    found = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and callable(getattr(value, "round", None))
+    }
+    if name:
+        if name not in found:
+            raise InputError(f"{path}: {unknown('policy class', name, found)}")
+        return found[name]
+    own = [value for value in dict.fromkeys(found.values()) if value.__module__ == module.__name__]
+    if not own:
+        raise InputError(f"{path} defines no policy: no class in it has a method `round`")
+    if len(own) > 1:
+        names = ", ".join(value.__name__ for value in own)
+        raise InputError(
+            f"{path} defines several policies ({names}); name one, as in {path}:{own[-1].__name__}"
+        )
+    return own[0]
+
+
+def _run(path: Path) -> ModuleType:
+    """As a module of its own, read afresh each time. It may import the modules beside it."""
+    if not path.is_file():
+        raise InputError(f"there is no policy file {path}")
+    path = path.resolve()
+    name = f"hire_policy_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        line = lines[-1] if lines else getattr(error, "lineno", 1)
+        raise InputError(f"{path}:{line}: {type(error).__name__}: {getattr(error, 'msg', error)}") from error
+    return module

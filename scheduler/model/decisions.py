@@ -1,0 +1,68 @@
+"""What a policy answers in a round."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hire.common.types import Ints
+from hire.scheduler.model.jobs import Composite, Flavor, Group, Job, Terms
+
+REST_MS = 25_000
+"""The back-off of a policy that can do nothing. An arrival, a release or a timer ends it."""
+
+
+class Placement(NamedTuple):
+    """One task on each machine. Placing an undecided group chooses its flavor."""
+
+    group: Group
+    machines: Ints
+
+
+class Copy(NamedTuple):
+    """A second run, from nothing, of a running task. The first of the two to finish ends the other."""
+
+    group: Group
+    original: int
+    """The task's server. Of the group's tasks there that have no copy, it is the oldest."""
+    server: int
+
+
+@dataclass
+class Decisions:
+    """The changes that a round asks for. It applies none of them itself."""
+
+    placements: list[Placement] = field(default_factory=list)
+    fallbacks: list[Composite] = field(default_factory=list)
+    """Composites that give up their INC flavor, after the placements, and start again on servers."""
+    think_ms: int = 0
+    """How long the round lasts in simulated time."""
+    backoff_ms: int = 0
+    """How long to rest afterwards, unless something arrives or is released."""
+    choices: list[Flavor] = field(default_factory=list)
+    """Flavors chosen outright, before the placements. The rival flavors must have no running task."""
+    restarts: list[Job] = field(default_factory=list)
+    """Jobs that are withdrawn whole, last of all, and start again from nothing on servers."""
+    wake_at: int | None = None
+    """A timer: hold a round at this time, or as soon after it as may be, even if no job is pending."""
+    copies: list[Copy] = field(default_factory=list)
+    """Started after all the rest, and only by the simulator."""
+    terms: dict[tuple[Group, int], Terms] = field(default_factory=dict)
+    """By group and machine: the costs that chose a placement."""
+    refusals: dict[Flavor, str] = field(default_factory=dict)
+    """Why a flavor was turned down or given up."""
+
+    def explain(self, group: Group, machines: ArrayLike, **terms: ArrayLike) -> None:
+        """Record the costs of a task on each of `machines`. A term is one number, or one for each machine."""
+        listed, *columns = (
+            np.rint(each).astype(np.int64).tolist()
+            for each in np.broadcast_arrays(np.ravel(machines), *terms.values())
+        )
+        for machine, *costs in zip(listed, *columns, strict=True):
+            self.terms.setdefault((group, machine), dict(zip(terms, costs, strict=True)))
+
+    def wake_by(self, time: int | None) -> None:
+        """Bring `wake_at` forward to `time`."""
+        if time is not None and (self.wake_at is None or time < self.wake_at):
+            self.wake_at = time

@@ -1,0 +1,208 @@
+"""The resources of all servers and of all switches, as arrays [resource, machine]."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from operator import truediv
+from typing import Self
+
+import numpy as np
+
+from hire.common.types import Ints, Mask
+from hire.common.units import CORE, GPU, PERCENT, counted, format_size
+from hire.scheduler.model.jobs import Group
+from hire.topologies.graph import Topology
+
+CPU, MEM = range(2)
+STAGES, SRAM, RECIRCULATION, INSTANCES, SLOTS = range(5)
+FEW = 8
+"""Up to so many machines, a loop is faster than NumPy."""
+_FORMATS: dict[str, Callable[[int], str]] = {
+    "cpu": lambda amount: counted(amount / CORE, "core"),
+    "gpu": lambda amount: counted(amount / GPU, "GPU"),
+    "mem": format_size,
+    "stages": lambda amount: counted(amount, "stage"),
+    "sram": lambda amount: f"{format_size(amount)} of SRAM",
+    "recirculation": lambda amount: f"{amount / PERCENT:g}% of recirculation",
+}
+
+
+class Pool:
+    """All machines of one kind, with what each has left."""
+
+    kind: str
+    priced = slice(None)
+    """The resources that make up a machine's load."""
+
+    def __init__(
+        self, names: list[str], resources: Sequence[str], capacities: Sequence[Sequence[int]]
+    ) -> None:
+        self.names = names
+        self.size = len(names)
+        self.resources = tuple(resources)
+        self.capacity: Ints = np.array(capacities, order="F").T
+        self.free = self.capacity.copy()
+        self.total: list[int] = self.capacity.sum(axis=1).tolist()
+        self.largest: list[int] = self.capacity.max(axis=1, initial=1).tolist()
+        """[resource]: the most that any machine has, and at least 1."""
+        alike = (self.capacity == self.capacity[:, :1]).all()
+        self.divisor: Ints = (self.capacity[:, :1] if alike else self.capacity).clip(1)
+        """For shares of `capacity`. One column if all machines are alike, which NumPy divides by faster."""
+
+    def available(self, group: Group) -> Ints:
+        """[resource of the group's `need`, machine]: what its tasks may take."""
+        return self.free[: len(group.need)]
+
+    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
+        """Charge (`change` 1) or refund (-1) so many tasks on each machine, unchecked."""
+        raise NotImplementedError
+
+    def describe(self, amounts: Sequence[int]) -> str:
+        """Such as "2 cores, 4GB and 1 GPU"."""
+        *others, last = (
+            _FORMATS[name](amount) if name in _FORMATS else f"{amount:,} {name}"
+            for name, amount in zip(self.resources[self.priced], amounts, strict=False)
+        )
+        return f"{', '.join(others)} and {last}"
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other.free = self.free.copy()
+        return other
+
+
+class ServerPool(Pool):
+    """Its resources are CPU and memory, and then the GPUs and named resources that any server has."""
+
+    kind = "server"
+
+    def __init__(self, topology: Topology) -> None:
+        extras = list(dict.fromkeys(name for kind in topology.server_types for name in kind.extras))
+        types = [server.type for server in topology.servers]
+        super().__init__(
+            [server.name for server in topology.servers],
+            ["cpu", "mem", *extras],
+            [(kind.cpu, kind.mem, *(kind.extras.get(name, 0) for name in extras)) for kind in types],
+        )
+
+    def demand_extras(self, group: Group, extras: Mapping[str, int]) -> None:
+        """Make each task of the group take these too. One that no server has rules out all servers."""
+        group.need = (*group.demand, *(extras.get(name, 0) for name in self.resources[2:]))
+        for name in extras.keys() - self.resources:
+            group.restrict(f"without {name}", np.zeros(self.size, dtype=np.bool_))
+
+    def task_size(self, group: Group) -> float:
+        """In servers: the largest of a task's shares of the largest server's resources."""
+        size: float = max(map(truediv, group.need, self.largest))
+        return size
+
+    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
+        free = self.free
+        if len(tasks) > FEW:
+            servers, counts = (np.fromiter(each, np.int64, len(tasks)) for each in (tasks, tasks.values()))
+            for resource, amount in enumerate(group.need):
+                free[resource][servers] -= change * amount * counts
+            return
+        for server, count in tasks.items():
+            for resource, amount in enumerate(group.need):
+                free[resource, server] = free.item(resource, server) - change * amount * count
+
+
+class SwitchPool(Pool):
+    """Beside stages, SRAM and recirculation, a task takes an instance and a service takes a slot.
+
+    A service's *context* is its slot and its shared demand. It is charged with the service's first task on
+    a switch and refunded with its last. SRAM is charged in whole pages.
+    """
+
+    kind = "switch"
+    priced = slice(INSTANCES)
+
+    def __init__(self, topology: Topology, shared_demands: Mapping[str, tuple[int, ...]]) -> None:
+        types = [switch.type for switch in topology.switches]
+        super().__init__(
+            [switch.name for switch in topology.switches],
+            ["stages", "sram", "recirculation", "instances", "slots"],
+            [
+                (
+                    t.rmt_stages,
+                    t.sram - t.sram % t.page_size,
+                    t.recirculation,
+                    t.max_instances,
+                    t.max_services,
+                )
+                for t in types
+            ],
+        )
+        self.shared_per_task = False
+        """Charge the shared demand with every task, as the published baselines do. Set it while empty."""
+        # [switch]
+        self.page_size: Ints = np.array([t.page_size for t in types])
+        self.sram_asked = np.zeros_like(self.page_size)
+        # [service, (stages, sram, recirculation)]
+        self.shared: Ints = np.array(list(shared_demands.values()))
+        # [service, switch]
+        self.supports: Mask = np.array(
+            [[t.services is None or service in t.services for t in types] for service in shared_demands]
+        )
+        self.service_tasks = np.zeros(self.supports.shape, dtype=np.int64)
+        # [resource, service, switch]. An unsupported service needs more slots than the switch has.
+        self._contexts = np.zeros((len(self.resources), *self.supports.shape), dtype=np.int64)
+        self._contexts[:INSTANCES] = self.shared.T[:, :, None]
+        self._contexts[SRAM] += -self._contexts[SRAM] % self.page_size
+        self._contexts[SLOTS] = np.where(self.supports, 1, self.capacity[SLOTS] + 1)
+        self.by_service: Ints = self.free[:, None] - self._contexts
+        """[resource, service, switch]: `free`, less the context that a task would have to pay for."""
+
+    def available(self, group: Group) -> Ints:
+        """Free SRAM is whole pages, so a demand that fits still does when it is rounded up."""
+        return self.by_service[:, group.service]
+
+    def charge(self, group: Group) -> Ints:
+        """[resource, switch]: what one more task of the group would take."""
+        charge: Ints = self.free - self.available(group) + np.array(group.need)[:, None]
+        charge[SRAM] += -group.demand[SRAM] % self.page_size
+        return charge
+
+    def has_slot(self, service: int, switch: int) -> bool:
+        """Whether the switch runs the service, or may start to."""
+        return self.by_service.item(SLOTS, service, switch) >= 0
+
+    def by_service_after(self, group: Group, switches: Ints) -> Ints:
+        """[resource, service, one of `switches`]: `by_service`, had each taken a task of the group."""
+        before = self.by_service.take(switches, axis=2)
+        context = self.free.take(switches, axis=1) - before[:, group.service]
+        charge = context + np.array(group.need)[:, None]
+        charge[SRAM] += -group.demand[SRAM] % self.page_size.take(switches)
+        before -= charge[:, None]
+        before[:, group.service] += context
+        return before
+
+    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
+        service = group.service
+        assert service is not None
+        for switch in tasks:
+            before = self.service_tasks.item(service, switch)
+            self.service_tasks[service, switch] = before + change
+            charge = np.array(group.need)
+            charge[SRAM] += -group.demand[SRAM] % self.page_size.item(switch)
+            alone, sram = 0 in (before, before + change), group.demand[SRAM]
+            if alone or self.shared_per_task:
+                sram += self.shared.item(service, SRAM)
+                context = self._contexts[:, service, switch]
+                charge += context
+                charge[SLOTS] = alone
+                # Once paid for, the context is no longer due, or under `shared_per_task` only its slot.
+                if not self.shared_per_task:
+                    self.by_service[:, service, switch] += change * context
+                elif alone:
+                    self.by_service[SLOTS, service, switch] += change
+            self.sram_asked[switch] += change * sram
+            charge *= change
+            self.free[:, switch] -= charge
+            self.by_service[:, :, switch] -= charge[:, None]
+
+    def copy(self) -> Self:
+        other = super().copy()
+        other.by_service, other.service_tasks = self.by_service.copy(), self.service_tasks.copy()
+        other.sram_asked = self.sram_asked.copy()
+        return other
