@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
@@ -16,6 +16,9 @@ from hire.scheduler.plugins.options import OBJECTIVES, parse_objective
 from hire.sim.models.estimates import Estimates, parse_estimates
 from hire.topologies.graph import SwitchSetup
 from hire.topologies.loader import Preset
+
+POLICY_FLAGS = ("objective", "fairness")
+"""The flags that stand for an option of the policy."""
 
 Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1000)]
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -56,8 +59,8 @@ class SimConfig(Section):
     """For a policy that weighs requests against switch-seconds."""
     fairness: Share = DEFAULT_FAIRNESS
     """For a policy that weighs it against flow time."""
-    fairness_given: bool = False
-    """Whether `fairness` was asked for, and so replaces the policy's own default. It is set for you."""
+    policy_flags: tuple[Literal["objective", "fairness"], ...] = ()
+    """Which of those two were given, and so replace the policy's own defaults. It is filled in for you."""
     estimates: Annotated[Estimates, BeforeValidator(parse_estimates)] = "exact"
     """How well tenants know their durations."""
     tenants: Annotated[Count, Field(ge=1, le=100_000)] = 8
@@ -85,14 +88,16 @@ class SimConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _note_fairness(cls, data: Any) -> Any:
+    def _note_policy_flags(cls, data: Any) -> Any:
         keys = (
             {fold(key) for key, value in data.items() if value is not None}
             if isinstance(data, Mapping)
-            else set()
+            else {"policy-flags"}
         )
         return (
-            {**data, "fairness-given": True} if "fairness" in keys and "fairness-given" not in keys else data
+            data
+            if "policy-flags" in keys
+            else {**data, "policy-flags": [f for f in POLICY_FLAGS if f in keys]}
         )
 
     @model_validator(mode="after")
@@ -100,12 +105,6 @@ class SimConfig(Section):
         if self.duration is not None and self.warm_up >= self.duration:
             raise PlacedError(("warm-up",), "should be shorter than the duration, which includes it")
         return self
-
-    @property
-    def policy_flags(self) -> dict[str, float]:
-        """The flags that were given and that stand for an option of the policy."""
-        given = {"objective": self.objective != OBJECTIVES["balanced"], "fairness": self.fairness_given}
-        return {name: getattr(self, name) for name in given if given[name]}
 
     def idle_flags(self) -> Iterator[str]:
         """A sentence for each flag that does nothing without another."""

@@ -12,7 +12,7 @@ from hire.common.errors import HireWarning, InputError
 from hire.scheduler.framework.loading import is_policy, load_policy, policy_class, policy_name, policy_options
 from hire.scheduler.framework.policy import Policy
 from hire.scheduler.requests.compstore import load_compstore
-from hire.sim.config import SimConfig
+from hire.sim.config import POLICY_FLAGS, SimConfig
 from hire.sim.engine.loop import Engine
 from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profiles
 from hire.sim.models.estimates import Tenants
@@ -24,16 +24,15 @@ from hire.sim.results.store import scratch_tables
 from hire.sim.traces.sources import load_trace
 
 
-def _policy_of(config: SimConfig) -> Policy:
+def policy_of(config: SimConfig) -> Policy:
     """--objective and --fairness go to its option of that name, or else to its attribute."""
-    for flag in config.policy_flags.keys() & config.options:
+    for flag in config.options.keys() & config.policy_flags:
         raise InputError(f"give --{flag} or --option {flag}, not both")
     is_made = is_policy(config.policy)
-    spec = config.policy if is_made else policy_class(config.policy)
-    taken = () if is_made else policy_options(spec)
-    flags = {flag: value for flag, value in config.policy_flags.items() if flag in taken}
+    taken = policy_options(policy_class(config.policy)) if config.policy_flags and not is_made else ()
+    flags: dict[str, object] = {flag: getattr(config, flag) for flag in config.policy_flags if flag in taken}
     policy = load_policy(config.policy, {**flags, **config.options})
-    for flag in ("objective", "fairness"):
+    for flag in POLICY_FLAGS:
         if flag in flags or flag in config.options or (is_made and flag not in config.policy_flags):
             continue
         if hasattr(policy, flag):
@@ -56,7 +55,7 @@ def simulate(
     compstore = load_compstore(config.compstore)
     topology = compstore.topology(config.topology, config.preset)
     cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
-    policy = _policy_of(config)
+    policy = policy_of(config)
     for sentence in config.idle_flags():
         warnings.warn(sentence, HireWarning, stacklevel=2)
     cluster.switches.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms

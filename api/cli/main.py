@@ -3,14 +3,17 @@
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from hire.cli import demo, hosts, machine, plan, profile, requests, sim, sweep, up, workload
-from hire.common.errors import HireError, InputError
+from hire.cli import demo, hosts, machine, plan, policies, profile, requests, sim, sweep, up, workload
+from hire.common.errors import HireError, HireWarning, InputError
+
+_usual_format = warnings.formatwarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,6 +42,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": machine.doctor,
     "plan": plan.plan,
     "sim": sim.sim,
+    "policies": policies.policies,
     "sweep": sweep.sweep,
     "report": sweep.report,
     "profile": profile.profile,
@@ -63,7 +67,12 @@ for name, command in COMMANDS.items():
 app.add_typer(workload.workload, name="workload")
 
 
+def _format_warning(message: Warning | str, category: type[Warning], *place: Any) -> str:
+    return f"hire: {message}\n" if category is HireWarning else _usual_format(message, category, *place)
+
+
 def main() -> None:
+    warnings.formatwarning = _format_warning  # type: ignore[assignment]
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # So that being told to end cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

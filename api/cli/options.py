@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from rich.console import Console
 
+from hire.common.documents import fold
 from hire.common.errors import InputError
 
 T = TypeVar("T")
@@ -26,7 +27,16 @@ CompStoreFile = Annotated[
 TOPOLOGY = typer.Option(
     "--topology", metavar="T", help="fat-tree:K, leaf-spine:LEAVES,SPINES,HOSTS, a ready name or a file."
 )
-PolicyName = Annotated[str, typer.Option("--policy", metavar="NAME", help="The scheduling policy.")]
+PolicyName = Annotated[
+    str,
+    typer.Option(
+        "--policy", metavar="NAME|FILE", help="One of `hire policies`, or mine.py, or mine.py:Class."
+    ),
+]
+PolicyOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="An option of the policy; repeatable."),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Fixes every random draw.")]
 Switches = Annotated[
     str, typer.Option(metavar="homogeneous|random2", help="With random2, each switch supports two services.")
@@ -69,6 +79,19 @@ def show(as_json: bool, report: object, parts: Iterable[object]) -> None:
     else:
         for part in parts:
             console.print(part, soft_wrap=isinstance(part, str))
+
+
+def key_values(pairs: Iterable[str] | None) -> dict[str, str]:
+    """Of `--option`."""
+    given: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--option: write KEY=VALUE, not {pair!r}")
+        if (key := str(fold(key))) in given:
+            raise InputError(f"--option: {key} is given twice")
+        given[key] = value
+    return given
 
 
 def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:

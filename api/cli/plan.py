@@ -15,6 +15,7 @@ def plan(
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:4",
     compstore: options.CompStoreFile = None,
     policy: options.PolicyName = DEFAULT_POLICY,
+    option: options.PolicyOptions = None,
     switches: options.Switches = "homogeneous",
     seed: options.Seed = 0,
     preset: options.PresetName = None,
@@ -25,7 +26,9 @@ def plan(
     from hire.planning import planned
     from hire.scheduler.live import explanation, report
 
-    scheduler = planned(requests, topology, compstore, policy, switches, seed, preset)
+    scheduler = planned(
+        requests, topology, compstore, policy, options.key_values(option), switches, seed, preset
+    )
     document = report.report(scheduler)
     shown = [*tables.report(document)]
     if explain:

@@ -1,6 +1,6 @@
 """`hire sim`: one run of the simulator."""
 
-import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,9 +10,9 @@ from rich.table import Table
 
 from hire.cli import options
 from hire.common.documents import PlacedError, validate
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.common.units import CORE
-from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
+from hire.scheduler.defaults import DEFAULT_POLICY
 
 if TYPE_CHECKING:
     from hire.sim.config import SimConfig
@@ -36,6 +36,7 @@ def sim(
     ] = None,
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:26",
     policy: options.PolicyName = DEFAULT_POLICY,
+    option: options.PolicyOptions = None,
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
     load: Annotated[
         float, typer.Option(metavar="X", help="A factor on the jobs of the built-in workload, or of a model.")
@@ -48,14 +49,15 @@ def sim(
         bool, typer.Option("--equal-terms", help="Charge shared demand once a switch under every policy.")
     ] = False,
     objective: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME|0..1", help="What hire-plus serves: requests, balanced or switch-seconds."
+            metavar="NAME|0..1", help="What to serve: requests, balanced (the default) or switch-seconds."
         ),
-    ] = "balanced",
+    ] = None,
     fairness: Annotated[
-        float, typer.Option(metavar="0..1", help="How much flow time flow-time gives up to be fair.")
-    ] = DEFAULT_FAIRNESS,
+        float | None,
+        typer.Option(metavar="0..1", help="How far tenants' shares count. Default: the policy's."),
+    ] = None,
     estimates: Annotated[
         str,
         typer.Option(metavar="exact|none|FACTOR", help="How far the durations that a policy sees are wrong."),
@@ -105,6 +107,7 @@ def sim(
         "preset": preset,
         "switches": switches,
         "policy": policy,
+        "options": options.key_values(option),
         "equal-terms": equal_terms,
         "objective": objective,
         "fairness": fairness,
@@ -139,7 +142,8 @@ def sim(
         "a synthetic workload" if summary["synthetic"] else ", ".join(path.name for path in config.trace)
     )
     options.console.print(
-        f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
+        f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}",
+        soft_wrap=True,
     )
     table = Table(box=None, show_header=False, pad_edge=False)
     for row in _figures(summary):
@@ -161,10 +165,11 @@ def _warn_if_too_small(config: "SimConfig") -> None:
         round(BUILT_IN_CORES * config.load),
     )
     if asked > cores:
-        print(
-            f"hire: the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"
+        warnings.warn(
+            f"the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"
             f" --load {cores / BUILT_IN_CORES / 3:.2g} would fill a third of it",
-            file=sys.stderr,
+            HireWarning,
+            stacklevel=1,
         )
 
 

@@ -80,7 +80,8 @@ def policy_name(spec: PolicySpec, folder: Path | None = None) -> str:
         path, name = found
         return f"{(folder / expanduser(path)).resolve() if folder else path}:{name}".removesuffix(":")  # noqa: PTH111
     if isinstance(spec, str | Path):
-        return str(spec).strip().lower()
+        name = str(spec).strip().lower()
+        return name if "_" not in name or name in installed_policies().names else str(fold(name))
     return str(getattr(spec, "__name__", type(spec).__name__))
 
 
@@ -90,10 +91,9 @@ def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
     if not isinstance(spec, str | Path):
         return spec if callable(spec) else type(spec)
     installed = installed_policies()
-    for name in (policy_name(spec), str(fold(str(spec)))):
-        if name in installed.names:
-            factory: Callable[..., Policy] = installed[name].load()
-            return factory
+    if policy_name(spec) in installed.names:
+        factory: Callable[..., Policy] = installed[policy_name(spec)].load()
+        return factory
     raise InputError(
         unknown("policy", str(spec), sorted(installed.names))
         + " (a file's name must end in .py)" * Path(spec).is_file()

@@ -14,7 +14,7 @@ from hire.sim.report.style import EQUAL_TERMS, legend_rank
 from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 
-_VARIED = {"policy", "equal_terms", "switches", "mu", "seed"}
+_VARIED = {"policy", "options", "policy_flags", "equal_terms", "switches", "mu", "seed"}
 _MOST_NAMED = 3
 
 
@@ -22,7 +22,7 @@ class GridCell(NamedTuple):
     """A run's place in an experiment."""
 
     policy: str
-    """With a remark if it ran on equal terms."""
+    """With its options, and a remark if it ran on equal terms."""
     switches: str
     mu: float
     seed: int
@@ -40,8 +40,10 @@ class StoredRun:
     @property
     def cell(self) -> GridCell:
         config = self.result.config
+        options = "".join(f", {key}={value}" for key, value in sorted(config.options.items()))
+        label = Path(config.policy).name + options + EQUAL_TERMS * config.equal_terms
         return GridCell(
-            config.policy + EQUAL_TERMS * config.equal_terms, config.switches, config.mu, config.seed
+            label, config.switches, config.mu, config.seed
         )
 
 

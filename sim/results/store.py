@@ -165,7 +165,7 @@ def load_result(directory: str | Path) -> Result:
     try:
         run = json.loads(path.read_bytes())
         if (version := run["version"]) == FORMAT_VERSION:
-            config = SimConfig.model_validate({"fairness_given": False} | run["config"])
+            config = SimConfig.model_validate({"policy_flags": []} | run["config"])
             return Result(path.parent, config, run["hire_version"], run["measured_from_ms"], run["summary"])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

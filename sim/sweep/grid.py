@@ -1,7 +1,8 @@
 """A grid file: the flags of `hire sim`, some of them with several values."""
 
 import math
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,7 +15,6 @@ from pydantic import BeforeValidator, Field
 
 from hire.common.documents import (
     FormatVersion,
-    Keyword,
     Place,
     PlacedError,
     Section,
@@ -22,13 +22,14 @@ from hire.common.documents import (
     fold,
     validate,
 )
-from hire.common.errors import InputError, unknown
+from hire.common.errors import HireWarning, InputError, unknown
 from hire.common.units import Count
 from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
+from hire.scheduler.framework.loading import policy_class, policy_name, policy_options
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.models.colocation import load_profiles
-from hire.sim.sweep.identity import policy_entry
+from hire.sim.run import policy_of
 from hire.topologies.graph import SwitchSetup
 
 MAX_RUNS = 20_000
@@ -79,7 +80,7 @@ def _seeds(values: object) -> object:
 
 class _Axes(Section):
     version: FormatVersion = 1
-    policies: Annotated[tuple[Keyword, ...], BeforeValidator(_listed)] = (DEFAULT_POLICY,)
+    policies: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (DEFAULT_POLICY,)
     mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_levels)] = (1,)
     fairness: Annotated[tuple[Share, ...], BeforeValidator(_levels)] = (DEFAULT_FAIRNESS,)
     slow: Annotated[tuple[SlowShare, ...], BeforeValidator(_levels)] = (0,)
@@ -109,17 +110,42 @@ def load_grid(spec: str | Path) -> Grid:
     with document(path) as data:
         varied, fixed = _split(data)
         axes = validate(_Axes, varied)
+        folder = path.absolute().parent
+        axes = axes.model_copy(
+            update={"policies": tuple(policy_name(name, folder) for name in axes.policies)}
+        )
         _check_axes(axes)
-        common = _located(validate(SimConfig, fixed), path.absolute().parent)
-    cells = product(*(getattr(axes, key) for key in AXES.values()))
-    return Grid(path.stem, tuple(common.model_copy(update=dict(zip(AXES, c, strict=True))) for c in cells))
+        fairness = {"fairness": axes.fairness[0]} if "fairness" in axes.model_fields_set else {}
+        by_policy = _by_policy(_located(validate(SimConfig, fixed | fairness), folder), axes.policies)
+    cells = (
+        dict(zip(AXES, cell, strict=True)) for cell in product(*(getattr(axes, key) for key in AXES.values()))
+    )
+    return Grid(path.stem, tuple(by_policy[cell["policy"]].model_copy(update=cell) for cell in cells))
+
+
+def _by_policy(common: SimConfig, policies: Sequence[str]) -> dict[str, SimConfig]:
+    """Each policy gets those of the grid's options that it has."""
+    configs: dict[str, SimConfig] = {}
+    known: set[str] = set()
+    for index, policy in enumerate(policies):
+        with _at(("policies", index)):
+            known.update(taken := policy_options(policy_class(policy)))
+        options = {key: value for key, value in common.options.items() if key in taken}
+        configs[policy] = common.model_copy(update={"policy": policy, "options": options})
+        with _at(("options",)):
+            policy_of(configs[policy])
+    for key in sorted(common.options.keys() - known):
+        raise PlacedError(("options", key), f"no policy of the grid has it: {unknown('option', key, known)}")
+    for sentence in common.idle_flags():
+        warnings.warn(sentence, HireWarning, stacklevel=1)
+    return configs
 
 
 def _split(data: object) -> tuple[dict[str, object], dict[str, object]]:
     """The keys of `_Axes`, and those that every run shares."""
     if not isinstance(data, Mapping):
         raise InputError("should be a mapping of keys to values")
-    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in AXES]
+    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in (*AXES, "policy_flags")]
     for key in data:
         if fold(key) not in (known := [*_Axes.model_fields, *fixed]):
             raise PlacedError((key,), unknown("key", key, known))
@@ -141,9 +167,6 @@ def _check_axes(axes: _Axes) -> None:
             if value in seen:
                 raise PlacedError((key, index), f"{value} is given twice")
             seen.add(value)
-    for index, policy in enumerate(axes.policies):
-        with _at(("policies", index)):
-            policy_entry(policy)
 
 
 def _located(config: SimConfig, folder: Path) -> SimConfig:

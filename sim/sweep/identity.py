@@ -10,14 +10,15 @@ import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points, version
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from hire.common.errors import InputError, unknown
+from hire.common.errors import InputError
+from hire.scheduler.framework.loading import installed_policies, policy_class, policy_file
 from hire.sim.config import SimConfig
 
-_SIMULATOR = ("hire.topologies", "hire.scheduler", "hire.sim")
+_SIMULATOR = ("hire.common", "hire.topologies", "hire.scheduler", "hire.sim")
 _DECIDE_NOTHING = ("sweep/", "report/")
 _SOURCE_SUFFIXES = (".py", ".so", ".yaml", ".json")
 _LIBRARIES = ("numpy", "ortools", "polars")
@@ -37,6 +38,8 @@ class Identity:
         """Equal for two runs only if they give the same result. Where the files lie plays no part."""
         settings = config.model_dump(mode="json", exclude={"trace", "compstore"})
         settings["profile"] = [None if name in self.files else name for name in config.profile]
+        if policy_file(config.policy):
+            del settings["policy"]
         if config.topology in self.files:
             del settings["topology"]
         return _digest([settings, self.inputs(config), self.software, self.policies[config.policy]])
@@ -86,13 +89,6 @@ def mismatch(configs: Sequence[SimConfig], expected: Identity) -> str | None:
     return None
 
 
-def policy_entry(name: str) -> EntryPoint:
-    found = entry_points(group="hire.policies")
-    if name not in found.names:
-        raise InputError(unknown("policy", name, sorted(found.names)))
-    return found[name]
-
-
 def _input_files(config: SimConfig) -> dict[str, Path]:
     files = {f"trace {index}": path for index, path in enumerate(config.trace)}
     files |= {f"profile {n}": Path(name) for n, name in enumerate(config.profile) if Path(name).is_absolute()}
@@ -105,12 +101,17 @@ def _input_files(config: SimConfig) -> dict[str, Path]:
 
 def _policy_digest(name: str) -> str:
     """Covers the package of a user's policy, and whatever it imports that is not an installed library."""
-    entry = policy_entry(name)
-    own = entry.module.partition(".")[0]
-    libraries = [*site.getsitepackages(), site.getusersitepackages()]
+    policy_class(name)  # A file puts its folder on the import path.
     digests: dict[str, str] = {}
+    origin: list[object]
+    if found := policy_file(name):
+        own, origin, packages = "", [found[1], _file_digest(found[0])], list(_imports(found[0]))
+    else:
+        entry = installed_policies()[name]
+        own, origin = entry.module.partition(".")[0], [entry.value, entry.dist and entry.dist.version]
+        packages = [own]
+    libraries = [*site.getsitepackages(), site.getusersitepackages()]
     seen = {"hire", "__main__", *sys.stdlib_module_names}
-    packages = [own]
     while packages:
         if (package := packages.pop()) not in seen:
             seen.add(package)
@@ -118,7 +119,7 @@ def _policy_digest(name: str) -> str:
                 if package == own or not any(map(path.is_relative_to, libraries)):
                     digests[f"{package}/{file}"] = _file_digest(path)
                     packages += _imports(path)
-    return _digest([entry.value, entry.dist and entry.dist.version, digests])
+    return _digest([*origin, digests])
 
 
 def _sources(package: str) -> dict[str, Path]:

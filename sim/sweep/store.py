@@ -50,7 +50,7 @@ class SweepStore:
         self._identity = identity
 
     def directory(self, config: SimConfig) -> Path:
-        policy = re.sub(r"[^\w\-]", "_", config.policy)
+        policy = re.sub(r"[^\w\-]", "_", Path(config.policy).name)
         cell = f"{policy}_{config.switches}_mu{config.mu:g}_seed{config.seed}"
         return self._out / f"{cell}_{self._identity.key(config)}"
 
