@@ -9,10 +9,10 @@ from live import RACK_SERVICES, one
 import hire
 from hire.common.errors import InputError
 from hire.scheduler.framework.loading import load_policy
-from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.live.explanation import explain
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
 from hire.scheduler.live.scheduler import HOLD_MS, LiveScheduler
+from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 
@@ -109,6 +109,10 @@ def test_a_request_that_only_an_exact_search_can_pack_is_placed():
     assert hire.plan([tight], "single")["requests"][0]["state"] == "placed"
 
 
+def instances(scheduler):
+    return scheduler.cluster.switches.service_tasks.sum(axis=0).tolist()
+
+
 class Cornering:
     """Gives each job one task, and then no more."""
 
@@ -124,30 +128,30 @@ def test_two_partial_holds_cannot_deadlock_and_no_back_off_outlasts_the_timer():
         submit(scheduler, one(name, "coordinator", {"netchain": {"sram": "20MB"}})) for name in "ab"
     )
     scheduler.round(0)
-    assert (first.state, second.state, scheduler.cluster.instances.tolist()) == (
+    assert (first.phase, second.phase, instances(scheduler)) == (
         "pending",
         "pending",
         [1, 1, 0],
     )
     assert settle(scheduler) == HOLD_MS
-    assert (first.state, second.state, scheduler.cluster.instances.tolist()) == (
+    assert (first.phase, second.phase, instances(scheduler)) == (
         "placed",
         "pending",
         [1, 1, 1],
     )
     scheduler.cancel("a", HOLD_MS)
     settle(scheduler, HOLD_MS)
-    assert second.state == "placed"
+    assert second.phase == "placed"
 
 
 def test_a_service_with_no_data_plane_is_never_chosen():
-    scheduler = scheduler_on("single", veto=lambda option: "no driver" if option.switches else None)
+    scheduler = scheduler_on("single", cannot_run=lambda option: "no driver" if option.switches else None)
     alone, flexible = (
         submit(scheduler, cache("a", "1MB")),
         submit(scheduler, cache("b", "1MB", fallback=True)),
     )
     settle(scheduler)
-    assert (alone.state, flexible.assignments["x"].implementation) == ("rejected", "server")
+    assert (alone.phase, flexible.assignments["x"].implementation) == ("rejected", "server")
     assert "no driver" in alone.reason
 
 
@@ -162,9 +166,9 @@ def test_a_tree_has_its_highest_switch_as_root_and_a_chain_takes_short_steps():
     report = hire.plan([one("t", "aggregator", {"sharp": {"switches": 5}})], "mixed")
     assert report["switches"][report["requests"][0]["composites"]["x"]["switches"][0]]["tier"] == "core"
     scheduler = scheduler_on("fat-tree:4")
-    ticket = submit(scheduler, one("c", "coordinator", {"netchain": {"switches": 8, "locality": "tor"}}))
+    state = submit(scheduler, one("c", "coordinator", {"netchain": {"switches": 8, "locality": "tor"}}))
     settle(scheduler)
-    chain = ticket.assignments["x"].switches
+    chain = state.assignments["x"].switches
     assert scheduler.cluster.topology.distances[chain[:-1], chain[1:]].sum() == 4 * 2 + 3 * 4
 
 
@@ -201,7 +205,7 @@ composites = st.builds(
     st.sampled_from([0, 1, 70]),
 )
 steps = st.one_of(
-    st.lists(composites, min_size=1, max_size=3), st.sampled_from(["cancel", "wait", "close", "move"])
+    st.lists(composites, min_size=1, max_size=3), st.sampled_from(["cancel", "wait", "cordon", "move"])
 )
 
 
@@ -209,14 +213,14 @@ steps = st.one_of(
 @given(st.lists(steps, max_size=12), st.sampled_from(POLICIES))
 def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(script, policy):
     topology = STORE.topology("mixed")
-    lines = [opening_line(topology, STORE, policy)]
+    lines = [opening_line(topology, STORE, policy, {})]
     scheduler = RecordingScheduler(topology, STORE, load_policy(policy), lambda _: None, lines.append)
     cluster, now = scheduler.cluster, 0
     for number, step in enumerate(script):
         oldest = next(iter(scheduler.requests), None)
         if isinstance(step, list):
             submit(scheduler, several(f"r{number}", *step), now)
-        elif step == "close":
+        elif step == "cordon":
             scheduler.cordon({number % 5}, {number % 6}, now)
         elif step == "wait":
             now = settle(scheduler, now)
@@ -224,9 +228,9 @@ def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(scrip
             scheduler.cancel(oldest, now)
         elif oldest:
             scheduler.replace(oldest, ["c0"], now, {number % 5: "refused"})
-        for ticket in scheduler.round(now := now + 1).completed:
-            assert ticket.assignments.keys() == ticket.request.composites.keys()
-            assert all(len(set(a.switches)) == len(a.switches) for a in ticket.assignments.values())
+        for state in scheduler.round(now := now + 1).completed:
+            assert state.assignments.keys() == state.request.composites.keys()
+            assert all(len(set(a.switches)) == len(a.switches) for a in state.assignments.values())
         assert min(cluster.switch_free.min(), cluster.server_free.min()) >= 0
     now = settle(scheduler, now)
     assert replay(lines).differences == []
@@ -239,7 +243,7 @@ def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(scrip
 
 def test_a_replay_notices_a_placement_that_differs():
     topology = STORE.topology("triangle")
-    lines = [opening_line(topology, STORE, "hire")]
+    lines = [opening_line(topology, STORE, "hire", {})]
     scheduler = RecordingScheduler(topology, STORE, load_policy("hire"), lambda _: None, lines.append)
     submit(scheduler, cache("a", "1MB"))
     settle(scheduler)

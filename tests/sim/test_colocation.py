@@ -17,7 +17,7 @@ from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profil
 from hire.sim.sweep.grid import load_grid
 from hire.sim.sweep.identity import identify
 
-SERVER_CPU = 96_000
+SERVER_CPU = [96_000]
 
 
 def job_of(profile, name="j", cores=48, **options):

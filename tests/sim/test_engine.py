@@ -120,7 +120,7 @@ def test_samples_tell_reserved_from_needed(run, shared_per_task, reserved):
     cluster, job = cluster_of("triangle"), Job("j", 0)
     cluster.switches.shared_per_task = shared_per_task
     for _ in range(2):
-        on_switches(job, service="hovercraft", stages=3).allowed = np.array([True, False, False])
+        on_switches(job, service="hovercraft", stages=3).restrict("barred", np.array([True, False, False]))
     rows = run(job, cluster=cluster, end=60_000).rows("samples", "time_ms", "switch_stages", "active_stages")
     assert rows == [(0, 0, None), (60_000, 100 * reserved / 144, 50)]
 

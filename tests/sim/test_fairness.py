@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from rows import trace_of
 from timelines import Run, plain
-from tiny import STORE
+from tiny import STORE, cluster_of
 
 from hire.sim.config import SimConfig
 from hire.sim.models.inc import trace_jobs
@@ -32,7 +32,7 @@ def holding(tenant, running, waiting):
 )
 def test_tenants_are_compared_with_their_max_min_fair_shares(tenants, index):
     jobs = [holding(f"t{n}", *tasks) for n, tasks in enumerate(tenants)]
-    assert tenant_fairness(jobs, jobs, (96_000, 10**12), 5000) == pytest.approx(index)
+    assert tenant_fairness(jobs, jobs, cluster_of("single").servers, 5000) == pytest.approx(index)
 
 
 def test_a_slowdown_is_flow_time_over_the_time_alone(tmp_path):

@@ -123,7 +123,8 @@ def test_a_copy_takes_resources_and_only_one_task_of_a_batch(run):
 
 
 @pytest.mark.parametrize(
-    ("copies", "message"), [([(5, "a", 0, 1), (6, "a", 0, 2)], "no task without"), ([(5, "a", 0, 0)], "fit")]
+    ("copies", "message"),
+    [([(5, "a", 0, 1), (6, "a", 0, 2)], "no task without"), ([(5, "a", 0, 0)], "short of CPU")],
 )
 def test_a_copy_needs_an_original_and_room(run, copies, message):
     with pytest.raises(OverdrawnError, match=message):

@@ -53,7 +53,8 @@ async def disagreement(bench, acknowledged):
     if not records.keys() == acknowledged == controller.scheduler.requests.keys():
         return f"requests: {sorted(records)}, acknowledged {sorted(acknowledged)}"
     ledger = controller.scheduler.cluster
-    instances, pages, tasks = [set() for _ in ledger.instances], np.zeros_like(ledger.instances), set()
+    page_size = ledger.switches.page_size
+    instances, pages, tasks = [set() for _ in page_size], np.zeros_like(page_size), set()
     for name, record in records.items():
         state = controller.scheduler.requests[name]
         if record.assignments != state.assignments or (state.phase == "placed") != bool(record.instances):
@@ -68,8 +69,8 @@ async def disagreement(bench, acknowledged):
             tasks.update(instance.task_ids)
             for switch in placed.switches:
                 instances[switch].add((instance.id, instance.token))
-                pages[switch] += -(-need.switches.demand[SRAM] // ledger.page_size[switch])
-    if (pages * ledger.page_size != (ledger.switch_capacity - ledger.switch_free)[:, SRAM]).any():
+                pages[switch] += -(-need.switches.demand[SRAM] // page_size[switch])
+    if (pages * page_size != (ledger.switch_capacity - ledger.switch_free)[:, SRAM]).any():
         return "the ledger's SRAM is not the journal's"
     if tasks != bench.agent.tasks.keys() or bench.agent.ended:
         return "the hosts' tasks are not the journal's"

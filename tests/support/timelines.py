@@ -25,8 +25,7 @@ class Run:
 
     def left_nothing(self):
         cluster = self.cluster
-        for server in list(cluster.failed_servers):
-            cluster.set_failed(server, False)
+        cluster.cordon(())
         servers, switches = cluster.server_free, cluster.switch_free
         return (servers == cluster.server_capacity).all() and (switches == cluster.switch_capacity).all()
 

@@ -5,7 +5,7 @@ import numpy as np
 from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
 from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.graph import Server, Switch, Topology
-from hire.topologies.machines import ServerType, SwitchType
+from hire.topologies.machines import SwitchType
 
 STORE = load_compstore()
 SERVICES = list(STORE.services)
@@ -16,16 +16,18 @@ def cluster_of(spec="fat-tree:4", preset="paper"):
     return STORE.cluster(spec if isinstance(spec, Topology) else STORE.topology(spec, preset))
 
 
-def on_servers(job, count=1, cores=1, gb=1, arrival=None):
+def _add_group(job, count, demand, arrival, service=None):
     arrival = job.arrival if arrival is None else arrival
-    job.groups.append(Group(f"g{len(job.groups)}", job, count, (cores * 1000, gb * GB), arrival, None))
+    job.groups.append(Group(f"g{len(job.groups)}", job, count, demand, arrival, None, service))
     return job.groups[-1]
 
 
+def on_servers(job, count=1, cores=1, gb=1, arrival=None):
+    return _add_group(job, count, (cores * 1000, gb * GB), arrival)
+
+
 def on_switches(job, count=1, service="sharp", stages=0, sram=MB, recirculation=0, arrival=None):
-    group = on_servers(job, count, arrival=arrival)
-    group.demand, group.service = (stages, sram, recirculation), SERVICES.index(service)
-    return group
+    return _add_group(job, count, (stages, sram, recirculation), arrival, SERVICES.index(service))
 
 
 def composite_of(job, **flavors):
@@ -48,7 +50,7 @@ def lopsided():
     switches = tuple(Switch(f"s{i}", tier, fixed if i == 4 else usual) for i, tier in enumerate(tiers))
     servers = tuple(Server(f"h{i}", rack) for i, rack in enumerate([5, 6, 0, 7, 5, 2, 8, 6, 7, 7]))
     links = ((0, 2), (0, 3), (1, 3), (1, 4), (2, 5), (2, 6), (3, 6), (3, 7), (7, 8))
-    return Topology(switches, servers, links, ServerType())
+    return Topology(switches, servers, links)
 
 
 TOPOLOGIES = ["fat-tree:2", "fat-tree:4", "fat-tree:8", "leaf-spine:3,2,2", "single", "triangle", "mixed"]
@@ -71,7 +73,7 @@ def random_job(random, cluster, now):
     def switches(service):
         group = on_switches(job, pick(1, 1, 3), service, pick(0, 5), pick(1, MB, 9 * MB), pick(0, 1500))
         if random.random() < 0.2:
-            group.allowed = random.random(len(cluster.switch_free)) < 0.6
+            group.restrict("barred", random.random(len(cluster.switch_free)) < 0.6)
         return group
 
     job = Job(f"j{now}", now, high_priority=pick(False, True))

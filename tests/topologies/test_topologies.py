@@ -72,7 +72,7 @@ def test_two_random_depends_only_on_the_seed():
 
 def test_the_paper_preset_has_the_published_figures():
     topology = STORE.topology("fat-tree:2", "paper")
-    assert (topology.server_type.cpu, topology.switches[0].type.recirculation) == (432_000, 10_000)
+    assert (topology.servers[0].type.cpu, topology.switches[0].type.recirculation) == (432_000, 10_000)
 
 
 @pytest.mark.parametrize("spec", SPECS)

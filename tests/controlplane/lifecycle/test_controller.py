@@ -110,7 +110,7 @@ async def test_a_refused_write_undoes_the_instance_and_gives_its_resources_back(
         composite = request["composites"]["x"]
         assert (composite["implementation"], request["live"]) == (outcome, outcome is not None)
         assert refusing[0] not in composite["switches"]
-        assert bench.controller.scheduler.cluster.instances.sum() == len(composite["switches"])
+        assert bench.controller.scheduler.cluster.switches.service_tasks.sum() == len(composite["switches"])
         if outcome != "netchain":
             assert f"{refusing[0]} refused an entry in {table}" in (request["reason"] or composite["reason"])
             assert await tenant_entries(bench) == []

@@ -4,13 +4,12 @@ import gc
 
 import numpy as np
 import pytest
+from rounds import Rounds
 from tiny import STORE, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
-from hire.scheduler.framework.policy import apply
 from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.jobs import Job
-from hire.scheduler.policies.baselines.machines import Pools
 from hire.scheduler.requests.parsing import parse_request
 from hire.sim.config import SimConfig
 from hire.sim.engine.loop import Engine
@@ -53,11 +52,8 @@ def test_the_same_seed_gives_the_same_rows(name, tmp_path):
 
 @pytest.mark.parametrize("name", RETROFITTED)
 def test_withdrawn_jobs_are_never_placed_and_are_forgotten(name):
-    random, cluster, policy = (
-        np.random.default_rng(0),
-        cluster_of("leaf-spine:3,2,2", None),
-        load_policy(name),
-    )
+    random = np.random.default_rng(0)
+    rounds = Rounds(load_policy(name), cluster_of("leaf-spine:3,2,2", None))
     jobs, placed = [], 0
     for now in range(0, 400 * 5000, 5000):
         job = Job("withdrawn", now)
@@ -66,13 +62,11 @@ def test_withdrawn_jobs_are_never_placed_and_are_forgotten(name):
         )
         jobs.insert(random.integers(len(jobs) + 1), job)
         if len(jobs) > 4:
-            for group in jobs.pop(random.integers(5)).groups:
-                cluster.release_all(group)
+            rounds.withdraw(jobs.pop(random.integers(5)))
         pending = [job for job in jobs if job.is_pending(now)]
-        decisions = policy.round(cluster, pending, now)
+        decisions = rounds.hold(pending, now)
         assert {group.job for group, _ in decisions.placements} | set(decisions.restarts) <= set(pending)
         placed += len(decisions.placements)
-        apply(decisions, cluster)
     assert placed > 50
     del jobs, job, pending, decisions
     gc.collect()
@@ -83,13 +77,13 @@ def test_withdrawn_jobs_are_never_placed_and_are_forgotten(name):
 def test_the_quick_tests_for_room_agree_with_the_ledger(seed):
     random, cluster = np.random.default_rng(seed), random_cluster(seed)
     cluster.switches.shared_per_task = seed % 2 > 0
-    pools = Pools(cluster)
     for group in (group for _ in range(40) for group in random_job(random, cluster, 0).groups):
         for _ in range(min(3, group.count)):
-            pool, fits = pools.of(group), cluster.fits(group)
-            few = random.integers(pool.size, size=2).tolist()
-            assert pool.may_fit(group)[fits].all()
-            assert pool.any_room(group, few) == fits[few].any()
+            fits = cluster.fits(group)
+            assert [cluster.room_on(group, machine, 1) for machine in range(len(fits))] == fits.tolist()
+            for switch in fits.nonzero()[0].tolist() if group.on_switches else ():
+                assert cluster.fits_switch(group, switch)
+                assert cluster.switches.has_slot(group.service, switch)
             cluster.claim(group, fits.nonzero()[0][:1])
 
 
@@ -109,16 +103,16 @@ def test_live_requests_are_placed_by_the_policy_itself(name, topology):
         request("either", netcache=small, server={"containers": 3, "cpu": 2, "mem": "1GB"}),
         request("cancelled", netcache=small),
     ]
-    tickets = [live.submit(each, 0) for each in requests]
+    states = [live.submit(each, 0) for each in requests]
     live.round(0)
     live.cancel("cancelled", 0)
     now = rounds = 0
     while live.next_round is not None:
         live.round(now := live.next_round)
         rounds += 1
-    assert [ticket.state for ticket in tickets[:3]] == ["placed"] * 3
+    assert [state.phase for state in states[:3]] == ["placed"] * 3
     assert now < 5000 and rounds < 100, "before the live layer's own timer, and without spinning"
-    assert set(live.cluster.topology.tiers[list(tickets[0].assignments["c"].switches)]) == {0}
+    assert set(live.cluster.topology.tiers[list(states[0].assignments["c"].switches)]) == {0}
 
 
 @pytest.mark.parametrize("name", ["k8-timeout", "coco"])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from rounds import Rounds
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches
 
 from hire.scheduler.framework.loading import load_policy
@@ -20,6 +21,9 @@ class Play:
         self.policy = load_policy(name)
         self.starts, self.restarts, self.rounds = [], [], 0
         Engine(cluster, self, iter(jobs), Recorder(cluster, Tables(scratch)), 0).run(end)
+
+    def __getattr__(self, event):
+        return getattr(self.policy, event)
 
     def round(self, cluster, pending, now):
         decisions = self.policy.round(cluster, pending, now)
@@ -114,7 +118,7 @@ class TestTimeoutMode:
 
     def test_an_unknown_duration_waits_ten_minutes(self, play, name):
         _, inc = either(Job("j", 0))
-        inc.allowed = np.zeros(20, dtype=bool)
+        inc.restrict("barred", np.zeros(20, dtype=bool))
         assert play(name, inc, end=700_000).restarts == [600_000]
 
 
@@ -174,7 +178,7 @@ class TestYarn:
 
     def test_a_group_that_may_not_use_rack_switches_starts_on_the_lowest_tier_it_may(self, play):
         group = switches()
-        group.allowed = np.arange(20) < 12
+        group.restrict("barred", np.arange(20) < 12)
         assert play("yarn", group).of(group) == [(1, [4])]
 
     def test_a_server_group_widens_to_its_rack_and_then_to_anywhere(self, play):
@@ -263,7 +267,7 @@ class TestCoco:
     @pytest.mark.parametrize(("waited", "tasks"), [(0, 49 * 6), (19_000, 49 * 6), (21_000, 432)])
     def test_the_cluster_node_is_too_dear_until_a_group_has_waited(self, waited, tasks):
         group = servers(count=1000)
-        decisions = load_policy("coco").round(cluster_of("fat-tree:12"), [group.job], waited)
+        decisions = Rounds(load_policy("coco"), cluster_of("fat-tree:12")).decide([group.job], waited)
         assert len(decisions.placements[0].machines) == tasks
 
 

@@ -9,7 +9,7 @@ from tiny import MB, STORE, cluster_of, composite_of, on_servers, on_switches
 
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.jobs import Job
-from hire.scheduler.plugins.flow_time_tuning import Tuning
+from hire.scheduler.plugins import ordering, price_placement
 from hire.scheduler.plugins.run_times import RunTimes
 from hire.scheduler.policies.flow_time import FlowTime
 from hire.scheduler.requests.parsing import parse_request
@@ -20,14 +20,22 @@ from hire.sim.models.faults import Slowness, draw_faults
 
 @pytest.fixture
 def run(tmp_path_factory):
-    def run(*jobs, fairness=0, tuning=None, estimates="exact", faults=(), **options):
-        policy = FlowTime(tuning)
-        policy.fairness = fairness
+    def run(*jobs, fairness=0, policy=None, estimates="exact", faults=(), **options):
+        policy = policy or FlowTime(fairness=fairness)
         jobs = sorted(jobs, key=lambda job: job.arrival)
         scratch = tmp_path_factory.mktemp("run")
         return Run(scratch, jobs, policy=policy, tenants=Tenants(estimates), faults=iter(faults), **options)
 
     return run
+
+
+@pytest.fixture
+def set_patience(monkeypatch):
+    def set_patience(mean_run_times):
+        for module in (ordering, price_placement):
+            monkeypatch.setattr(module, "PATIENCE", mean_run_times)
+
+    return set_patience
 
 
 def ends(result):
@@ -39,10 +47,11 @@ def whole(name, arrival=0, ms=1000, count=4, **options):
     return plain(name, arrival, ms, count=count, cores=400, **options)
 
 
-def test_the_job_with_the_least_work_goes_first_unless_another_has_high_priority(run):
+def test_the_job_with_the_least_work_goes_first_unless_another_has_high_priority(run, monkeypatch):
+    monkeypatch.setattr(ordering, "_serve_first_task", lambda *_: 0)
     urgent = whole("urgent", ms=9000)
     urgent.high_priority = True
-    result = run(whole("long", ms=5000), whole("short"), urgent, tuning=Tuning(probes=False))
+    result = run(whole("long", ms=5000), whole("short"), urgent)
     assert ends(result) == {"urgent": 9100, "short": 10_200, "long": 15_300}
 
 
@@ -51,35 +60,40 @@ def test_without_estimates_it_learns_which_job_is_short_from_its_first_task(run)
     assert ends(result)["short"] < 20_000 < ends(result)["long"]
 
 
-def test_a_stream_of_small_tasks_cannot_keep_a_large_one_out_for_ever(run):
+def test_a_stream_of_small_tasks_cannot_keep_a_large_one_out_for_ever(run, set_patience):
+    set_patience(1)
     stream = [plain(f"s{n}", 250 * n, ms=3000, cores=144) for n in range(400)]
-    assert ends(run(*stream, whole("large", 5000, count=1), tuning=Tuning(patience=1)))["large"] < 50_000
+    assert ends(run(*stream, whole("large", 5000, count=1)))["large"] < 50_000
 
 
-def test_no_server_is_held_for_ever_for_a_task_that_cannot_fit(run):
+def test_no_server_is_held_for_ever_for_a_task_that_cannot_fit(run, set_patience):
+    set_patience(1)
     large = plain("large", 5000, cores=400)
     large.high_priority = True
     endless, later = plain("endless", ms=None, count=4, cores=250), plain("later", 6000, count=4, cores=150)
     later.groups[0].duration = None
-    result = run(endless, large, later, tuning=Tuning(patience=1))
+    result = run(endless, large, later)
     assert dict(result.rows("groups", "job", "started")) == {"endless": 4, "large": 0, "later": 4}
 
 
-def test_waiting_raises_a_bid_until_it_beats_any_stream_of_short_jobs(run):
+def test_waiting_raises_a_bid_until_it_beats_any_stream_of_short_jobs(run, set_patience):
     def end(patience):
+        set_patience(patience)
         stream = [whole(f"s{n}", 1000 * n) for n in range(60)]
-        return ends(run(*stream, whole("long", 500, ms=8000), tuning=Tuning(patience=patience)))["long"]
+        return ends(run(*stream, whole("long", 500, ms=8000)))["long"]
 
     assert end(0.1) < 60_000 < end(1000)
 
 
 def test_prices_keep_room_for_small_jobs_only_while_they_keep_coming(run):
-    def result(**tuning):
+    def result(policy):
         small = [plain(f"s{n}", 200 * n, ms=10_000, cores=8) for n in range(200)]
         hog = plain("hog", 51_000, ms=900_000, count=1728)
-        return run(*small, hog, plain("late", 52_000, cores=8), tuning=Tuning(**tuning))
+        return run(*small, hog, plain("late", 52_000, cores=8), policy=policy)
 
-    priced, free = result(), result(lookahead=0)
+    unpriced = FlowTime(fairness=0)
+    unpriced.placer.lookahead = 0
+    priced, free = result(FlowTime(fairness=0)), result(unpriced)
     assert ends(priced)["late"] < 54_000 < 900_000 < ends(free)["late"]
     cpu = dict(priced.rows("samples", "time_ms", "server_cpu"))
     assert cpu[60_000] < 98 < cpu[600_000]
@@ -104,11 +118,13 @@ def test_fairness_lets_a_large_job_in_among_small_ones(run):
 
 
 def test_a_straggler_is_copied_and_its_server_is_shunned(run):
-    def result(**tuning):
+    def result(copies):
+        policy = FlowTime(fairness=0)
+        policy.speculation.copies = copies
         jobs = whole("a", ms=10_000), whole("b", 30_000)
-        return run(*jobs, estimates="none", faults=[Slowness(0, 2, 10)], tuning=Tuning(**tuning))
+        return run(*jobs, estimates="none", faults=[Slowness(0, 2, 10)], policy=policy)
 
-    copied, left = result(), result(copies=False)
+    copied, left = result(copies=True), result(copies=False)
     assert (ends(copied), copied.figures()["copies"]) == ({"a": 22_200, "b": 32_200}, 1)
     assert (ends(left)["a"], left.figures()["copies"]) == (100_100, 0)
     assert copied.left_nothing()
@@ -181,11 +197,11 @@ def test_live_it_places_requests_and_forgets_cancelled_ones():
         return parse_request({"name": name, "tenant": name, "composites": composites}, STORE)
 
     def settle(name, now):
-        ticket = live.submit(cache(name), now)
+        state = live.submit(cache(name), now)
         live.round(now)
-        assert ticket.state == "placed"
-        assert {group.job.tenant for group in ticket.held["c"].groups} == {name}
-        return ticket.assignments["c"].implementation
+        assert state.phase == "placed"
+        assert {group.job.tenant for group in state.held["c"].groups} == {name}
+        return state.assignments["c"].implementation
 
     live = LiveScheduler(STORE.topology("single"), STORE, FlowTime())
     assert settle("first", 0) == "netcache"

@@ -24,7 +24,7 @@ def test_a_share_of_nothing_is_zero():
 
 @pytest.mark.parametrize(("load", "cost"), [((0, 0), 50), ((40, 40), 70), ((80, 0), 50), ((100, 100), 100)])
 def test_server_to_sink(load, cost):
-    assert costs.server_to_sink(one(*load)) == cost
+    assert costs.to_sink(costs.load_terms(one(*load))) == cost
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_server_to_sink(load, cost):
     [((0, 0, 0), 0, 0, 25), ((0, 0, 0), 0, 1, 37), ((0, 0, 0), 0, 2, 50), ((0, 30, 90), 66, 0, 42)],
 )
 def test_switch_to_sink(load, slots, tier, cost):
-    assert costs.switch_to_sink(one(*load), np.array([slots]), np.array([tier])) == cost
+    assert costs.to_sink(costs.switch_terms(one(*load), np.array([slots]), np.array([tier]))) == cost
 
 
 def test_activation_favours_reuse_and_then_switches_in_use():
@@ -41,10 +41,10 @@ def test_activation_favours_reuse_and_then_switches_in_use():
 
 
 def test_shortcuts_average_five_terms():
-    assert costs.shortcut(one(2, 6), one(10, 10), costs.priority(False), 89) == (40 + 20 + 100 + 89 + 1) // 5
-    assert (
-        costs.shortcut(one(0, 3, 9), one(0, 10, 10), costs.priority(True), 70, 75) == (40 + 37 + 70 + 75) // 5
-    )
+    to_server = costs.shortcut_terms(one(2, 6), one(10, 10), costs.priority(False), 89)
+    to_switch = costs.shortcut_terms(one(0, 3, 9), one(0, 10, 10), costs.priority(True), 70)
+    assert costs.shortcut(to_server) == (40 + 20 + 100 + 89 + 1) // 5
+    assert costs.shortcut(to_switch | {"activation": 75}) == (40 + 37 + 70 + 75) // 5
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 import pytest
+from rounds import Rounds
 from tiny import arc_costs, random_cluster, random_job, release_some
 
 from hire.scheduler.framework.mincost import solve
-from hire.scheduler.framework.policy import apply
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.compact import CompactGraph
 from hire.scheduler.policies.hire.plain import PlainGraph
@@ -17,12 +17,12 @@ from hire.scheduler.policies.hire.policy import Hire
 
 def play(seed, graph, rounds=25):
     """Yields the decisions of each round, after applying them."""
-    random, cluster, policy, jobs = np.random.default_rng(seed), random_cluster(seed), Hire(graph), []
+    random, cluster, policy, jobs = np.random.default_rng(seed), random_cluster(seed), Hire(), []
+    policy.graph = graph
+    by_hand = Rounds(policy, cluster)
     for now in range(0, rounds * 300, 300):
         jobs += [random_job(random, cluster, now) for _ in range(random.integers(3))]
-        decisions = policy.round(cluster, [job for job in jobs if not job.fully_placed], now)
-        apply(decisions, cluster)
-        yield decisions
+        yield by_hand.hold(jobs, now)
         release_some(random, cluster, jobs, 0.15)
 
 

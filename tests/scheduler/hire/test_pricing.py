@@ -4,6 +4,7 @@ from statistics import mean
 
 import numpy as np
 import pytest
+from rounds import Rounds
 from tiny import (
     MB,
     arc_costs,
@@ -20,12 +21,12 @@ from hire.scheduler.model.jobs import Job
 from hire.scheduler.policies.hire.locality import Locality
 from hire.scheduler.policies.hire.policy import Hire
 from hire.scheduler.policies.hire.pricing import Pricer
-from hire.scheduler.policies.hire.queue import Queue, within_limits
+from hire.scheduler.policies.hire.queue import WaitingQueue, within_limits
 from hire.topologies.tree import Tree
 
 
 def priced(cluster, *jobs, now=0):
-    return Pricer(cluster).prices(within_limits(Queue().waiting(jobs, now), cluster), now)
+    return Pricer(cluster).prices(within_limits(WaitingQueue().waiting(jobs, now), cluster), now)
 
 
 def targets(cluster, job):
@@ -52,7 +53,7 @@ def test_a_tier_node_needs_room_on_every_server_below_it():
 def test_a_switch_group_skips_its_own_switches_and_those_it_may_not_use():
     cluster, job = cluster_of("triangle"), Job("j", 0)
     group = on_switches(job, 3)
-    group.allowed = np.array([True, True, False])
+    group.restrict("barred", np.array([True, True, False]))
     cluster.claim(group, [0])
     assert targets(cluster, job) == ["s2"]
 
@@ -99,7 +100,7 @@ def test_a_selector_prices_flavors_by_scarcity_and_penalises_servers():
 
 
 def test_the_longest_wait_counts_dead_groups_of_jobs_that_await_a_later_group():
-    early, late, queue = Job("early", 0), Job("late", 3000), Queue()
+    early, late, queue = Job("early", 0), Job("late", 3000), WaitingQueue()
     composite_of(early, server=[on_servers(early)], sharp=[on_switches(early)])
     on_servers(early, arrival=9000)
     on_servers(late)
@@ -172,9 +173,13 @@ def test_the_named_terms_add_up_to_the_arcs(seed):
     for group in job.groups[::2]:
         cluster.claim(group, random.permutation(np.flatnonzero(cluster.fits(group)))[:1])
     prices = priced(cluster, job, now=1000)
+    cluster.live = True
+    decisions = Rounds(Hire(), cluster).decide([job], 1000)
+    placed = {(group, machine) for group, machines in decisions.placements for machine in machines.tolist()}
+    assert placed and decisions.terms == {each: prices.terms(*each) for each in placed}
     for group in prices.groups:
-        for machine in np.flatnonzero(cluster.fits(group))[:4]:
-            terms = Hire().terms(cluster, group, machine)
+        for machine in {*np.flatnonzero(cluster.fits(group))[:4], *(m for g, m in placed if g is group)}:
+            terms = prices.terms(group, machine)
             shortcut = sum(terms.pop(name) for name in ("fit", "shape", "priority", "locality"))
             shortcut += terms.pop("activation", 1)
             assert (shortcut // 5, sum(terms.values()) // len(terms)) == arc_costs(prices, group, machine)

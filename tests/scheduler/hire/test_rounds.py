@@ -3,25 +3,24 @@
 import copy
 
 import pytest
+from rounds import Rounds
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.policy import apply
 from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.policies.hire.policy import Hire
-from hire.scheduler.framework.mincost import think_ms
-from hire.scheduler.policies.hire.queue import Queue, within_limits
+from hire.scheduler.policies.hire.queue import WaitingQueue, within_limits
 
 TOO_BIG = 99 * MB
 
 
 def play(cluster, jobs, *times):
     """The decisions of the last round."""
-    policy = Hire()
+    rounds = Rounds(Hire(), cluster)
     for now in times:
-        decisions = policy.round(cluster, [job for job in jobs if job.is_pending(now)], now)
-        apply(decisions, cluster)
+        decisions = rounds.hold(jobs, now)
     return decisions
 
 
@@ -42,7 +41,7 @@ def test_a_round_changes_nothing_by_itself():
     cluster, job = cluster_of(), Job("j", 0)
     starving(job)
     before = repr(job), copy.deepcopy(cluster.server_free)
-    assert Hire().round(cluster, [job], 0).placements
+    assert Rounds(Hire(), cluster).decide([job]).placements
     assert repr(job) == before[0]
     assert (cluster.server_free == before[1]).all()
 
@@ -158,7 +157,7 @@ def test_think_time(placeable, ms):
 
 
 def attached(cluster, jobs):
-    return within_limits(Queue().waiting(jobs, 10_000), cluster)
+    return within_limits(WaitingQueue().waiting(jobs, 10_000), cluster)
 
 
 @pytest.mark.parametrize(("cores_taken", "groups", "selectors"), [(410, 800, 250), (411, 10, 10)])

@@ -22,10 +22,10 @@ def cache(name, duration=None, **parameters):
 
 
 def settle(live, request, now=0):
-    ticket = live.submit(request, now)
-    while ticket.state == "pending":
+    state = live.submit(request, now)
+    while state.phase == "pending":
         live.round(live.next_round)
-    return ticket.assignments["c"]
+    return state.assignments["c"]
 
 
 @pytest.mark.parametrize("spec", [*TOPOLOGIES, "fat-tree:12"])
