@@ -11,12 +11,9 @@ from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any
-from unittest.mock import patch
 
 from reporting import table
 
-from hire.scheduler.plugins.tuning import Tuning
-from hire.scheduler.policies.hire_plus import HirePlus
 from hire.sim import run
 from hire.sim.config import SimConfig
 from hire.sim.models.colocation import BUILT_IN
@@ -30,24 +27,24 @@ COLUMNS = {
     "cpu_s": "CPU, s",
 }
 TOPOLOGIES = ("fat-tree:8", "fat-tree:10")
-TUNINGS = {
-    "`least-loaded`": None,
-    "`hire-plus`, blind to profiles": Tuning(interference=0),
-    "`hire-plus`": Tuning(),
+POLICIES = {
+    "`least-loaded`": {"policy": "least-loaded"},
+    "`hire-plus`, blind to profiles": {"policy": "hire-plus", "options": {"interference": False}},
+    "`hire-plus`": {"policy": "hire-plus"},
 }
 
 
-def figures(trace: Path, topology: str, tuning: Tuning | None, seed: int) -> dict[str, Any]:
-    policy = HirePlus(tuning) if tuning else run.load_policy("least-loaded")
-    config = SimConfig(trace=trace, topology=topology, preset="paper", mu=0, profile=BUILT_IN, seed=seed)
-    with patch.object(run, "load_policy", return_value=policy):
-        summary = run.simulate(config)
+def figures(trace: Path, topology: str, policy: dict[str, Any], seed: int) -> dict[str, Any]:
+    config = SimConfig(
+        trace=trace, topology=topology, preset="paper", mu=0, profile=BUILT_IN, seed=seed, **policy
+    )
+    summary = run.simulate(config)
     return summary | summary["performance"]
 
 
 def rows(trace: Path, seeds: int) -> Iterator[list[str]]:
-    for topology, (name, tuning) in product(TOPOLOGIES, TUNINGS.items()):
-        runs = [figures(trace, topology, tuning, seed) for seed in range(seeds)]
+    for topology, (name, policy) in product(TOPOLOGIES, POLICIES.items()):
+        runs = [figures(trace, topology, policy, seed) for seed in range(seeds)]
         yield [topology, name, *(f"{mean(each[key] for each in runs):.3f}" for key in COLUMNS)]
 
 

@@ -11,14 +11,13 @@ import json
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import matplotlib
 from matplotlib.figure import Figure
+from plus import tuned
 from reporting import table
 
 from hire.scheduler.defaults import DEFAULT_FAIRNESS
-from hire.scheduler.plugins.flow_time_tuning import Tuning
 from hire.scheduler.policies.flow_time import FlowTime
 from hire.sim import run
 from hire.sim.bounds.flow_time import least_mean_flow_time
@@ -35,7 +34,8 @@ class FlowTimeRun(NamedTuple):
     k: int
     label: str
     flags: dict[str, Any] = {}  # noqa: RUF012
-    tuning: Tuning | None = None
+    tuning: tuple[str, dict[str, float]] | None = None
+    """A part of the policy, and attributes to set on it."""
 
 
 PARTS = {
@@ -54,14 +54,14 @@ PARTS = {
     ],
     "prices": [
         FlowTimeRun(True, 8, "flow-time"),
-        FlowTimeRun(True, 8, "no prices", tuning=Tuning(lookahead=0)),
+        FlowTimeRun(True, 8, "no prices", tuning=("placer", {"lookahead": 0})),
     ],
     "faults": [
         FlowTimeRun(False, 8, "flow-time"),
         FlowTimeRun(False, 8, "faults", FAULTS),
-        FlowTimeRun(False, 8, "faults, no copies", FAULTS, Tuning(copies=False)),
+        FlowTimeRun(False, 8, "faults, no copies", FAULTS, ("speculation", {"copies": False})),
         FlowTimeRun(
-            False, 8, "faults, no copies, no server avoided", FAULTS, Tuning(copies=False, shun_ms=0)
+            False, 8, "faults, no copies, no server avoided", FAULTS, ("speculation", {"copies": False, "shun_ms": 0})
         ),
     ],
 }
@@ -73,9 +73,8 @@ def measure(this: FlowTimeRun, trace: Path, results: Path) -> dict[str, Any]:
     stem = f"{'hour' if this.whole else 'third'}-{this.k}"
     file = results / f"{stem}-{this.label.replace(',', '').replace(' ', '-')}.json"
     if not file.exists():
-        policy = FlowTime(this.tuning) if this.tuning else run.load_policy(config.policy)
-        with patch.object(run, "load_policy", return_value=policy):
-            file.write_text(json.dumps(run.simulate(config)))
+        policy = tuned(FlowTime(), this.tuning[0], **this.tuning[1]) if this.tuning else config.policy
+        file.write_text(json.dumps(run.simulate(config.model_copy(update={"policy": policy}))))
     if not (bound := results / f"{stem}-bound.json").exists():
         bound.write_text(json.dumps(least_mean_flow_time(config)))
     return json.loads(file.read_text()) | {"bound_s": json.loads(bound.read_text())}

@@ -9,18 +9,18 @@ hour; the default is all of them.
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from hire.common.errors import HireError
-from hire.scheduler.plugins.tuning import Tuning
+from hire.scheduler.framework.policy import Policy
 from hire.scheduler.policies.hire_plus import HirePlus
 from hire.sim import run
 from hire.sim.bounds import composites as bound
@@ -38,16 +38,16 @@ SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 
 CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "objective 0.6": 0.6, "switch-seconds": 1}
 ESTIMATES = {"wrong estimates": 2, "no estimates": "none"}
 IDEAS = {
-    "the price": Tuning(price=0),
-    "its horizon": Tuning(horizon=1e6),
-    "rarity": Tuning(rarity=0),
-    "placing by scarcity": Tuning(scarcity=0),
-    "waiting": Tuning(patience_ms=0),
-    "placing by hops": Tuning(hop=0),
-    "sharing contexts": Tuning(context=0),
-    "headroom on servers": Tuning(headroom=0),
+    "the price": lambda: HirePlus(price=0),
+    "its horizon": lambda: tuned(HirePlus(), "admission.pricing", horizon=1e6),
+    "rarity": lambda: tuned(HirePlus(), "admission.pricing", rarity=0),
+    "placing by scarcity": lambda: tuned(HirePlus(), "admission.pricing", scarcity=0),
+    "waiting": lambda: tuned(HirePlus(), "admission", patience_ms=0),
+    "placing by hops": lambda: HirePlus(locality=False),
+    "sharing contexts": lambda: tuned(HirePlus(), "admission.pricing", context=0),
+    "headroom on servers": lambda: tuned(HirePlus(), "placer", headroom=0),
 }
-"""Each idea of the policy, with the tuning that leaves it out."""
+"""Each idea of the policy, with a maker of the policy that leaves it out."""
 FLOORS = range(50, 100, 2)
 """Shares of the switch-seconds at which the bound's own curve is taken."""
 
@@ -97,9 +97,15 @@ def config_of(this: PlusRun, trace: Path) -> SimConfig:
     )
 
 
-def simulated(config: SimConfig, tuning: Tuning | None) -> dict[str, Any]:
-    policy = HirePlus(tuning) if tuning else run.load_policy(config.policy)
-    with TemporaryDirectory() as scratch, patch.object(run, "load_policy", return_value=policy):
+def tuned(policy: Policy, part: str, **values: float) -> Policy:
+    for name, value in values.items():
+        setattr(attrgetter(part)(policy), name, value)
+    return policy
+
+
+def simulated(config: SimConfig, policy: Callable[[], Policy] | None) -> dict[str, Any]:
+    config = config.model_copy(update={"policy": policy()}) if policy else config
+    with TemporaryDirectory() as scratch:
         summary = run.simulate(config, Path(scratch, "run"))
         result = load_result(Path(scratch, "run"))
         composites = result.scan("composites").collect()
