@@ -1,7 +1,7 @@
 """A testbed with its controller, as one object."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from hire.common.errors import HireError
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.loading import PolicyChoice, PolicySpec
 from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.launcher import Testbed, running_testbed
 from hire.testbed.setups import NetKind, Setup, SwitchKind, choose
@@ -55,13 +55,13 @@ def connect(state: str | Path = ".hire") -> LiveCluster:
 
 @contextmanager
 def cluster_on(
-    topology: Topology, setup: Setup, pcap: Path | None = None, **flags: object
+    topology: Topology, setup: Setup, policy: PolicyChoice, pcap: Path | None = None, **flags: object
 ) -> Iterator[LiveCluster]:
     with ExitStack() as stack:
         testbed = stack.enter_context(running_testbed(topology, setup, pcap))
         # Inside the testbed's folder, so that it goes even if this process is killed.
         state = Path(tempfile.mkdtemp(prefix="state-", dir=testbed.folder))
-        controller = ControllerProcess(testbed.description, state, True, **flags)
+        controller = ControllerProcess(testbed.description, state, True, policy, **flags)
         cluster = LiveCluster(state, controller)
         cluster.state.testbed.symlink_to(testbed.folder)
         stack.callback(controller.kill)
@@ -76,14 +76,16 @@ def live_cluster(
     switch: SwitchKind | Literal["auto"] = "auto",
     net: NetKind | Literal["auto"] = "auto",
     compstore: str | Path | None = None,
-    policy: str = DEFAULT_POLICY,
+    policy: PolicySpec = DEFAULT_POLICY,
+    options: Mapping[str, object] | None = None,
     program: str | Path | None = None,
     pcap: str | Path | None = None,
     record: str | Path | None = None,
 ) -> Iterator[LiveCluster]:
     """Starts a testbed and a controller, which end with the block or with this process."""
-    load_policy(policy)
+    chosen = PolicyChoice(policy, options)
+    chosen.load_live()
     graph = load_compstore(compstore).topology(topology)
-    flags = {"compstore": compstore, "policy": policy, "program": program, "record": record}
-    with cluster_on(graph, choose(switch, net), Path(pcap) if pcap else None, **flags) as cluster:
+    flags = {"compstore": compstore, "program": program, "record": record}
+    with cluster_on(graph, choose(switch, net), chosen, Path(pcap) if pcap else None, **flags) as cluster:
         yield cluster

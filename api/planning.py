@@ -7,7 +7,7 @@ from typing import Any, get_args
 from hire.common.documents import RequestSource, choice
 from hire.common.types import Json
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.loading import PolicySpec, load_policy
+from hire.scheduler.framework.loading import PolicyChoice, PolicySpec
 from hire.scheduler.live import report
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.profiles.named import with_profiles_read
@@ -60,8 +60,7 @@ def planned(
     requests: Iterable[RequestSource],
     topology: str | Path,
     compstore: str | Path | None,
-    policy: PolicySpec,
-    options: Mapping[str, object] | None,
+    policy: PolicyChoice,
     switches: str,
     seed: int,
     preset: str | None,
@@ -69,7 +68,7 @@ def planned(
     store = load_compstore(compstore)
     paper = choice("preset", preset, get_args(Preset)) if preset else None
     cluster = store.topology(topology, paper).with_setup(switches, list(store.services), seed)
-    scheduler = LiveScheduler(cluster, store, load_policy(policy, options, live=True))
+    scheduler = LiveScheduler(cluster, store, policy.load_live())
     report.settle_in_turn(scheduler, [_resolved(source, store) for source in requests])
     return scheduler
 
@@ -86,4 +85,6 @@ def plan(
     preset: Preset | None = None,
 ) -> Json:
     """Places requests or request files in order. Returns what `hire plan --json` prints."""
-    return report.report(planned(requests, topology, compstore, policy, options, switches, seed, preset))
+    return report.report(
+        planned(requests, topology, compstore, PolicyChoice(policy, options), switches, seed, preset)
+    )

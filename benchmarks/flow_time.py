@@ -61,7 +61,11 @@ PARTS = {
         FlowTimeRun(False, 8, "faults", FAULTS),
         FlowTimeRun(False, 8, "faults, no copies", FAULTS, ("speculation", {"copies": False})),
         FlowTimeRun(
-            False, 8, "faults, no copies, no server avoided", FAULTS, ("speculation", {"copies": False, "shun_ms": 0})
+            False,
+            8,
+            "faults, no copies, no server avoided",
+            FAULTS,
+            ("speculation", {"copies": False, "shun_ms": 0}),
         ),
     ],
 }

@@ -25,11 +25,11 @@ def make_private(path: Path) -> None:
     hand_over(path)
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, content: str | bytes) -> None:
     """A reader sees the old content or the new, never a part."""
     draft = path.with_name(f".{path.name}.new")
     draft.touch(0o600)
-    draft.write_text(text, "utf-8")
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
     hand_over(draft)
     draft.replace(path)
 

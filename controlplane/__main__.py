@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import pickle
 import sys
 from pathlib import Path
 
@@ -16,13 +17,14 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     for name in ("description", "state", "--compstore", "--program", "--record"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--policy")
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--exit-with-parent", action="store_true", help="end when standard input does")
     given = parser.parse_args()
     state = StateFolder(given.state)
     try:
-        options = Options.from_flags(given.compstore, given.policy, given.program, given.record)
+        options = Options.from_flags(
+            given.compstore, pickle.loads(state.policy.read_bytes()), given.program, given.record
+        )
         with state.sole_use():
             asyncio.run(
                 serve(given.description, state, options, given.port, given.exit_with_parent, report_start)

@@ -14,6 +14,8 @@ from hire.common.errors import InputError
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
 from hire.controlplane.network.description import Description
+from hire.scheduler.defaults import DEFAULT_POLICY
+from hire.scheduler.framework.loading import PolicyChoice
 from hire.testbed.launcher import Testbed, launched, new_testbed
 from hire.testbed.network.blueprint import describe_wiring, read_description
 from hire.testbed.network.namespaces import (
@@ -105,7 +107,8 @@ class HireController(Controller):  # type: ignore[misc]
     testbed: Testbed
 
     def __init__(self, name: str, state: str | Path | None = None, **params: Any) -> None:
-        self._options = {key: params.pop(key) for key in ("policy", "compstore", "program") if key in params}
+        self._options = {key: params.pop(key) for key in ("compstore", "program") if key in params}
+        self._policy = PolicyChoice(params.pop("policy", DEFAULT_POLICY), params.pop("options", None))
         self._running = ExitStack()
         self.state = Path(
             state or self._running.enter_context(tempfile.TemporaryDirectory(prefix="hire-state-"))
@@ -119,7 +122,7 @@ class HireController(Controller):  # type: ignore[misc]
         """The switches start it, once they are up."""
 
     def attach(self, testbed: Testbed) -> None:
-        process = ControllerProcess(testbed.description, self.state, **self._options)
+        process = ControllerProcess(testbed.description, self.state, True, self._policy, **self._options)
         self._running.callback(process.stop)
         process.start()
         self.api, self.testbed = Remote(self.state), testbed

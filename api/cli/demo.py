@@ -22,6 +22,7 @@ def demo(
     net: options.NetKind = "auto",
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:4",
     policy: options.PolicyName = DEFAULT_POLICY,
+    option: options.PolicyOptions = None,
     trace: Annotated[Path | None, typer.Option(metavar="PATH", help="Play this trace's first jobs.")] = None,
     jobs: Annotated[int, typer.Option(min=1, max=200, metavar="N", help="How many of them.")] = 12,
     seed: options.Seed = 0,
@@ -33,13 +34,13 @@ def demo(
     from hire.controlplane.network.description import check_limits
     from hire.demo.context import DemoContext
     from hire.demo.scenarios import SCENARIOS
-    from hire.scheduler.framework.loading import load_policy
     from hire.scheduler.requests.compstore import load_compstore
     from hire.testbed.setups import choose
 
     if trace and scenario:
         raise InputError("give either a scenario or --trace")
-    load_policy(policy)
+    chosen = options.policy_choice(policy, option)
+    chosen.load_live()
     graph = load_compstore().topology(topology)
     check_limits(graph)
     if trace:
@@ -55,7 +56,7 @@ def demo(
             options.show(False, part, tables.report(part) if isinstance(part, dict) else [part])
 
     say(str(setup))
-    with cluster_on(graph, setup, pcap, policy=policy) as cluster:
+    with cluster_on(graph, setup, chosen, pcap) as cluster:
         stage = DemoContext(cluster, graph, seed, say)
         stage.play(play)
     failed = sum(not check["ok"] for check in stage.checks)

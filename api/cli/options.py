@@ -3,13 +3,16 @@
 import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from rich.console import Console
 
 from hire.common.documents import fold
 from hire.common.errors import InputError
+
+if TYPE_CHECKING:
+    from hire.scheduler.framework.loading import PolicyChoice
 
 T = TypeVar("T")
 
@@ -92,6 +95,12 @@ def key_values(pairs: Iterable[str] | None) -> dict[str, str]:
             raise InputError(f"--option: {key} is given twice")
         given[key] = value
     return given
+
+
+def policy_choice(policy: str, pairs: Iterable[str] | None) -> "PolicyChoice":
+    from hire.scheduler.framework.loading import PolicyChoice
+
+    return PolicyChoice(policy, key_values(pairs))
 
 
 def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:

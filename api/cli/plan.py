@@ -27,7 +27,7 @@ def plan(
     from hire.scheduler.live import explanation, report
 
     scheduler = planned(
-        requests, topology, compstore, policy, options.key_values(option), switches, seed, preset
+        requests, topology, compstore, options.policy_choice(policy, option), switches, seed, preset
     )
     document = report.report(scheduler)
     shown = [*tables.report(document)]

@@ -34,6 +34,7 @@ def up(
         int, typer.Option(min=0, max=65535, metavar="N", help="The page's port on loopback.")
     ] = 0,
     policy: options.PolicyName = DEFAULT_POLICY,
+    option: options.PolicyOptions = None,
     switches: options.Switches = "homogeneous",
     seed: options.Seed = 0,
     compstore: options.CompStoreFile = None,
@@ -52,7 +53,10 @@ def up(
     from hire.controlplane.daemon.serve import serve
     from hire.controlplane.network.description import read_network
 
-    state, settings = StateFolder(state_folder), Options.from_flags(compstore, policy, program, record)
+    state, settings = (
+        StateFolder(state_folder),
+        Options.from_flags(compstore, options.policy_choice(policy, option), program, record),
+    )
     if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
         raise InputError(
             "--attach starts no testbed, so it takes no --topology, --switch, --net, --pcap or --prompt"
@@ -84,8 +88,8 @@ def up(
                 asyncio.run(serve(description, state, settings, port, False, announce))
                 persistent.stop_testbed(state)
                 return
-        flags = {"policy": policy, "compstore": compstore, "program": program, "record": record, "port": port}
-        controller = ControllerProcess(description, state.folder, not detach, **flags)
+        flags = {"compstore": compstore, "program": program, "record": record, "port": port}
+        controller = ControllerProcess(description, state.folder, not detach, settings.policy, **flags)
         controller.start()
         announce()
         if detach:

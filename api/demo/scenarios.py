@@ -8,7 +8,7 @@ from hire.demo.context import DemoContext
 from hire.demo.faults import faults
 from hire.demo.workloads import WORKLOADS, WorkloadResult, compare, composite_for, exercise
 from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.policy import load_policy
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.live import report
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.requests.compstore import load_compstore

@@ -23,8 +23,7 @@ from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.controlplane.timing import Timing
 from hire.hosts.directory import Directory
 from hire.p4src.program import Program
-from hire.scheduler.defaults import DEFAULT_POLICY
-from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.loading import PolicyChoice
 from hire.scheduler.live.recording import RecordingScheduler, opening_line
 from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.requests.compstore import CompStore, load_compstore
@@ -35,7 +34,7 @@ class Options:
     """All that a controller is configured with, besides its network."""
 
     compstore: CompStore = field(default_factory=load_compstore)
-    policy: str = DEFAULT_POLICY
+    policy: PolicyChoice = field(default_factory=PolicyChoice)
     program: Program = field(default_factory=Program)
     journal: Path | None = None
     bindings: Path | None = None
@@ -45,7 +44,7 @@ class Options:
 
     @classmethod
     def from_flags(
-        cls, compstore: Path | None, policy: str | None, program: Path | None, record: Path | None = None
+        cls, compstore: Path | None, policy: PolicyChoice, program: Path | None, record: Path | None = None
     ) -> Self:
         """Checks the flags of `hire up`, before any network is started."""
         built = Program(program) if program else Program()
@@ -55,8 +54,8 @@ class Options:
             raise InputError(f"{built.folder} was built from other P4 sources; run `hire build` again")
         if record and not _is_writable_file(record):
             raise InputError(f"{record} is not a file that can be written")
-        options = cls(load_compstore(compstore), policy or DEFAULT_POLICY, built, record=record)
-        load_policy(options.policy)
+        options = cls(load_compstore(compstore), policy, built, record=record)
+        options.policy.load_live()
         plugins()
         return options
 
@@ -86,13 +85,13 @@ async def open_controller(
     bindings = description.bindings or options.bindings
     assert bindings is not None
     catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)
-    parts = network.topology, options.compstore, load_policy(options.policy), catalogue.veto
+    parts = network.topology, options.compstore, options.policy.load_live(), catalogue.why_not_live
     with Journal(options.journal) as journal:
         if options.record:
             record = partial(_append, options.record)
             options.record.touch()
             make_private(options.record)
-            record(opening_line(network.topology, options.compstore, options.policy, {}))
+            record(opening_line(network.topology, options.compstore, options.policy))
         scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
         switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
         deployer, directory = Deployer(switch_manager, catalogue, agent), Directory(private_folder(bindings))

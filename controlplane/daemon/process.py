@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from hire.common.files import write_private
 from hire.common.processes import Child, python_module
 from hire.controlplane.daemon.state_folder import StateFolder
+from hire.scheduler.framework.loading import PolicyChoice
 
 STOP_TIMEOUT_S = 10
 
@@ -11,21 +13,23 @@ STOP_TIMEOUT_S = 10
 class ControllerProcess:
     """A controller's process, which can be started again after it is killed.
 
-    `flags` are policy, compstore, program, record and port.
+    `flags` are compstore, program, record and port.
     """
 
     def __init__(
-        self, description: Path, state: Path, exit_with_parent: bool = True, **flags: object
+        self, description: Path, state: Path, exit_with_parent: bool, policy: PolicyChoice, **flags: object
     ) -> None:
         self._state = StateFolder(state)
         self._command = python_module("hire.controlplane", description.absolute(), self._state.folder)
         self._command += ["--exit-with-parent"] if exit_with_parent else []
         self._command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+        self._policy = policy.pickled()
         self._child: Child | None = None
 
     def start(self) -> None:
         """Returns when it answers."""
         self._state.prepare()
+        write_private(self._state.policy, self._policy)
         self._child = Child(self._command, self._state.log, answers=True)
         self._child.wait_until_ready("the controller")
 

@@ -22,6 +22,8 @@ class StateFolder:
         self.journal = self.folder / "journal.sqlite"
         self.socket = self.folder / "api.sock"
         self.log = self.folder / "controller.log"
+        self.policy = self.folder / "policy.pickle"
+        """How a controller that is starting in a process of its own gets its policy."""
         self.bindings = self.folder / "bindings"
         self.endpoint = self.folder / "controller.json"
         """Written once the controller is ready: its process id, and its page's address and token."""

@@ -46,7 +46,7 @@ class Catalogue:
         compiled = program.plugins
         self._uncompiled = {p.name for p in plugins() if compiled.get(p.name) != p.fingerprint}
 
-    def veto(self, implementation: Implementation) -> str | None:
+    def why_not_live(self, implementation: Implementation) -> str | None:
         """Why an implementation cannot go live, if it cannot."""
         need, driver = implementation.switches, self.drivers.get(implementation.name)
         if need is None:

@@ -71,7 +71,7 @@ class Plugin(Events):
 
 
 class Placer(Plugin, ABC):
-    """The plug-in that picks servers. It assumes what it picks in the draft, and turns that into placements."""
+    """The plug-in that picks servers. It assumes them in the draft, and turns that into placements."""
 
     sold_out = False
     """Whether nothing is left for any candidate of this round."""

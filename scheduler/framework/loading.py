@@ -2,14 +2,15 @@
 
 import hashlib
 import inspect
+import os
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import EntryPoints, entry_points
-from os.path import expanduser
 from pathlib import Path
+from pickle import PicklingError
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -18,10 +19,40 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hire.common.documents import fold
 from hire.common.errors import HireWarning, InputError, unknown
+from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.policy import Policy
 
 PolicySpec = str | Path | Policy | Callable[..., Policy]
 """An installed policy's name; `mine.py` or `mine.py:Class`; a class; or a policy itself."""
+
+
+class PolicyChoice(NamedTuple):
+    """A policy as a user named it, with its options."""
+
+    spec: PolicySpec = DEFAULT_POLICY
+    options: Mapping[str, object] | None = None
+
+    def load_live(self) -> Policy:
+        """Warns of the policy's parts that work only in the simulator."""
+        policy = load_policy(*self)
+        for part in getattr(policy, "simulator_only", ()):
+            message = f"{policy_name(self.spec)}: {part} works only in the simulator, and is off"
+            warnings.warn(message, HireWarning, stacklevel=1)
+        return policy
+
+    def pickled(self) -> bytes:
+        """For another process. An object's own module goes along, since it may not be importable there."""
+        import cloudpickle
+
+        module = None if isinstance(self.spec, str | Path) else sys.modules.get(self.spec.__module__)
+        if module and not module.__name__.startswith("hire."):
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(self))
+        except (TypeError, PicklingError) as error:
+            raise InputError(
+                f"policy {policy_name(self.spec)} cannot be sent to the controller: {error}"
+            ) from None
 
 
 class PolicyOption(NamedTuple):
@@ -78,26 +109,33 @@ def policy_name(spec: PolicySpec, folder: Path | None = None) -> str:
     """As results and recordings name it. With `folder`, a file's path is made absolute from there."""
     if found := policy_file(spec):
         path, name = found
-        return f"{(folder / expanduser(path)).resolve() if folder else path}:{name}".removesuffix(":")  # noqa: PTH111
+        return f"{(folder / os.path.expanduser(path)).resolve() if folder else path}:{name}".removesuffix(":")  # noqa: PTH111
     if isinstance(spec, str | Path):
         name = str(spec).strip().lower()
         return name if "_" not in name or name in installed_policies().names else str(fold(name))
     return str(getattr(spec, "__name__", type(spec).__name__))
 
 
-def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
+def check_exists(spec: str | Path) -> None:
+    """Without running any of the policy's code. A file's folder joins the import path."""
     if found := policy_file(spec):
-        return _class_in(*found)
+        if not os.access(found[0], os.R_OK) or found[0].is_dir():
+            raise InputError(f"there is no policy file {found[0]}")
+        if (folder := str(found[0].resolve().parent)) not in sys.path:
+            sys.path.append(folder)
+    elif policy_name(spec) not in (names := installed_policies().names):
+        raise InputError(
+            unknown("policy", str(spec), sorted(names))
+            + "; a file's name must end in .py" * os.access(spec, os.F_OK)
+        )
+
+
+def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
     if not isinstance(spec, str | Path):
         return spec if callable(spec) else type(spec)
-    installed = installed_policies()
-    if policy_name(spec) in installed.names:
-        factory: Callable[..., Policy] = installed[policy_name(spec)].load()
-        return factory
-    raise InputError(
-        unknown("policy", str(spec), sorted(installed.names))
-        + " (a file's name must end in .py)" * Path(spec).is_file()
-    )
+    check_exists(spec)
+    found = policy_file(spec)
+    return _class_in(*found) if found else installed_policies()[policy_name(spec)].load()
 
 
 def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:
@@ -116,8 +154,8 @@ def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:
     return options
 
 
-def load_policy(spec: PolicySpec, options: Mapping[str, object] | None = None, live: bool = False) -> Policy:
-    """A fresh policy, unless `spec` is one already. With `live`, it warns of parts that work only simulated."""
+def load_policy(spec: PolicySpec, options: Mapping[str, object] | None = None) -> Policy:
+    """A fresh policy, unless `spec` is one already."""
     name, given = policy_name(spec), {str(fold(key)): value for key, value in (options or {}).items()}
     policy: Any = spec
     if not is_policy(spec):
@@ -131,8 +169,6 @@ def load_policy(spec: PolicySpec, options: Mapping[str, object] | None = None, l
         raise InputError(f"the policy {name} is an object already; give its options to its constructor")
     if not callable(getattr(policy, "round", None)):
         raise InputError(f"{name} is not a policy: it has no method `round`")
-    for part in getattr(policy, "simulator_only", ()) if live else ():
-        warnings.warn(f"{name}: {part} works only in the simulator, and is off", HireWarning, stacklevel=2)
     checked: Policy = policy
     return checked
 
@@ -176,14 +212,10 @@ def _class_in(path: Path, name: str) -> Callable[..., Policy]:
 
 def _run(path: Path) -> ModuleType:
     """As a module of its own, read afresh each time. It may import the modules beside it."""
-    if not path.is_file():
-        raise InputError(f"there is no policy file {path}")
     path = path.resolve()
     name = f"hire_policy_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.loading import PolicyChoice, load_policy, policy_name
 from hire.scheduler.framework.policy import Policy
 from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState, RoundOutcome, RunFilter
 from hire.scheduler.requests.compstore import CompStore, extend
@@ -31,10 +32,14 @@ def _outcome(done: RoundOutcome) -> dict[str, Any]:
     return {state.request.name: _plain(state.assignments) for state in done.completed}
 
 
-def opening_line(topology: Topology, compstore: CompStore, policy: str, options: Mapping[str, object]) -> str:
+def opening_line(topology: Topology, compstore: CompStore, policy: PolicyChoice) -> str:
     """Each start of a controller writes one."""
-    cluster = {"topology": as_document(topology), "compstore": compstore.documents, "policy": policy}
-    return _line("start", version=RECORDING_VERSION, **cluster, options=options)
+    cluster = {
+        "topology": as_document(topology),
+        "compstore": compstore.documents,
+        "policy": policy_name(policy.spec, Path()),
+    }
+    return _line("start", version=RECORDING_VERSION, **cluster, options=policy.options or {})
 
 
 class RecordingScheduler(LiveScheduler):

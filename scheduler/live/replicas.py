@@ -48,7 +48,7 @@ def _spread_evenly(group: Group, cluster: Cluster) -> None:
 
 
 def failures_survived(need: ServerNeed | None, servers: Sequence[int]) -> int | None:
-    """How many hosts may die, whichever they are, with the data kept. None if the servers are not replicas."""
+    """How many hosts may die, whichever they are, with the data kept. None unless they are replicas."""
     if need is None or need.replicas is None:
         return None
     spare = len(servers) - 1 if need.replicas == "one" else len(servers) // 2

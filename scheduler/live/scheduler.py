@@ -28,6 +28,7 @@ HOLD_MS = 5000
 
 EXPLAINED_MACHINES = 4
 """Of each group: for how many the costs are shown."""
+_PREFERENCE = "the policy preferred servers"
 _REFUSED = "known to refuse its entries"
 
 Phase = Literal["placed", "pending", "rejected"]
@@ -325,12 +326,12 @@ class LiveScheduler:
             if not flavor.inc
         }
         refusals = {
-            (c.name, f.name): f.refusal for c in state.attempt.composites for f in c.flavors if f.refusal
+            c.name: {f.name: f.refusal for f in c.flavors if f.refusal} for c in state.attempt.composites
         }
         for composite in self._expand(state, passed_over, 0).composites:
             causes = [
                 shortage(flavor, self.cluster)
-                or f"{flavor.name} was passed over: {refusals.get((composite.name, flavor.name), 'the policy preferred servers')}"
+                or f"{flavor.name} was passed over: {refusals[composite.name].get(flavor.name, _PREFERENCE)}"
                 for flavor in composite.flavors
             ]
             if causes := causes + state.ruled_out[composite.name]:

@@ -43,7 +43,7 @@ class Draft(Feasibility):
         return group.count - group.started - self._assumed.get(group, 0)
 
     def assume(self, group: Group, machines: ArrayLike, **terms: ArrayLike) -> None:
-        """Take it that a task starts on each of `machines`. `terms` are the costs that `hire explain` shows."""
+        """Take it that a task starts on each of `machines`. `hire explain` shows the costs in `terms`."""
         machines = np.array(machines, dtype=np.int64, ndmin=1, copy=None)
         self._check_count(group, len(machines))
         self.pool(group).book(group, self._checked(group, machines), +1)
@@ -76,7 +76,7 @@ class Draft(Feasibility):
                 yield group
 
     def decisions(self) -> Decisions:
-        """All that was assumed, as a round's answer. With nothing placed, it rests until something changes."""
+        """All that was assumed, as a round's answer. With nothing placed, it rests until a change."""
         placements = [placement for placement in self.placements if len(placement.machines)]
         return Decisions(placements, backoff_ms=0 if placements else REST_MS, terms=self._explained.terms)
 

@@ -47,7 +47,7 @@ class _Claim:
 
 
 class Admission(Plugin):
-    """Books whole flavors that are worth their switches. The others wait `patience_ms`, and then use servers."""
+    """Books whole flavors that are worth their switches. Others use servers after `patience_ms`."""
 
     def __init__(self, locality: LinkLocality, objective: float, price: float, patience_ms: int) -> None:
         self.pricing = SwitchPricing(price)

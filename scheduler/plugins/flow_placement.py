@@ -32,7 +32,7 @@ class FlowPlacer(Placer):
     ) -> None:
         self.solver: Solver = solve
         self.headroom = 0.08
-        """The share of each server's CPU and memory that wide groups leave to narrow ones while it is busy."""
+        """The share of each server's CPU and memory that wide groups leave to narrow ones in busy times."""
         self._admission = admission
         self._locality = locality
         self._interference = interference
@@ -122,7 +122,8 @@ class _Bidder:
             and self._holds(home := self._home(group, tasks, partners), group, tasks)
         ):
             sites.settle(group, [home])
-            self._explain(group, [home], partners)
+            if self._round.cluster.live:
+                self._explain_home(group, home, partners)
             self.bids.append(ServerBid(group, tasks, [home], [tasks], [0]))
             self._draft.assume(group, [home] * tasks)
             (left_cpu, left_mem), (all_cpu, all_mem) = (
@@ -231,7 +232,10 @@ class _Bidder:
             "crowding": CROWDING_COST * (1 - self._emptiness),
         }
 
-    def _explain(self, group: Group, servers: list[int], partners: list[Site]) -> None:
-        if self._round.cluster.live:
-            terms = {name: costs[servers] for name, costs in self._own_costs(group, partners).items()}
-            self._round.decisions.explain(group, servers, **terms)
+    def _explain_home(self, group: Group, home: int, partners: list[Site]) -> None:
+        terms = {name: costs[home] for name, costs in self._own_costs(group, partners).items()}
+        # `_home` takes a partner's own server when it can, which saves two hops.
+        terms["hops"] -= (
+            self._locality.hop_cost / group.count * SPILL_HOPS * partners.count(Site(False, [home]))
+        )
+        self._round.decisions.explain(group, home, **terms)

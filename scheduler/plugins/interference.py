@@ -20,7 +20,7 @@ UNPROFILED = Pressure(cpu=1).vector
 CANDIDATE_SERVERS = 128
 """Those that are priced for a group, unless it has more tasks."""
 STEPS = np.array([1 / 16, 1 / 4, 1 / 2, 3 / 4, 1])
-"""Slowdown is not linear, so a server makes an offer up to each of these shares of the most that one takes."""
+"""Slowdown is not linear, so a server makes an offer up to each of these shares of the largest room."""
 BREACH = 10**6
 """Dearer than any place that keeps high-priority work within its limit."""
 PROTECTED_SLOWDOWN = 1.1
@@ -34,7 +34,7 @@ QUIET = 0.3
 
 
 class Offers(NamedTuple):
-    """Room for a group's tasks, as arrays [offer], cheapest first. A server may come again at a higher cost."""
+    """Room for a group's tasks, as arrays [offer], cheapest first. A server may come again, dearer."""
 
     servers: Ints
     tasks: Ints

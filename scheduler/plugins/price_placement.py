@@ -88,7 +88,7 @@ class PricePlacer(Placer):
         self, running: RunningTasks, locality: LinkLocality, interference: InterferenceCosts | None
     ) -> None:
         self.lookahead = 0.6
-        """The prices are those at which the arrivals of so many mean run times would find room. 0 for none."""
+        """The prices are those at which the arrivals of so many mean run times would fit. 0 for none."""
         self._running = running
         self._locality = locality
         self._interference = interference

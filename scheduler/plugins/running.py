@@ -20,7 +20,7 @@ class Track:
 
     group: Group
     waves: dict[int, Counter[int]] = field(default_factory=dict)
-    """The running tasks, by their start, oldest first, and by server. Copies and their originals are left out."""
+    """Running tasks by start, oldest first, and by server. Copies and their originals are left out."""
     run_ms: int | None = None
     """Of the fastest that has finished. A group's tasks are alike, so the others were held up."""
     watched_for: int | None = None

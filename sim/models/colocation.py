@@ -67,7 +67,7 @@ class TrueSlowdowns:
         self._spread = spread
         self._programs = {id(profile): program for program, profile in enumerate(profiles)}
         self._natures: dict[Group, bytes] = {}
-        """Its program, its sensitivity and a task's pressure on the largest server, as floats. Bytes are quickest to gather."""
+        """Floats, as bytes for speed: its program, its sensitivity, its pressure on the largest server."""
         most = max(len(profile.observations[1]) for profile in profiles)
         # [program, measurement, SHARED] and [program, measurement]
         self._pressures = np.full((len(profiles), most, len(SHARED)), _FAR)

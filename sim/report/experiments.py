@@ -42,9 +42,7 @@ class StoredRun:
         config = self.result.config
         options = "".join(f", {key}={value}" for key, value in sorted(config.options.items()))
         label = Path(config.policy).name + options + EQUAL_TERMS * config.equal_terms
-        return GridCell(
-            label, config.switches, config.mu, config.seed
-        )
+        return GridCell(label, config.switches, config.mu, config.seed)
 
 
 @dataclass

@@ -25,7 +25,7 @@ from hire.common.documents import (
 from hire.common.errors import HireWarning, InputError, unknown
 from hire.common.units import Count
 from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
-from hire.scheduler.framework.loading import policy_class, policy_name, policy_options
+from hire.scheduler.framework.loading import check_exists, policy_class, policy_name, policy_options
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.models.colocation import load_profiles
@@ -129,11 +129,15 @@ def _by_policy(common: SimConfig, policies: Sequence[str]) -> dict[str, SimConfi
     known: set[str] = set()
     for index, policy in enumerate(policies):
         with _at(("policies", index)):
-            known.update(taken := policy_options(policy_class(policy)))
+            check_exists(policy)
+            if any(Path(policy).name == Path(other).name for other in configs):
+                raise InputError(f"a report could not tell two policies named {Path(policy).name} apart")
+            known.update(taken := policy_options(policy_class(policy)) if common.options else {})
         options = {key: value for key, value in common.options.items() if key in taken}
         configs[policy] = common.model_copy(update={"policy": policy, "options": options})
         with _at(("options",)):
-            policy_of(configs[policy])
+            if options or common.policy_flags:
+                policy_of(configs[policy])
     for key in sorted(common.options.keys() - known):
         raise PlacedError(("options", key), f"no policy of the grid has it: {unknown('option', key, known)}")
     for sentence in common.idle_flags():

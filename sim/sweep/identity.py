@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import installed_policies, policy_class, policy_file
+from hire.scheduler.framework.loading import check_exists, installed_policies, policy_file
 from hire.sim.config import SimConfig
 
 _SIMULATOR = ("hire.common", "hire.topologies", "hire.scheduler", "hire.sim")
@@ -101,7 +101,7 @@ def _input_files(config: SimConfig) -> dict[str, Path]:
 
 def _policy_digest(name: str) -> str:
     """Covers the package of a user's policy, and whatever it imports that is not an installed library."""
-    policy_class(name)  # A file puts its folder on the import path.
+    check_exists(name)
     digests: dict[str, str] = {}
     origin: list[object]
     if found := policy_file(name):

@@ -61,7 +61,7 @@ def milliseconds(seconds: pl.Expr) -> pl.Expr:
 
 
 def packed(groups: pl.DataFrame, servers: Sequence[ServerType]) -> pl.DataFrame:
-    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit the roomiest type of server."""
+    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit the roomiest server."""
     processors, demand = pl.col("tasks"), ("cpu", "mem", "gpu")
     a_server = pl.max_horizontal(
         pl.min_horizontal(

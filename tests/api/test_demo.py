@@ -14,6 +14,7 @@ from hire.demo.context import DemoContext
 from hire.demo.scenarios import SCENARIOS
 from hire.demo.workloads import WORKLOADS
 from hire.layers import Inc
+from hire.scheduler.framework.loading import PolicyChoice
 from hire.scheduler.requests.compstore import load_compstore
 from hire.services.keyvalue.client import KeyValue
 from hire.testbed.setups import Setup
@@ -109,7 +110,7 @@ def test_a_traces_first_jobs_are_played(shared, scratch):
 def test_a_wrong_answer_fails_the_demo(monkeypatch):
     monkeypatch.setattr(KeyValue, "get", lambda self, key: b"stale")
     topology = load_compstore().topology("single")
-    with cluster_on(topology, Setup("builtin", "local")) as cluster:
+    with cluster_on(topology, Setup("builtin", "local"), PolicyChoice()) as cluster:
         stage = DemoContext(cluster, topology, 0, lambda _: None)
         stage.play(SCENARIOS["netcache"])
     assert "0 of 280 answers right" in next(check["detail"] for check in stage.checks if not check["ok"])

@@ -8,7 +8,7 @@ from live import RACK_SERVICES, one
 
 import hire
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import load_policy
+from hire.scheduler.framework.loading import PolicyChoice, load_policy
 from hire.scheduler.live.explanation import explain
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
 from hire.scheduler.live.scheduler import HOLD_MS, LiveScheduler
@@ -213,7 +213,7 @@ steps = st.one_of(
 @given(st.lists(steps, max_size=12), st.sampled_from(POLICIES))
 def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(script, policy):
     topology = STORE.topology("mixed")
-    lines = [opening_line(topology, STORE, policy, {})]
+    lines = [opening_line(topology, STORE, PolicyChoice(policy))]
     scheduler = RecordingScheduler(topology, STORE, load_policy(policy), lambda _: None, lines.append)
     cluster, now = scheduler.cluster, 0
     for number, step in enumerate(script):
@@ -243,7 +243,7 @@ def test_the_ledger_is_never_overdrawn_and_empties_and_a_recording_replays(scrip
 
 def test_a_replay_notices_a_placement_that_differs():
     topology = STORE.topology("triangle")
-    lines = [opening_line(topology, STORE, "hire", {})]
+    lines = [opening_line(topology, STORE, PolicyChoice("hire"))]
     scheduler = RecordingScheduler(topology, STORE, load_policy("hire"), lambda _: None, lines.append)
     submit(scheduler, cache("a", "1MB"))
     settle(scheduler)

@@ -13,6 +13,7 @@ from hire.controlplane.network.description import Network
 from hire.controlplane.p4runtime.session import Session
 from hire.controlplane.timing import Timing
 from hire.hosts.agent import Census
+from hire.scheduler.framework.loading import PolicyChoice
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 from hire.testbed.network.blueprint import describe
@@ -46,7 +47,7 @@ class Bench:
         topology = STORE.topology(spec)
         self.network = Network(describe(topology, folder), topology)
         self.fabric = LocalFabric(self.network.description, "builtin", None)
-        self.options = Options(policy=policy, journal=folder / "journal.sqlite", timing=timing)
+        self.options = Options(policy=PolicyChoice(policy), journal=folder / "journal.sqlite", timing=timing)
         self.agent = PretendAgent()
         self.writes = []
         """(switch, table, kind) of every update sent, in order. Off unless `keep_writes`."""

@@ -47,7 +47,7 @@ class _LeastLoadedScheduler(BaselineScheduler):
 
 
 def _least_loaded(group: Group, pool: Pool, space: Ints) -> tuple[Ints, Floats]:
-    """[task]: its machine, as if placed one by one, and the load that it finds: the sum of the shares in use."""
+    """[task]: its machine, as if placed one by one, and the sum of the shares in use that it finds."""
     capacity = pool.capacity[: len(group.demand)].clip(1)
     loads = ((capacity - pool.free[: len(capacity)]) / capacity).sum(axis=0)
     machines = space.nonzero()[0]

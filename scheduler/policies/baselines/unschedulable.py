@@ -1,4 +1,4 @@
-"""Groups that found no room. As published they poll on a fixed beat; here they skip every look that must fail."""
+"""Groups that found no room. As published they poll on a beat; here they skip each look that must fail."""
 
 from typing import Generic, NamedTuple, TypeVar
 

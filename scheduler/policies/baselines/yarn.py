@@ -179,7 +179,10 @@ class _YarnScheduler(BaselineScheduler):
         return np.flatnonzero(tiers == tiers[hosts].max())
 
     def _least_loaded(self, group: Group, pool: Pool, machines: Ints | None) -> tuple[int, int, int] | None:
-        """The first of the least loaded that fit, its load, and how many were examined. An idle one ends the search."""
+        """The first of the least loaded that fit, its load, and how many were examined.
+
+        An idle machine ends the search.
+        """
         if machines is not None and not len(machines):
             return None
         summed = loads(pool, 100) if machines is None else loads(pool, 100)[machines]

@@ -49,7 +49,7 @@ class _Pools(NamedTuple):
 
 
 class CompactGraph:
-    """The network that is solved. Its nodes are the places that are bid for, the pools, the bidders and the sink."""
+    """The network that is solved. Its nodes, in order: the places bid for, pools, bidders and the sink."""
 
     def __init__(self, prices: Prices) -> None:
         self._prices = prices

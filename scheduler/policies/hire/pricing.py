@@ -59,7 +59,7 @@ class Prices:
         return costs.to_sink(self._switch_terms(switches))
 
     def terms(self, group: Group, machine: int) -> Terms:
-        """Of the group's cheapest shortcut that leads to the machine, and of the machine's arc to the sink."""
+        """Of the group's cheapest shortcut to the machine, and of the machine's arc to the sink."""
         tree = self.tree
         if group.on_switches:
             targets, onward = (
