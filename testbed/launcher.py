@@ -111,6 +111,14 @@ class Testbed:
     def crash_tasks(self, host: str) -> None:
         self.ask("crash", host=host)
 
+    def pause_switch(self, name: str, paused: bool) -> None:
+        """Stalls a switch, or lets it go on with its memory as it was."""
+        self.ask("pause_switch", switch=name, paused=paused)
+
+    def pause_tasks(self, host: str, paused: bool) -> None:
+        """Stalls the server tasks that a host has now, or lets them go on."""
+        self.ask("pause_tasks", host=host, paused=paused)
+
     def impair(self, loss: float = 0, duplication: float = 0, reordering: float = 0, seed: int = 0) -> None:
         """Sets the chances for each frame on each link. Only the local network can."""
         self.ask("impair", loss=loss, duplication=duplication, reordering=reordering, seed=seed)

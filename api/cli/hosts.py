@@ -39,10 +39,13 @@ def fault(
     target: Annotated[
         list[str], typer.Argument(metavar="MACHINE [MACHINE]", help="One, or a link's two ends.")
     ],
-    undo: Annotated[bool, typer.Option("--undo", help="Bring it back. A switch comes back empty.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring it back. A killed switch is empty.")] = False,
+    pause: Annotated[
+        bool, typer.Option("--pause", help="Only stall the switch, or the host's server tasks.")
+    ] = False,
     state: options.StateFolder = options.DEFAULT_STATE,
 ) -> None:
-    """Kill a switch or a host of the testbed, or cut a link."""
+    """Kill or pause a switch or a host of the testbed, or cut a link."""
     from hire.cluster import connect
 
     cluster = connect(state)
@@ -52,13 +55,19 @@ def fault(
         if name not in machines:
             raise InputError(unknown("machine", name, machines))
     match target:
+        case [name] if pause:
+            (cluster.testbed.pause_switch if name in switches else cluster.testbed.pause_tasks)(
+                name, not undo
+            )
+        case _ if pause:
+            raise InputError("--pause takes one switch or host")
         case [name]:
             (cluster.testbed.set_switch if name in switches else cluster.testbed.set_host)(name, up=undo)
         case [a, b] if any(x in switches and y in switches[x]["ports"] for x, y in ((a, b), (b, a))):
             cluster.testbed.set_link(a, b, up=undo)
         case _:
             raise InputError(f"there is no link {' - '.join(target)}")
-    options.console.print(f"{' - '.join(target)} is {'up' if undo else 'down'}.")
+    options.console.print(f"{' - '.join(target)} is {'up' if undo else 'paused' if pause else 'down'}.")
 
 
 def shell(

@@ -118,6 +118,12 @@ class AgentServer:
     async def _op_crash(self, host: str) -> None:
         self._tasks.crash(host)
 
+    async def _op_pause_switch(self, switch: str, paused: bool) -> None:
+        self._fabric.devices[_known("switch", switch, self._fabric.devices)].pause(paused)
+
+    async def _op_pause_tasks(self, host: str, paused: bool) -> None:
+        self._tasks.pause(host, paused)
+
     async def _op_impair(self, seed: int = 0, **chances: float) -> None:
         if not isinstance(self._fabric, LocalFabric):
             raise OSError("only --net local can lose, duplicate and reorder frames")

@@ -77,6 +77,12 @@ class Tasks:
             if host in (None, task.host):
                 task.child.stop()
 
+    def pause(self, host: str, paused: bool) -> None:
+        """Stops or continues the tasks that the host has now. They keep their data."""
+        for task in self._tasks.values():
+            if task.host == host:
+                task.child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
+
     def census(self) -> dict[str, list[str]]:
         running = [
             name for name, task in self._tasks.items() if task.child.poll() is None and not task.frozen

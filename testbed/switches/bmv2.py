@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from collections.abc import Callable, Mapping
@@ -107,7 +108,7 @@ class Bmv2Target:
         async with AsyncExitStack() as cleanup:
             addresses = [self.address, self._dataplane_address] if self._transmit else [self.address]
             sockets = [claim_socket(address) for address in addresses]
-            process = Child(command, self._log, start_new_session=False)
+            process = self._process = Child(command, self._log, start_new_session=False)
             self.pid = process.pid
             cleanup.callback(_stop, process, sockets)
             await self._wait_until_serving(process, sockets[0])
@@ -139,6 +140,9 @@ class Bmv2Target:
             except grpc.aio.AioRpcError as error:
                 return error.code() == grpc.StatusCode.UNIMPLEMENTED
         return True
+
+    def pause(self, paused: bool) -> None:
+        self._process.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
 
     def receive(self, port: int, frame: bytes) -> None:
         """Queue a frame for the switch. Until the first pipeline is pushed, frames wait."""

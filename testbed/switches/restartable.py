@@ -56,6 +56,11 @@ class RestartableSwitch:
             if running:
                 await running.__aexit__()
 
+    def pause(self, paused: bool) -> None:
+        """It keeps its memory, and answers nothing meanwhile. One that is stopped stays so."""
+        if self._running:
+            self._running.pause(paused)
+
     async def drain(self) -> None:
         """Waits until every frame received has been dealt with. The built-in switch does that at once."""
         if isinstance(self._running, Bmv2Target):

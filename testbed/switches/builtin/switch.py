@@ -1,7 +1,9 @@
 """The switch as a testbed sees it: frames in, frames out, and P4Runtime at an address."""
 
-from collections.abc import Callable
-from typing import Self
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
 
 import grpc
 from finsy.proto import p4r, p4r_grpc
@@ -11,6 +13,20 @@ from hire.testbed.switches.builtin.sockets import claim_socket
 
 _STOP_GRACE_S = 1
 _SERVER_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
+_FRAMES_HELD = 256
+"""Frames that wait for a paused switch, as they would in an interface's buffer. Older ones are lost."""
+
+
+class _CallGate(grpc.aio.ServerInterceptor):
+    """Holds each new call until `open` is set."""
+
+    def __init__(self) -> None:
+        self.open = asyncio.Event()
+        self.open.set()
+
+    async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], details: Any) -> Any:
+        await self.open.wait()
+        return await continuation(details)
 
 
 class BuiltinTarget:
@@ -26,10 +42,12 @@ class BuiltinTarget:
         self._cpu_port = cpu_port
         self._transmit = transmit
         self._service = P4RuntimeService(device_id, self._packet_out)
+        self._gate = _CallGate()
+        self._held: deque[tuple[int, bytes]] = deque(maxlen=_FRAMES_HELD)
 
     async def __aenter__(self) -> Self:
         claim_socket(self.address)
-        self._server = grpc.aio.server(options=_SERVER_OPTIONS)
+        self._server = grpc.aio.server(interceptors=[self._gate], options=_SERVER_OPTIONS)
         p4r_grpc.add_P4RuntimeServicer_to_server(self._service, self._server)  # type: ignore[arg-type]
         try:
             self._server.add_insecure_port(self.address)
@@ -39,13 +57,23 @@ class BuiltinTarget:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._gate.open.set()
         try:
             await self._service.close(_STOP_GRACE_S)
         finally:
             await self._server.stop(_STOP_GRACE_S)
 
+    def pause(self, paused: bool) -> None:
+        """Stalls as a stopped process does: it keeps its memory, and calls and frames wait for it."""
+        (self._gate.open.clear if paused else self._gate.open.set)()
+        while self._held and not paused:
+            self.receive(*self._held.popleft())
+
     def receive(self, port: int, frame: bytes) -> None:
         """Run a frame through the pipeline now, and only then transmit what comes out."""
+        if not self._gate.open.is_set():
+            self._held.append((port, frame))
+            return
         device = self._service.forwarding
         if device is None:
             return
