@@ -1,0 +1,95 @@
+"""Decides whether a history of calls to a key-value store is linearizable.
+
+Keys are independent, so each is checked alone. The search walks through the calls' starts and ends in order
+of time, and keeps every state that some legal order of the calls so far can have led to.
+"""
+
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+UNKNOWN = "unknown"
+"""The result of a call that may have taken effect before its end, or not at all."""
+
+
+class Call(NamedTuple):
+    """One call of a client's method. Times are in seconds, by a clock that all clients share."""
+
+    client: int
+    method: str
+    key: str
+    arguments: tuple
+    result: Any
+    start: float
+    end: float = math.inf
+
+
+def _number(value):
+    return int.from_bytes(value or b"", signed=True)
+
+
+def _stored(number):
+    return number.to_bytes(8, signed=True)
+
+
+def step(value, call):
+    """What the call returns if its key holds `value`, and what the key then holds."""
+    match call.method, call.arguments:
+        case "get", ():
+            return value, value
+        case "put", (new,):
+            return None, new
+        case "compare_and_set", (expected, new):
+            return (True, new) if value == expected else (False, value)
+        case "add", (amount,):
+            return _number(value) + amount, _stored(_number(value) + amount)
+        case "swap", (expected, new):
+            return (True, _stored(new)) if _number(value) == expected else (False, value)
+    raise ValueError(f"no model of {call}")
+
+
+def _reachable(states, running):
+    """A state is the key's value, and those of the running calls that have taken effect."""
+    found, unexplored = set(states), list(states)
+    while unexplored:
+        value, done = unexplored.pop()
+        for number in running.keys() - done:
+            result, after = step(value, running[number])
+            state = after, done | {number}
+            if running[number].result in (result, UNKNOWN) and state not in found:
+                found.add(state)
+                unexplored.append(state)
+    return found
+
+
+def _first_violation(calls):
+    # At equal times starts come first, so that such calls count as concurrent.
+    events = [(call.start, False, number) for number, call in enumerate(calls)]
+    events += [(call.end, True, number) for number, call in enumerate(calls) if call.end < math.inf]
+    states, running = {(None, frozenset())}, {}
+    for _, ends, number in sorted(events):
+        if not ends:
+            running[number] = calls[number]
+            continue
+        optional = calls[number].result == UNKNOWN
+        reached = _reachable(states, running)
+        states = {(value, done - {number}) for value, done in reached if optional or number in done}
+        if not states:
+            return calls[number]
+        del running[number]
+    return None
+
+
+def violations(history):
+    """For each key that has one, the first call whose result no order of the calls explains."""
+    by_key = defaultdict(list)
+    for call in history:
+        if (call.method, call.result) != ("get", UNKNOWN):
+            by_key[call.key].append(call)
+    return [call for calls in by_key.values() if (call := _first_violation(calls))]
+
+
+def until(history, moment):
+    """The history as it stood at that moment."""
+    begun = [call for call in history if call.start < moment]
+    return [call if call.end < moment else call._replace(result=UNKNOWN, end=math.inf) for call in begun]
