@@ -15,6 +15,8 @@ from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
 SwitchSetup = Literal["homogeneous", "random2"]
 
 UNREACHABLE = -1
+SHALLOW_HOPS = 8
+"""Each hop costs a pass over all pairs of switches. A few passes take less time than loading SciPy."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,23 @@ class Topology:
         """[switch, switch]: links on a shortest path, or `UNREACHABLE`."""
         reached = np.eye(len(self.switches), dtype=np.bool_)
         distances = np.where(reached, 0, UNREACHABLE).astype(np.int16)
-        for hops in range(1, len(self.switches)):
+        for hops in range(1, SHALLOW_HOPS):
             frontier = np.array([reached[list(others)].any(axis=0) for others in self.neighbours]) & ~reached
             if not frontier.any():
-                break
+                return distances
             distances[frontier] = hops
             reached |= frontier
-        return distances
+        return self._distances_by_search()
+
+    def _distances_by_search(self) -> NDArray[np.int16]:
+        """A search from each switch, whose cost does not grow with the diameter."""
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import shortest_path
+
+        ends = np.array(self.links, dtype=np.int32).T
+        graph = csr_array((np.ones(len(self.links)), tuple(ends)), shape=(len(self.switches),) * 2)
+        hops = shortest_path(graph, method="D", directed=False, unweighted=True)
+        return np.asarray(np.nan_to_num(hops, copy=False, posinf=UNREACHABLE), dtype=np.int16)
 
     def next_hop(self, switch: int, target: int, spread: int) -> int:
         """A neighbour of `switch` that is nearer to `target`, so that routes cannot loop.

@@ -64,14 +64,14 @@ class _ServerEntry(Section):
     type: Keyword | None = None
 
 
-def _names_as_mapping(servers: object) -> object:
+def _names_as_mapping(machines: object) -> object:
     """`[h1, h2]` means each of the default type."""
-    if not isinstance(servers, list | tuple):
-        return servers
+    if not isinstance(machines, list | tuple):
+        return machines
     entries: dict[object, None] = {}
-    for i, name in enumerate(servers):
+    for i, name in enumerate(machines):
         if not isinstance(name, str | int):
-            raise PlacedError((i,), "should be a name; to give types, write servers as {h1: {type: big}}")
+            raise PlacedError((i,), "should be a name; to give types, write a mapping: {NAME: {type: big}}")
         if name in entries:
             raise PlacedError((i,), f"the name {name!r} is used twice")
         entries[name] = None
@@ -87,7 +87,7 @@ class _TopologyFile(Section):
     switch_type: Keyword = "default"
     fat_tree: Count | None = None
     leaf_spine: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_numbers)] | None = None
-    switches: Mapping[Name, _SwitchEntry] = {}
+    switches: Annotated[Mapping[Name, _SwitchEntry], BeforeValidator(_names_as_mapping)] = {}
     servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(_names_as_mapping)] = {}
     links: tuple[Pair, ...] = ()
 

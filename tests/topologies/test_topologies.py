@@ -1,4 +1,5 @@
 import networkx as nx
+import numpy as np
 import pytest
 from live import SMALL_SWITCH
 
@@ -112,3 +113,29 @@ def test_a_bad_file_gets_its_line_and_cause(tmp_path, content, message):
     (tmp_path / "t.yaml").write_text(content)
     with pytest.raises(InputError, match=message):
         STORE.topology(tmp_path / "t.yaml")
+
+
+def test_switches_may_be_a_list_of_names():
+    links = [["h1", "s1"], ["h2", "s2"], ["s1", "s2"]]
+    listed, mapped = (
+        build({"switches": switches, "servers": ["h1", "h2"], "links": links}, (), {})
+        for switches in (["s1", "s2"], {"s1": {}, "s2": {}})
+    )
+    assert as_document(listed) == as_document(mapped)
+
+
+def line(length, gap=None):
+    names = [f"s{i}" for i in range(length)]
+    links = [[names[i - 1], names[i]] for i in range(1, length) if i != gap]
+    return build({"switches": names, "servers": ["h"], "links": [["h", names[-1]], *links]}, (), {})
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 3000])
+def test_distances_along_a_line(length):
+    places = np.arange(length)
+    assert np.array_equal(line(length).distances, abs(places[:, None] - places))
+
+
+def test_a_long_line_with_a_gap_is_disconnected():
+    with pytest.raises(InputError, match="no path joins s20 and s0"):
+        line(30, gap=20)
