@@ -24,16 +24,44 @@ BATCH_TASK = Columns(
     ),
     numbers=("instance_num", "start_time", "end_time", "plan_cpu", "plan_mem"),
     optional=("task_type", "status"),
+    aliases={
+        "task_name": ("task", "task_id", "name"),
+        "instance_num": ("inst_num", "instances", "num_instances", "instance_count", "n"),
+        "job_name": ("job", "job_id"),
+        "task_type": ("type",),
+        "status": ("state", "task_status"),
+        "start_time": ("start", "start_timestamp", "from"),
+        "end_time": ("end", "end_timestamp", "to"),
+        "plan_cpu": ("cpu",),
+        "plan_mem": ("mem", "memory", "plan_memory"),
+    },
 )
 CONTAINER_META = Columns(
     ("container_id", "machine_id", "time_stamp", "app_du", "status", "cpu_request", "cpu_limit", "mem_size"),
     numbers=("time_stamp", "cpu_request", "mem_size"),
     optional=("machine_id", "cpu_limit"),
+    aliases={
+        "container_id": ("container",),
+        "machine_id": ("machine",),
+        "time_stamp": ("time",),
+        "app_du": ("app", "deploy_unit"),
+        "status": ("state",),
+        "mem_size": ("mem", "memory"),
+    },
 )
 MACHINE_META = Columns(
     ("machine_id", "time_stamp", "failure_domain_1", "failure_domain_2", "cpu_num", "mem_size", "status"),
     numbers=("cpu_num",),
     optional=("time_stamp", "failure_domain_1", "failure_domain_2", "mem_size", "status"),
+    aliases={
+        "machine_id": ("machine",),
+        "time_stamp": ("time",),
+        "failure_domain_1": ("disaster_level_1",),
+        "failure_domain_2": ("disaster_level_2",),
+        "cpu_num": ("cpus", "cores"),
+        "mem_size": ("mem", "memory"),
+        "status": ("state",),
+    },
 )
 MACHINE = ServerType()
 """What the trace's demands are shares of: 9600 is its CPU, and 100 its memory."""

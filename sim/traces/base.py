@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -26,9 +25,8 @@ class Calendar:
     def since_a_monday(self, seconds: pl.Series) -> pl.Series:
         unix = seconds + self.unix_start
         if self.zone:
-            with suppress(pl.exceptions.PolarsError):  # an unknown zone
-                local = (unix * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(self.zone)
-                return local.dt.replace_time_zone(None).dt.epoch("s") - FIRST_MONDAY
+            local = (unix * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(self.zone)
+            return local.dt.replace_time_zone(None).dt.epoch("s") - FIRST_MONDAY
         return unix + self.utc_offset - FIRST_MONDAY
 
 

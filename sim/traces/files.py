@@ -3,13 +3,14 @@
 import gzip
 import io
 import tarfile
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 
 BLOCK = 16_000_000
 HEAD = 64_000
@@ -36,13 +37,20 @@ class Text:
                 raise self.error(f"this looks like {what}")
         if b"\0" in opening:
             raise self.error("this looks like a binary file, not a trace")
-        self._stream = io.TextIOWrapper(buffered, encoding="utf-8-sig", errors="replace")
+        self._stream = io.TextIOWrapper(buffered, encoding="utf-8-sig", errors="backslashreplace")
         self._lines_read = 0
+        self._told: set[str] = set()
         self.head = self._read(HEAD)
         """The first lines, which tell the format."""
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}:{line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def warn(self, cause: str, line: int | None = None) -> None:
+        """Each cause is told once, at its first line."""
+        if cause not in self._told:
+            self._told.add(cause)
+            warnings.warn(str(self.error(cause, line)), HireWarning, stacklevel=1)
 
     def blocks(self, skip: int = 0) -> Iterator[tuple[int, str]]:
         """Whole lines after the first `skip`, each block with the number of its first line."""

@@ -71,7 +71,10 @@ def tell_format(text: Text, given: str | None = None) -> TraceFormat:
     other = _other(text, layout)
     if given and not other:
         return FORMATS[given]
-    raise text.error(f"this looks like {other or _outline(layout)}. HIRE reads {', '.join(FORMATS)}")
+    own = (
+        f"; a table of your own needs the headings {', '.join(native.TABLE.required)}" if layout.width else ""
+    )
+    raise text.error(f"this looks like {other or _outline(layout)}. HIRE reads {', '.join(FORMATS)}{own}")
 
 
 def format_of(path: Path) -> str | None:

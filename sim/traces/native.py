@@ -1,16 +1,19 @@
 """Reads and writes HIRE's own form of a trace: CSV, with a header and a row for each task group."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 import polars as pl
 
+from hire.common.errors import HireWarning
 from hire.common.units import CORE, GPU
 from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
 from hire.sim.traces.tables import Columns, find_layout
+from hire.sim.traces.totals import without_totals
 
 VERSION = "1"
 SYNTHETIC = f"# hire-trace {VERSION} synthetic"
@@ -30,6 +33,15 @@ TABLE = Columns(
     ("job", "arrival_s", "duration_s", "cores", *_OPTIONAL),
     numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application", "gpus"),
     optional=_OPTIONAL,
+    near={
+        "arrival_s": ("arrival", "submit", "start"),
+        "duration_s": ("duration", "runtime"),
+        "cores": ("cpu", "processors"),
+        "tasks": ("instances", "replicas"),
+        "mem_gb": ("memory", "ram"),
+        "parents": ("depends", "dependencies", "deps"),
+    },
+    needs_header=True,
 )
 _GB = 10**9
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
@@ -39,9 +51,6 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
     log.synthetic |= SYNTHETIC in text.head
     if (version := re.search(r"# hire-trace (\w+)", text.head)) and version[1] != VERSION:
         raise text.error(f"this trace has version {version[1]}, and this HIRE reads version {VERSION}")
-    layout = find_layout(text)
-    if missing := TABLE.missing_in(layout):
-        raise text.error(f"the header lacks {', '.join(missing)}")
     tasks, duration = pl.col("tasks").fill_null(1), pl.col("duration_s")
     mem = (pl.col("mem_gb") * _GB).round().fill_null(UNKNOWN_MEMORY)
     fault = first_fault(
@@ -55,7 +64,7 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
             "no usable gpus": pl.col("gpus").fill_null(0).is_between(0, 10**4),
         }
     )
-    for table in TABLE.read(text, layout):
+    for table in without_totals(text, TABLE.read(text, find_layout(text)), "job", TABLE.numbers):
         yield shaped(
             table,
             job=pl.col("job").fill_null(""),
@@ -75,6 +84,21 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
             application=pl.col("application").clip(-1, MOST_TASKS).fill_null(-1),
             fault=fault,
         )
+
+
+def _check_parents(groups: pl.DataFrame, log: Log, paper: bool) -> pl.DataFrame:
+    """A resident job is not checked: the window may have cut off the groups that had ended."""
+    links = groups.filter(~pl.col("resident"), pl.col("parents").list.len() > 0).select("job", "parents")
+    links = links.explode("parents", empty_as_null=False).rename({"parents": "group"})
+    loose = links.join(groups.select("job", "group"), on=("job", "group"), how="anti", maintain_order="left")
+    for job, parent in loose.head(1).rows():
+        warnings.warn(
+            f"parents that are no group of their job are ignored ({len(loose):,}), such as {parent[:40]!r} "
+            f"of job {job[:40]!r}; separate several by spaces",
+            HireWarning,
+            stacklevel=1,
+        )
+    return groups
 
 
 def _names(column: str) -> pl.Expr:
@@ -111,4 +135,4 @@ def write_native(periods: Iterable[pl.DataFrame], file: IO[str]) -> None:
         file.write(table.write_csv(include_header=False, float_scientific=False))
 
 
-FORMAT = TraceFormat("hire", _read, TABLE.recognises, local_job_names=True)
+FORMAT = TraceFormat("hire", _read, TABLE.recognises, local_job_names=True, finish=_check_parents)

@@ -52,14 +52,24 @@ def _is_swf(text: Text, _: TableLayout) -> bool:
 
 
 def _header(text: Text, key: str, value: str = r"-?\d{1,11}") -> str | None:
-    found = re.search(rf"^\s*;\s*{key}\s*:\s*({value})\s*$", text.head, re.MULTILINE | re.IGNORECASE)
-    return found and found[1]
+    """A remark may follow the value, as the sizes of the partitions do in `MaxProcs: 128 (32 96)`."""
+    line = re.search(rf"^[ \t]*[;#]+[ \t]*{key}[ \t]*[:=][ \t]*(\S.*)", text.head, re.M | re.I)
+    found = line and re.fullmatch(rf"({value})(\s*|\s*[(;#].*|\s+[^\d\s].*)", line[1])
+    if line and not found:
+        text.warn(f"{key} is ignored, since {line[1][:40]!r} is not a plain whole number")
+    return found[1] if found else None
 
 
 def _calendar(text: Text) -> Calendar | None:
     if (start := _header(text, "UnixStartTime")) is None or int(start) < 0:
         return None
-    return Calendar(int(start), _header(text, "TimeZoneString", r"\S+"), int(_header(text, "TimeZone") or 0))
+    zone, offset = _header(text, "TimeZoneString", r"\S+"), int(_header(text, "TimeZone") or 0)
+    try:
+        pl.Series([0]).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone or "UTC")
+    except pl.exceptions.PolarsError:
+        text.warn(f"the time zone {zone!r} is unknown, so local time is taken as UTC{offset / 3600:+g}")
+        zone = None
+    return Calendar(int(start), zone, offset)
 
 
 def _known(used: str, requested: str) -> pl.Expr:
@@ -110,6 +120,8 @@ def _fields(text: Text, first_line: int, block: str) -> pl.DataFrame:
     lines = pl.DataFrame({"text": block.split("\n")}).with_row_index("line", first_line)
     cells = lines.select("line", cells=pl.col("text").str.replace(r"[;#].*", "").str.extract_all(r"\S+"))
     cells = cells.filter(pl.col("cells").list.len() > 0)
+    for line in cells.filter(pl.col("cells").list.len() > len(FIELDS))["line"].head(1):
+        text.warn(f"the fields after SWF's {len(FIELDS)} are ignored", line)
     columns = {name: pl.col("cells").list.get(at, null_on_oob=True) for at, name in enumerate(FIELDS)}
     words = cells.select("line", **columns)
     numbers = words.with_columns(pl.col(FIELDS).cast(pl.Float64, strict=False))

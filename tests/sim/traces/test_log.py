@@ -25,6 +25,10 @@ SAVED = {
     "title and capitals": f"My trace,,,,,,,,\n\n{BATCH_HEADER.upper().replace('_', ' ')}\n{PLAIN}",
     "columns in another order": backwards(f"{BATCH_HEADER}\n{PLAIN}"),
     "row numbers": f",{BATCH_HEADER}\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
+    "pandas": ",0,1,2,3,4,5,6,7,8\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
+    "R": f"{','.join(f'V{i}' for i in range(1, 10))}\n{PLAIN}",
+    "header as a comment": f"# from Monday, 1 May, by Ann, for Bob\n# {BATCH_HEADER}\n{PLAIN}",
+    "comment and header": f"# tasks, times, cpu, memory\n{BATCH_HEADER}\n{PLAIN}",
     "two files joined": "\n".join([BATCH_HEADER, *ROWS[:2], BATCH_HEADER, *ROWS[2:]]),
     "Windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "empty rows": "\n" + PLAIN.replace("\n", "\n\n,,,,,,,,\n"),
@@ -35,6 +39,7 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", SAVED)
 def test_every_way_of_saving_gives_the_same(tmp_path, form):
     (path := tmp_path / "saved").write_bytes(SAVED[form].encode())

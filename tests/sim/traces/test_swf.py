@@ -44,6 +44,7 @@ def test_jobs_with_one_number_stay_apart(tmp_path):
     assert read_log([path, path]).groups["job"].n_unique() == 4
 
 
+@pytest.mark.filterwarnings("ignore:.*time zone")
 @pytest.mark.parametrize(("zone", "hours"), [("Europe/Stockholm", [1, 2]), ("Nowhere", [1, 1])])
 def test_the_clock_is_local_and_knows_summer_time(tmp_path, zone, hours):
     header = ["; UnixStartTime: 1041811200", "; TimeZone: 3600", f"; TimeZoneString: {zone}"]  # a Monday
