@@ -62,7 +62,10 @@ class Section(BaseModel):
     """A mapping with fixed keys, in any letter case. A key with no value counts as left out."""
 
     model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, alias_generator=lambda name: name.replace("_", "-")
+        frozen=True,
+        defer_build=True,
+        coerce_numbers_to_str=True,
+        alias_generator=lambda name: name.replace("_", "-"),
     )
 
     @model_validator(mode="before")

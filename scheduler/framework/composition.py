@@ -2,15 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from operator import itemgetter
 from typing import NamedTuple
 
-from hire.common.types import Ints
 from hire.scheduler.framework.mincost import think_ms
-from hire.scheduler.framework.policy import Ended, Events
+from hire.scheduler.framework.policy import Events, hooks_of
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.draft import Draft
 from hire.scheduler.model.jobs import Group, Job
@@ -63,8 +62,8 @@ class Plugin(Events):
     def admit(self, round: Round) -> None:
         """Choose flavors, book switches in the draft, and list the `server_groups`."""
 
-    def candidates(self, round: Round) -> Iterable[Candidate]:
-        return ()
+    def offer(self, round: Round) -> None:
+        """Add to `round.candidates`."""
 
     def finish(self, round: Round) -> None:
         """After all allocations: complete `round.decisions`."""
@@ -99,7 +98,8 @@ class Composition(Events):
         placer: Placer,
         serve: Callable[[Round], None] = highest_bid_first,
     ) -> None:
-        self.plugins = [plugin for plugin in plugins if plugin]
+        self.event_listeners = [plugin for plugin in plugins if plugin]
+        self._hooks = hooks_of(Plugin, self.event_listeners)
         self.placer = placer
         self._serve = serve
         self._known: set[Job] = set()
@@ -107,7 +107,7 @@ class Composition(Events):
 
     @property
     def simulator_only(self) -> list[str]:
-        return [plugin.simulator_only for plugin in self.plugins if plugin.simulator_only]
+        return [plugin.simulator_only for plugin in self.event_listeners if plugin.simulator_only]
 
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         round = Round(cluster, cluster.draft(), self.placer, now, pending, pending)
@@ -115,43 +115,20 @@ class Composition(Events):
         round.arrived = list(filterfalse(self._known.__contains__, pending))
         self._known.update(round.arrived)
 
-        for plugin in self.plugins:
-            plugin.prepare(round)
-        for plugin in self.plugins:
-            plugin.admit(round)
-        for plugin in self.plugins:
-            round.candidates += plugin.candidates(round)
+        for step in (*self._hooks["prepare"], *self._hooks["admit"], *self._hooks["offer"]):
+            step(round)
         if round.candidates:
             self._serve(round)
         decisions = round.decisions
         tasks = len(decisions.copies) + sum(len(machines) for _, machines in round.draft.placements)
         decisions.think_ms = think_ms(tasks, cluster.servers.size + cluster.switches.size)
-        for plugin in self.plugins:
-            plugin.finish(round)
+        for step in self._hooks["finish"]:
+            step(round)
         self._touched = [*round.contested, *(group.job for group, _ in decisions.placements)]
         return decisions
 
     def on_start(self, cluster: Cluster) -> None:
         self._known, self._touched = set(), []
-        for plugin in self.plugins:
-            plugin.on_start(cluster)
-
-    def on_arrival(self, job: Job) -> None:
-        for plugin in self.plugins:
-            plugin.on_arrival(job)
-
-    def on_placement(self, group: Group, machines: Ints, start: int) -> None:
-        for plugin in self.plugins:
-            plugin.on_placement(group, machines, start)
-
-    def ended(self, tasks: Ended) -> bool:
-        return any([plugin.ended(tasks) for plugin in self.plugins])  # noqa: C419 (all must hear of it)
-
-    def on_requeue(self, group: Group) -> None:
-        for plugin in self.plugins:
-            plugin.on_requeue(group)
 
     def on_departure(self, job: Job) -> None:
         self._known.discard(job)
-        for plugin in self.plugins:
-            plugin.on_departure(job)

@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from pathlib import Path
 from pickle import PicklingError
 from types import ModuleType
@@ -116,26 +116,24 @@ def policy_name(spec: PolicySpec, folder: Path | None = None) -> str:
     return str(getattr(spec, "__name__", type(spec).__name__))
 
 
-def check_exists(spec: str | Path) -> None:
+def locate(spec: str | Path) -> tuple[Path, str] | EntryPoint:
     """Without running any of the policy's code. A file's folder joins the import path."""
     if found := policy_file(spec):
         if not os.access(found[0], os.R_OK) or found[0].is_dir():
             raise InputError(f"there is no policy file {found[0]}")
         if (folder := str(found[0].resolve().parent)) not in sys.path:
             sys.path.append(folder)
-    elif policy_name(spec) not in (names := installed_policies().names):
-        raise InputError(
-            unknown("policy", str(spec), sorted(names))
-            + "; a file's name must end in .py" * os.access(spec, os.F_OK)
-        )
+        return found
+    if policy_name(spec) not in (installed := installed_policies()).names:
+        hint = "; a file's name must end in .py" if os.access(spec, os.F_OK) else ""
+        raise InputError(unknown("policy", str(spec), sorted(installed.names)) + hint)
+    return installed[policy_name(spec)]
 
 
 def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
     if not isinstance(spec, str | Path):
         return spec if callable(spec) else type(spec)
-    check_exists(spec)
-    found = policy_file(spec)
-    return _class_in(*found) if found else installed_policies()[policy_name(spec)].load()
+    return found.load() if isinstance(found := locate(spec), EntryPoint) else _class_in(*found)
 
 
 def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:

@@ -1,6 +1,7 @@
 """What a policy is asked and told, and how its answer is applied. docs/own-policy.md is the contract."""
 
-from collections.abc import Callable, Collection
+import inspect
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -54,21 +55,39 @@ class Events:
         """The job has finished or was withdrawn, and holds nothing."""
 
 
+def hooks_of(base: type, owners: Sequence[object]) -> dict[str, list[Callable[..., Any]]]:
+    """For each method of `base`: those of the owners that do something."""
+    return {
+        name: [
+            hook
+            for owner in owners
+            if (hook := getattr(owner, name, None)) and getattr(hook, "__func__", None) is not idle
+        ]
+        for name, idle in inspect.getmembers(base, inspect.isfunction)
+    }
+
+
 class PolicyRunner:
     """Stands between a policy and its body, live or simulated: it applies decisions and delivers events."""
 
     def __init__(self, policy: Policy, cluster: Cluster) -> None:
         self.policy = policy
         self._cluster = cluster
-        unheard = Events()
+        listeners = [policy, *getattr(policy, "event_listeners", ())]
+        self._hooks = hooks_of(Events, listeners)
+        self._tell("on_start", cluster)
 
-        def event(name: str) -> Callable[..., Any]:
-            handler: Callable[..., Any] = getattr(policy, name, None) or getattr(unheard, name)
-            return handler
+    def arrived(self, job: Job) -> None:
+        self._tell("on_arrival", job)
 
-        self.arrived, self.departed, self.ended = event("on_arrival"), event("on_departure"), event("ended")
-        self._placed, self._requeued = event("on_placement"), event("on_requeue")
-        event("on_start")(cluster)
+    def departed(self, job: Job) -> None:
+        self._tell("on_departure", job)
+
+    def ended(self, group: Group, machines: Ints, start: int, end: int, finished: bool) -> bool:
+        """Returns whether the policy wants a round."""
+        return bool(self._hooks["ended"]) and self._tell(
+            "ended", Ended(group, machines, start, end, finished)
+        )
 
     def apply(self, decisions: Decisions, start: int) -> dict[Group, Ints]:
         """Returns the groups that were given up or withdrawn, each with the machines of its killed tasks.
@@ -85,7 +104,7 @@ class PolicyRunner:
             if group.flavor is not None:
                 group.flavor.composite.chosen = group.flavor
             if len(machines):
-                self._placed(group, np.asarray(machines), start)
+                self._tell("on_placement", group, np.asarray(machines), start)
         for flavor, reason in decisions.refusals.items():
             flavor.refusal = reason
         return self._kill(decisions) if decisions.fallbacks or decisions.restarts else {}
@@ -94,7 +113,13 @@ class PolicyRunner:
         """So many released tasks did not finish, and are unplaced again."""
         group.started -= tasks
         self._cluster.losses += 1
-        self._requeued(group)
+        self._tell("on_requeue", group)
+
+    def _tell(self, event: str, *facts: object) -> bool:
+        wants_round = False
+        for hear in self._hooks[event]:
+            wants_round |= bool(hear(*facts))
+        return wants_round
 
     def _within_rules(self, group: Group, servers: Ints) -> Ints:
         if len(kept := self._cluster.within_rules(group, servers)) < len(servers):

@@ -47,7 +47,10 @@ def explain(scheduler: LiveScheduler, state: RequestState) -> Json:
 
 def _nearest(group: Group, cluster: Cluster, hops: Ints) -> list[Json]:
     """As things stand now. Switches that the request's constraints allow come first."""
-    causes, charge = cluster.obstacles(group), cluster.switches.charge(group)[:INSTANCES].T
+    causes, charge = (
+        cluster.obstacles(group),
+        cluster.switches.charge(group, np.arange(len(hops)))[:INSTANCES].T,
+    )
     assert group.allowed is not None
     return [
         {

@@ -80,12 +80,13 @@ def amounts(stages: int, sram: int, recirculation: int) -> Json:
 def _describe_switch(switch: int, cluster: Cluster) -> Json:
     used = cluster.switch_capacity[switch] - cluster.switch_free[switch]
     active = cluster.switches.service_tasks[:, switch] > 0
+    shared = cluster.switches.shared[active].sum(axis=0)
     return {
         "tier": cluster.topology.switches[switch].tier,
         "services": sorted(name for name, here in zip(cluster.services, active, strict=True) if here),
         "instances": int(cluster.switches.service_tasks[:, switch].sum()),
-        "used": amounts(used[STAGES], cluster.switches.sram_asked[switch], used[RECIRCULATION]),
-        "shared": amounts(*cluster.switches.shared[active].sum(axis=0)),
+        "used": amounts(used[STAGES], cluster.sram_asked[switch] + shared[SRAM], used[RECIRCULATION]),
+        "shared": amounts(*shared),
         "capacity": amounts(*cluster.switch_capacity[switch]),
         "sram_charged_bytes": int(used[SRAM]),
     }

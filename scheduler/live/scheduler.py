@@ -12,7 +12,7 @@ import numpy as np
 
 from hire.common.errors import HireWarning, InputError, unknown
 from hire.common.types import Ints
-from hire.scheduler.framework.policy import Ended, Policy, PolicyRunner
+from hire.scheduler.framework.policy import Policy, PolicyRunner
 from hire.scheduler.live.packing import pack
 from hire.scheduler.live.replicas import loosening_spreads
 from hire.scheduler.model.decisions import Decisions, Placement
@@ -368,7 +368,7 @@ class LiveScheduler:
     def _ended(self, group: Group, machines: Ints, now: int) -> None:
         """A live task has no start of its own, so that of its job stands for it."""
         if len(machines):
-            self._runner.ended(Ended(group, machines, group.arrival, now, finished=False))
+            self._runner.ended(group, machines, group.arrival, now, finished=False)
 
     def _freed(self, now: int) -> None:
         self._waiting = dict.fromkeys(self._waiting, True)

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hire.common.types import Ints
 from hire.scheduler.model.decisions import REST_MS, Decisions, Placement
 from hire.scheduler.model.feasibility import Feasibility, count_each
 from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
-from hire.scheduler.model.pools import ServerPool, SwitchPool
 
 
 class Draft(Feasibility):
@@ -18,18 +17,10 @@ class Draft(Feasibility):
 
     def __init__(self, ledger: Feasibility) -> None:
         self.topology, self.services = ledger.topology, ledger.services
+        self.servers, self.switches = ledger.servers.copy(), ledger.switches.copy()
         self.placements: list[Placement] = []
-        self._ledger = ledger
-        self._assumed: dict[Group, int] = {}
         self._explained = Decisions()
-
-    @cached_property
-    def servers(self) -> ServerPool:  # type: ignore[override]
-        return self._ledger.servers.copy()
-
-    @cached_property
-    def switches(self) -> SwitchPool:  # type: ignore[override]
-        return self._ledger.switches.copy()
+        self._assumed: dict[Group, int] = {}
 
     def tasks_of(self, group: Group) -> Mapping[int, int]:
         if not self._assumed.get(group):
@@ -46,11 +37,15 @@ class Draft(Feasibility):
         """Take it that a task starts on each of `machines`. `hire explain` shows the costs in `terms`."""
         machines = np.array(machines, dtype=np.int64, ndmin=1, copy=None)
         self._check_count(group, len(machines))
-        self.pool(group).book(group, self._checked(group, machines), +1)
-        self._assumed[group] = self._assumed.get(group, 0) + len(machines)
-        self.placements.append(Placement(group, machines))
+        self.reserve(group, machines, self._checked(group, machines))
         if terms:
             self._explained.explain(group, machines, **terms)
+
+    def reserve(self, group: Group, machines: Ints, tasks: Mapping[int, int] | None = None) -> None:
+        """`assume`, unchecked, for `machines` that were just read from `room`. `tasks` counts them."""
+        self.pool(group).book(group, tasks or count_each(machines), +1)
+        self._assumed[group] = self._assumed.get(group, 0) + len(machines)
+        self.placements.append(Placement(group, machines))
 
     def undo(self) -> None:
         """Take back the last `assume`, if there is one left."""
@@ -87,7 +82,7 @@ class Draft(Feasibility):
                 for _ in range(done):
                     self.undo()
                 return False
-            self.assume(group, machines)
+            self.reserve(group, machines)
         return True
 
     def _preferred(self, composite: Composite) -> Flavor | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from hire.common.errors import HireError
 from hire.common.types import Ints, Mask
 from hire.common.units import counted
 from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.pools import FEW, Pool, ServerPool, SwitchPool
+from hire.scheduler.model.pools import CPU, FEW, Pool, ServerPool, SwitchPool, column
 from hire.topologies.graph import Topology
 
 Room = TypeVar("Room", Ints, Mask)
@@ -30,20 +31,20 @@ class OverdrawnError(HireError, RuntimeError):
 
 
 def tasks_that_fit(available: Any, need: Any, most: int = UNLIMITED) -> Any:
-    """How many tasks of `need` [resource] fit into `available` [resource, ...], up to `most`.
+    """How many tasks of `need` [resource] fit into `available` [resource, ...].
 
-    This is the one place where a demand is compared with what is free. `available` is a list for one
-    machine, or an array for many. With `most` 1 an array gives a mask, and `need` may be a batch.
+    This is the one place where a demand is compared with what is free. `available` is one machine's
+    numbers, for a count up to `most`, or an array. With `most` 1, that gives a mask and `need` may be many.
     """
-    many = isinstance(available, np.ndarray)
-    if many and most == 1:
-        return np.logical_and.reduce(available >= (np.array(need)[:, None] if type(need) is tuple else need))
-    for free, amount in zip(available, need, strict=False):
-        if many:
-            most = np.minimum(most, free // amount) if amount else most
-        elif free < amount * most:
-            most = max(free // amount, 0) if amount else 0
-    return most
+    if type(available) is not np.ndarray:
+        for free, amount in zip(available, need):  # noqa: B905 (a keyword argument makes it much slower)
+            if free < amount * most:
+                most = max(free // amount, 0) if amount else 0
+        return most
+    if most == 1:
+        return np.logical_and.reduce(available >= (column(need) if type(need) is tuple else need))
+    counts = [available[resource] // amount for resource, amount in enumerate(need) if amount]
+    return reduce(np.minimum, counts) if counts else np.full(available.shape[1:], most)
 
 
 class Feasibility:
@@ -81,12 +82,13 @@ class Feasibility:
         if group.allowed is not None and not group.allowed[machine]:
             return 0
         if group.on_switches:
-            available = self.switches.by_service[:, group.service, machine]
-            most = machine not in self.tasks_of(group)
-        else:
-            available = self.servers.free[:, machine]
-            most = min(most, self._quota(group).item(machine)) if group.spread else most
-        return int(tasks_that_fit(available.tolist(), group.need, most))
+            return int(
+                machine not in self.tasks_of(group)
+                and tasks_that_fit(self.switches.available_on(group, machine), group.need, 1)
+            )
+        most = min(most, self._quota(group).item(machine)) if group.spread else most
+        room: int = tasks_that_fit(self.servers.available_on(group, machine), group.need, most)
+        return room
 
     def fits_switch(self, group: Group, switch: int) -> bool:
         return self.room_on(group, switch) > 0
@@ -110,8 +112,14 @@ class Feasibility:
 
     def holds(self, group: Group) -> bool:
         """Whether all its unplaced tasks fit together."""
-        space = len(self.first_fit(group)) if group.spread else self.room(group).sum()
-        return bool(space >= self.unplaced(group))
+        tasks = self.unplaced(group)
+        # Mostly one server will do, which is quicker to find out.
+        if (
+            not group.on_switches
+            and self.room_on(group, int(self.servers.free[CPU].argmax()), tasks) == tasks
+        ):
+            return True
+        return bool((len(self.first_fit(group)) if group.spread else self.room(group).sum()) >= tasks)
 
     def within_rules(self, group: Group, servers: Ints) -> Ints:
         """Those of the tasks, taken in order, that a server group's filters and spread allow."""
@@ -193,7 +201,11 @@ class Feasibility:
 
     def _overdraft(self, group: Group, machine: int, tasks: int) -> OverdrawnError:
         pool = self.pool(group)
-        need = self.switches.charge(group)[:, machine].tolist() if group.on_switches else group.need
+        need = (
+            self.switches.charge(group, np.array([machine]))[:, 0].tolist()
+            if group.on_switches
+            else group.need
+        )
         causes = [cause for cause, machines in self.obstacles(group).items() if machines[machine]]
         if (group.on_switches and not causes) or (group.spread and tasks > group.spread.per_server):
             causes.append("not to hold so many tasks of one group")
@@ -229,6 +241,8 @@ class Feasibility:
 
 def fill(machines: Ints, room: Ints, tasks: int) -> Ints:
     """A machine for each task, filling `machines` in turn up to their `room` [machine]."""
+    if len(machines) and room.item(machines.item(0)) >= tasks:
+        return machines[:1].repeat(tasks)
     room = room.take(machines)
     reached = room.cumsum()
     if (last := int(reached.searchsorted(tasks))) < len(room):
@@ -236,10 +250,10 @@ def fill(machines: Ints, room: Ints, tasks: int) -> Ints:
     return machines[: last + 1].repeat(room[: last + 1])
 
 
-def count_each(machines: Ints) -> Mapping[int, int]:
+def count_each(machines: Ints) -> dict[int, int]:
     """Tasks by machine, in the order of first mention."""
     listed = machines.tolist()
     tasks = dict.fromkeys(listed, 1)
     if len(tasks) == len(listed):
         return tasks
-    return {listed[0]: len(listed)} if len(tasks) == 1 else Counter(listed)
+    return {machine: listed.count(machine) for machine in tasks} if len(tasks) <= 3 else Counter(listed)

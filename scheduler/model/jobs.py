@@ -3,6 +3,7 @@
 Times are whole milliseconds. These objects compare by identity.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -135,11 +136,14 @@ class Job:
 
     @property
     def fully_placed(self) -> bool:
-        return all(group.started == group.count or group.dead for group in self.groups)
+        return not self.is_pending(math.inf)
 
     def waiting(self, now: int) -> list[Group]:
         """The groups that have arrived, are not dead and have tasks to place."""
         return [g for g in self.groups if g.started < g.count and g.arrival <= now and not g.dead]
 
-    def is_pending(self, now: int) -> bool:
-        return any(g.started < g.count and g.arrival <= now and not g.dead for g in self.groups)
+    def is_pending(self, now: float) -> bool:
+        for group in self.groups:
+            if group.started < group.count and group.arrival <= now and not group.dead:
+                return True
+        return False

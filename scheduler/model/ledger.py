@@ -9,7 +9,7 @@ from hire.scheduler.model.draft import Draft
 from hire.scheduler.model.feasibility import Feasibility, OverdrawnError, count_each
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.neighbours import Neighbours
-from hire.scheduler.model.pools import CPU, INSTANCES, MEM, ServerPool, SwitchPool
+from hire.scheduler.model.pools import CPU, INSTANCES, MEM, SRAM, ServerPool, SwitchPool
 from hire.topologies.graph import Topology
 
 
@@ -30,6 +30,8 @@ class Cluster(Feasibility):
         self.server_capacity, self.server_free = self.servers.capacity[:2].T, self.servers.free[:2].T
         self.switch_capacity = self.switches.capacity[:INSTANCES].T
         self.switch_free = self.switches.free[:INSTANCES].T
+        self.sram_asked = [0] * self.switches.size
+        """[switch]: the tasks' own demands, before they are rounded up to pages."""
         self._shared_demands = shared_demands
         # [(cpu, mem)], over all servers
         self._used, self._usable = [0, 0], self.servers.total[:2]
@@ -113,6 +115,8 @@ class Cluster(Feasibility):
         group.revision += 1
         if group.on_switches:
             self.switches.book(group, tasks, change)
+            for switch in tasks:
+                self.sram_asked[switch] += change * group.demand[SRAM]
             return
         self.servers.book(group, tasks, change)
         self._used[CPU] += change * len(machines) * group.demand[CPU]

@@ -1,8 +1,8 @@
 """The resources of all servers and of all switches, as arrays [resource, machine]."""
 
-from collections.abc import Callable, Mapping, Sequence
-from copy import copy
-from operator import truediv
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import add, sub, truediv
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from hire.topologies.graph import Topology
 
 CPU, MEM = range(2)
 STAGES, SRAM, RECIRCULATION, INSTANCES, SLOTS = range(5)
+LEAST_SIZE = 1e-6
+"""Of a task, in servers."""
 FEW = 8
 """Up to so many machines, a loop is faster than NumPy."""
 _FORMATS: dict[str, Callable[[int], str]] = {
@@ -52,6 +54,11 @@ class Pool:
         """[resource of the group's `need`, machine]: what its tasks may take."""
         return self.free[: len(group.need)]
 
+    def available_on(self, group: Group, machine: int) -> Iterable[int]:
+        """`available`, of one machine."""
+        free: list[int] = self.free[:, machine].tolist()
+        return free
+
     def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
         """Charge (`change` 1) or refund (-1) so many tasks on each machine, unchecked."""
         raise NotImplementedError
@@ -65,8 +72,8 @@ class Pool:
         return f"{', '.join(others)} and {last}"
 
     def copy(self) -> Self:
-        other = copy(self)
-        other.free = self.free.copy()
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__ | {"free": self.free.copy()}
         return other
 
 
@@ -93,7 +100,7 @@ class ServerPool(Pool):
     def task_size(self, group: Group) -> float:
         """In servers: the largest of a task's shares of the largest server's resources."""
         size: float = max(map(truediv, group.need, self.largest))
-        return size
+        return size if size > LEAST_SIZE else LEAST_SIZE
 
     def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
         free = self.free
@@ -137,7 +144,6 @@ class SwitchPool(Pool):
         """Charge the shared demand with every task, as the published baselines do. Set it while empty."""
         # [switch]
         self.page_size: Ints = np.array([t.page_size for t in types])
-        self.sram_asked = np.zeros_like(self.page_size)
         # [service, (stages, sram, recirculation)]
         self.shared: Ints = np.array(list(shared_demands.values()))
         # [service, switch]
@@ -150,59 +156,62 @@ class SwitchPool(Pool):
         self._contexts[:INSTANCES] = self.shared.T[:, :, None]
         self._contexts[SRAM] += -self._contexts[SRAM] % self.page_size
         self._contexts[SLOTS] = np.where(self.supports, 1, self.capacity[SLOTS] + 1)
-        self.by_service: Ints = self.free[:, None] - self._contexts
-        """[resource, service, switch]: `free`, less the context that a task would have to pay for."""
+        self.due = self._contexts.copy()
+        """[resource, service, switch]: the context that the service's next task would pay for."""
+
+    @property
+    def by_service(self) -> Ints:
+        """[resource, service, switch]: what a task may take."""
+        return self.free[:, None] - self.due
 
     def available(self, group: Group) -> Ints:
         """Free SRAM is whole pages, so a demand that fits still does when it is rounded up."""
-        return self.by_service[:, group.service]
+        return self.free - self.due[:, group.service]
 
-    def charge(self, group: Group) -> Ints:
-        """[resource, switch]: what one more task of the group would take."""
-        charge: Ints = self.free - self.available(group) + np.array(group.need)[:, None]
-        charge[SRAM] += -group.demand[SRAM] % self.page_size
-        return charge
+    def available_on(self, group: Group, machine: int) -> Iterable[int]:
+        return map(sub, self.free[:, machine].tolist(), self.due[:, group.service, machine].tolist())
 
     def has_slot(self, service: int, switch: int) -> bool:
         """Whether the switch runs the service, or may start to."""
-        return self.by_service.item(SLOTS, service, switch) >= 0
+        return self.free.item(SLOTS, switch) >= self.due.item(SLOTS, service, switch)
+
+    def charge(self, group: Group, switches: Ints) -> Ints:
+        """[resource, one of `switches`]: what one more task of the group would take."""
+        charge: Ints = self.due[:, group.service].take(switches, axis=1) + column(group.need)
+        charge[SRAM] += -group.demand[SRAM] % self.page_size.take(switches)
+        return charge
 
     def by_service_after(self, group: Group, switches: Ints) -> Ints:
         """[resource, service, one of `switches`]: `by_service`, had each taken a task of the group."""
-        before = self.by_service.take(switches, axis=2)
-        context = self.free.take(switches, axis=1) - before[:, group.service]
-        charge = context + np.array(group.need)[:, None]
-        charge[SRAM] += -group.demand[SRAM] % self.page_size.take(switches)
-        before -= charge[:, None]
-        before[:, group.service] += context
-        return before
+        due = self.due.take(switches, axis=2)
+        due[:, group.service] = 0
+        return (self.free.take(switches, axis=1) - self.charge(group, switches))[:, None] - due
 
     def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
-        service = group.service
+        service, free = group.service, self.free
         assert service is not None
         for switch in tasks:
             before = self.service_tasks.item(service, switch)
             self.service_tasks[service, switch] = before + change
-            charge = np.array(group.need)
-            charge[SRAM] += -group.demand[SRAM] % self.page_size.item(switch)
-            alone, sram = 0 in (before, before + change), group.demand[SRAM]
-            if alone or self.shared_per_task:
-                sram += self.shared.item(service, SRAM)
-                context = self._contexts[:, service, switch]
-                charge += context
-                charge[SLOTS] = alone
-                # Once paid for, the context is no longer due, or under `shared_per_task` only its slot.
-                if not self.shared_per_task:
-                    self.by_service[:, service, switch] += change * context
-                elif alone:
-                    self.by_service[SLOTS, service, switch] += change
-            self.sram_asked[switch] += change * sram
-            charge *= change
-            self.free[:, switch] -= charge
-            self.by_service[:, :, switch] -= charge[:, None]
+            charge = list(group.need)
+            charge[SRAM] += -charge[SRAM] % self.page_size.item(switch)
+            if (alone := 0 in (before, before + change)) or self.shared_per_task:
+                context = self._contexts[:, service, switch].tolist()
+                charge = [*map(add, charge, context[:SLOTS]), alone]
+                # The first task pays for the context, or under `shared_per_task` only for the slot.
+                for resource in range(SLOTS * self.shared_per_task, SLOTS + 1) if alone else ():
+                    self.due[resource, service, switch] = 0 if change > 0 else context[resource]
+            for resource, amount in enumerate(charge):
+                if amount:
+                    free[resource, switch] = free.item(resource, switch) - change * amount
 
     def copy(self) -> Self:
         other = super().copy()
-        other.by_service, other.service_tasks = self.by_service.copy(), self.service_tasks.copy()
-        other.sram_asked = self.sram_asked.copy()
+        other.due, other.service_tasks = self.due.copy(), self.service_tasks.copy()
         return other
+
+
+@lru_cache(maxsize=4096)
+def column(need: tuple[int, ...]) -> Ints:
+    """[resource, 1]"""
+    return np.array(need)[:, None]

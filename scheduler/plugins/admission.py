@@ -65,6 +65,9 @@ class Admission(Plugin):
     def admit(self, round: Round) -> None:
         self._find_claims(round)
         self._forecast.advance(round.now)
+        self.bookings = []
+        if not self._claims:
+            return
         booker = Booker(round, self._locality, self._forecast, self.pricing)
         for claim in sorted(self._claims.values(), key=attrgetter("urgency")):
             round.contested.add(claim.job)

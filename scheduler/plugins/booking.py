@@ -9,7 +9,7 @@ import numpy as np
 from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.framework.composition import Round
 from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.pools import CPU, MEM
+from hire.scheduler.model.pools import CPU, MEM, SLOTS
 from hire.scheduler.plugins.forecast import Forecast, Holes, SwitchRequest
 from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality
 from hire.scheduler.plugins.options import DEFAULT_PRICE
@@ -137,20 +137,19 @@ class Booker:
                 costs = hop_cost * racks.hops.take(switches, axis=0) + own_costs[:, None]
                 rack = _cheapest_rack(costs, tasks, rack_costs)
             best = (hop_cost * racks.hops[:, rack][switches] + own_costs).argsort(kind="stable")[:tasks]
-            draft.assume(group, taken := switches[best])
+            draft.reserve(group, taken := switches[best])
             if self._holes:
                 self._holes.fill(taken, filled.take(best, axis=1))
             bookings.append(Booking(group, taken, rack, hop_cost, context[best], scarcity[best]))
         return bookings
 
     def _context_costs(self, group: Group, switches: Ints) -> Ints:
-        absent = self._draft.switches.service_tasks[group.service].take(switches) == 0
-        return np.asarray(self._pricing.context * absent)
+        return self._pricing.context * self._draft.switches.due[SLOTS, group.service].take(switches)
 
     def _rack_costs(self, cpu: int, mem: int, servers: list[Group]) -> Floats:
         """[rack]: of gathering the server groups there, which need so much in all."""
         free, spill_cost = self._rack_free, self._locality.hop_cost * OWN_LINKS * SPILL_HOPS
-        costs = -CROWDING_COST / max(free[CPU].max(), 1) * free[CPU]
+        costs = -CROWDING_COST / max(free.item(CPU, free[CPU].argmax()), 1) * free[CPU]
         if cpu and mem:
             held = np.minimum(np.minimum(free[CPU] / cpu, free[MEM] / mem), 1)
             for group in servers:
@@ -176,4 +175,9 @@ class Booker:
 
 def _cheapest_rack(costs: Floats, tasks: int, rack_costs: Floats) -> int:
     """Where the rack and its cheapest `tasks` switches cost least together. `costs`: [switch, rack]."""
-    return int((np.sort(costs, axis=0)[:tasks].sum(axis=0) + rack_costs).argmin())
+    return int(
+        (
+            (np.add.reduce(np.sort(costs, axis=0)[:tasks]) if tasks > 1 else np.minimum.reduce(costs))
+            + rack_costs
+        ).argmin()
+    )

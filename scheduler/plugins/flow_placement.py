@@ -12,7 +12,7 @@ from hire.scheduler.model.decisions import REST_MS
 from hire.scheduler.model.feasibility import count_each, fill
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import CPU
+from hire.scheduler.model.pools import CPU, MEM
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.flow_graph import ServerBid, place, server_side, switch_side
 from hire.scheduler.plugins.interference import InterferenceCosts, Pressures
@@ -112,7 +112,7 @@ class _Bidder:
         # A wide group needs more than a server, in tasks small enough to leave the headroom.
         size = self._servers.task_size(group)
         wide = group.count * size > 1 and size <= 0.5
-        if any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
+        if self._hopeless and any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
             return 0
         partners, sites = self._locality.attractors(group), self._locality.sites(group.job)
         pressures = self._interference and self._interference.pressures_for(group)
@@ -125,11 +125,11 @@ class _Bidder:
             if self._round.cluster.live:
                 self._explain_home(group, home, partners)
             self.bids.append(ServerBid(group, tasks, [home], [tasks], [0]))
-            self._draft.assume(group, [home] * tasks)
-            (left_cpu, left_mem), (all_cpu, all_mem) = (
-                each[:2, home].tolist() for each in (self._servers.free, self._servers.capacity)
+            self._draft.reserve(group, np.array([home]).repeat(tasks), {home: tasks})
+            free, capacity = self._servers.free.item, self._servers.capacity.item
+            self._emptiness[home] = min(
+                free(CPU, home) / capacity(CPU, home), free(MEM, home) / capacity(MEM, home)
             )
-            self._emptiness[home] = min(left_cpu / all_cpu, left_mem / all_mem)
             return tasks
         room = self._draft.room(group, self._servers.free - self._headroom if wide else None)
         if not room.any():
@@ -144,7 +144,7 @@ class _Bidder:
             home = site.machines[0] if site else self._roomy_home(tasks, partners, room)
             expected = self._bid_around(group, tasks, home, room, wide, sites.links(group))
         sites.settle(group, [home])
-        self._draft.assume(group, expected)
+        self._draft.reserve(group, expected)
         self._emptiness = np.minimum(*self._servers.free[:2] / self._servers.divisor[:2])
         return len(expected)
 

@@ -17,7 +17,7 @@ SAMPLE = 48
 RATE_WINDOW_MS = 120_000
 MEAN_OVER = 2000
 """Requests, in the running mean of their switch-seconds."""
-LEAST_SIZE = 0.05
+BASE_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
 LEAST_OBJECTIVE = 0.05
 """Keeps the horizon finite, so that no request is too long ever to be admitted."""
@@ -48,6 +48,8 @@ class Forecast:
 
     def __init__(self, switches: SwitchPool, objective: float, horizon: float) -> None:
         self._capacity = switches.largest
+        self.supporting: Ints = switches.supports.sum(axis=1)
+        """[service]: how many switches support it."""
         self._objective = objective
         self._horizon = horizon
         self._arrivals: deque[int] = deque()
@@ -87,7 +89,7 @@ class Forecast:
         self._mean_seconds += (seconds - self._mean_seconds) / min(self._seen, MEAN_OVER)
         worth = 1 - objective + objective * tasks * seconds / self._mean_switch_seconds
         shares = [amount / most for amount, most in zip(first.demand, self._capacity, strict=False)]
-        size = LEAST_SIZE + max(shares)
+        size = BASE_SIZE + max(shares)
         cost_per_value = tasks * seconds * size / worth
         self.services[slot], self.tasks[slot], self.cost_per_value[slot] = (
             first.service,
@@ -117,14 +119,14 @@ class Holes:
         """A hole for a service that one switch in n supports is worth n ** `rarity` times as much."""
         self._forecast = forecast
         # [sampled request]: the switches that support its service
-        self._supporting: Ints = switches.supports.sum(axis=1)[forecast.services]
+        self._supporting: Ints = forecast.supporting.take(forecast.services)
         rareness = (switches.size / np.maximum(self._supporting, 1)) ** rarity
         self._weights: Floats = forecast.rate / SAMPLE * forecast.tasks * rareness
         # [sampled request, switch]
         self._open = self._fitting(switches.by_service)
         self._assumed: list[tuple[Ints, Mask]] = []
         # [sampled request]: its holes without the assumed bookings, and how many of them those fill
-        self._counts: Ints = self._open.sum(axis=1)
+        self._counts: Ints = np.add.reduce(self._open, axis=1)
         self._lost = np.zeros_like(self._counts)
         self._revalue()
 
@@ -135,7 +137,7 @@ class Holes:
     def fill(self, switches: Ints, filled: Mask) -> None:
         self._assumed.append((switches, filled))
         self._open[:, switches] ^= filled
-        self._lost += filled.sum(axis=1)
+        self._lost += np.add.reduce(filled, axis=1)
 
     def shut_out_by(self, request: SwitchRequest) -> float:
         """Requests a second that the assumed bookings would cause to be refused.

@@ -58,10 +58,11 @@ class InterferenceCosts(Plugin):
 
     def prepare(self, round: Round) -> None:
         self._cluster = round.cluster
+        self._in_play = bool(round.cluster.neighbours)
         self._pressures: Pressures | None = None
 
     def pressures_for(self, group: Group) -> "Pressures | None":
-        if self._pressures is None and (group.profile or self._cluster.neighbours):
+        if self._pressures is None and (self._in_play or group.profile is not None):
             self._pressures = Pressures(self._cluster)
         return self._pressures
 

@@ -90,16 +90,16 @@ class LinkLocality(Plugin):
 
     def hops_to(self, sites: list[Site]) -> Floats:
         """[rack]: from one of its servers, summed over the sites."""
-        racks = self.racks
-        total = np.zeros(len(racks.switches))
+        racks, total = self.racks, None
         for on_switches, machines in sites:
             if not on_switches:
-                total += racks.server_hops[racks.of_server[machines[0]]]
+                hops = racks.server_hops[racks.of_server.item(machines[0])]
             elif len(machines) == 1:
-                total += racks.hops[machines[0]]
+                hops = racks.hops[machines[0]]
             else:
-                total += racks.hops.take(machines, axis=0).sum(axis=0) / len(machines)
-        return total
+                hops = np.add.reduce(racks.hops.take(machines, axis=0)) / len(machines)
+            total = hops if total is None else total + hops
+        return np.zeros(len(racks.switches)) if total is None else total
 
 
 class JobLocality(LinkLocality):

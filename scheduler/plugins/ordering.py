@@ -1,7 +1,7 @@
 """Ordering: what each job bids for servers."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter, truediv
@@ -11,7 +11,8 @@ from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Plugi
 from hire.scheduler.framework.policy import Ended
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.plugins.running import LEAST_SIZE, RunningTasks
+from hire.scheduler.model.pools import LEAST_SIZE
+from hire.scheduler.plugins.running import RunningTasks
 
 OVERTAKEN_MS = 600_000
 """For how long narrow groups go before one that needs the whole cluster, and in proportion for others."""
@@ -31,7 +32,7 @@ def _serve_groups(groups: list[Group], round: Round, bid: float, most: float) ->
     given = 0.0
     for group in groups:
         if given < most and (left := round.draft.unplaced(group)):
-            size = max(round.cluster.servers.task_size(group), LEAST_SIZE)
+            size = round.cluster.servers.task_size(group)
             given += size * round.placer.allocate(
                 round, group, int(min(left, 1 + (most - given) / size)), bid
             )
@@ -50,7 +51,7 @@ def _serve_first_task(group: Group, round: Round, bid: float, _most: float) -> f
 class OldestFirst(Plugin):
     """High priority first, and then by arrival + OVERTAKEN_MS * (the group's share of the cluster)."""
 
-    def candidates(self, round: Round) -> Iterator[Candidate]:
+    def offer(self, round: Round) -> None:
         totals = [max(total, 1) for total in round.cluster.servers.total]
 
         def urgency(group: Group) -> tuple[bool, float]:
@@ -60,7 +61,7 @@ class OldestFirst(Plugin):
         for (low, due), group in sorted(((urgency(g), g) for g in round.server_groups), key=itemgetter(0)):
             # A bit for each doubling of the seconds for which it is overdue.
             bid = PRIORITY_BITS * (not low) + math.asinh((round.now - due) / 1000) / math.log(2)
-            yield Candidate(bid, group.job, partial(_serve_groups, [group]))
+            round.candidates.append(Candidate(bid, group.job, partial(_serve_groups, [group])))
 
 
 @dataclass(eq=False, slots=True)
@@ -93,7 +94,7 @@ class LeastWorkFirst(Plugin):
         known = self._standing
         round.due = [job for job in round.pending if job not in known or known[job].stale_at <= round.now]
 
-    def candidates(self, round: Round) -> list[Candidate]:
+    def offer(self, round: Round) -> None:
         known = self._standing
         waiting: dict[Job, list[Group]] = {job: [] for job in round.due}
         for group in round.server_groups:
@@ -107,7 +108,8 @@ class LeastWorkFirst(Plugin):
             known[job] = standing
         if len(known) > len(round.pending):
             self._standing = {job: known[job] for job in round.pending}
-        return [candidate for standing in self._standing.values() for candidate in standing.candidates]
+        for standing in self._standing.values():
+            round.candidates += standing.candidates
 
     def on_placement(self, group: Group, machines: Ints, start: int) -> None:
         self._refresh(group.job)

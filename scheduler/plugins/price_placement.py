@@ -140,24 +140,25 @@ class PricePlacer(Placer):
             if cpu >= least_cpu and mem >= least_mem:
                 return _NONE
         draft, threshold = round.draft, self._prices.threshold(bid)
-        affordable = draft.servers.free
+        affordable = None
         if threshold[CPU] > cpu or threshold[MEM] > mem:
-            affordable = affordable.copy()
+            affordable = draft.servers.free.copy()
             affordable[CPU] -= max(threshold[CPU] - cpu, 0)
             affordable[MEM] -= max(threshold[MEM] - mem, 0)
         room = draft.room(group, affordable)
-        servers = self._cheapest(round, group, tasks, room, copies) if room.any() else _NONE
+        servers = self._cheapest(round, group, tasks, room, copies)
         if len(servers) and copies:
             draft.servers.book(group, count_each(servers), +1)
         elif len(servers):
-            draft.assume(group, servers)
+            draft.reserve(group, servers)
         if len(servers) < tasks:
             self._turn_away(draft.servers.free, group, threshold, round.cluster)
         return servers
 
     def _cheapest(self, round: Round, group: Group, tasks: int, room: Ints, copies: bool) -> Ints:
         locality, pool = self._locality, round.draft.servers
-        servers = room.nonzero()[0]
+        if not len(servers := room.nonzero()[0]):
+            return servers
         # [one of `servers`], 0 to 1: its free share, weighted by what the task needs
         shares = [amount / most for amount, most in zip(group.demand, pool.largest, strict=False)]
         weights = np.array([shares[CPU] / pool.largest[CPU], shares[MEM] / pool.largest[MEM]]) / (
@@ -165,7 +166,7 @@ class PricePlacer(Placer):
         )
         slack = weights @ pool.free[:2].take(servers, axis=1)
         attractors = [] if copies else locality.attractors(group)
-        hops = locality.hops_to(attractors).take(locality.racks.of_server.take(servers)) if attractors else 0
+        hops = locality.hops_to(attractors)[locality.racks.of_server[servers]] if attractors else 0
         if pressures := self._interference and self._interference.pressures_for(group):
             own = {"hops": np.zeros(pool.size), "slack": np.zeros(pool.size)}
             own["hops"][servers], own["slack"][servers] = HOP_COST * hops / group.count, CROWDING_COST * slack

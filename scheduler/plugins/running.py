@@ -1,17 +1,16 @@
 """The tasks that run on servers, their likely run times, and what each tenant holds."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hire.common.types import Ints
 from hire.scheduler.framework.composition import Plugin
 from hire.scheduler.framework.policy import Ended
+from hire.scheduler.model.feasibility import count_each
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import LEAST_SIZE
 from hire.scheduler.plugins.run_times import RunTimes
-
-LEAST_SIZE = 1e-6
-"""Of a task, in servers."""
 
 
 @dataclass(eq=False, slots=True)
@@ -19,33 +18,33 @@ class Track:
     """What is known of one server group's tasks."""
 
     group: Group
-    waves: dict[int, Counter[int]] = field(default_factory=dict)
+    waves: dict[int, dict[int, int]] = field(default_factory=dict)
     """Running tasks by start, oldest first, and by server. Copies and their originals are left out."""
     run_ms: int | None = None
     """Of the fastest that has finished. A group's tasks are alike, so the others were held up."""
     watched_for: int | None = None
     """The `run_ms` for which speculation last set its timers."""
 
-    def drop(self, start: int, servers: list[int]) -> None:
-        if start in self.waves:
-            self.waves[start] -= Counter(servers)
-            if not self.waves[start]:
-                del self.waves[start]
+    def count(self, start: int, tasks: Mapping[int, int], change: int) -> None:
+        """Add (`change` 1) or remove (-1) tasks, by server, that began at `start`."""
+        wave = self.waves.setdefault(start, {})
+        for server, number in tasks.items():
+            wave[server] = wave.get(server, 0) + change * number
+            if wave[server] <= 0:
+                del wave[server]
+        if not wave:
+            del self.waves[start]
 
 
 class RunningTasks(Plugin):
     """Follows the events for the plug-ins that order, share and speculate. It must come before them."""
 
     def on_start(self, cluster: Cluster) -> None:
-        self._servers = cluster.servers
+        self.size = cluster.servers.task_size
         self.run_times = RunTimes()
         self.tracks: dict[Job, dict[Group, Track]] = {}
         self.held: dict[str, float] = {}
         """In servers, by tenant."""
-
-    def size(self, group: Group) -> float:
-        """Of one task, in servers."""
-        return max(self._servers.task_size(group), LEAST_SIZE)
 
     def track(self, group: Group) -> Track | None:
         """None for a group that has started no task on a server."""
@@ -61,12 +60,12 @@ class RunningTasks(Plugin):
     def on_placement(self, group: Group, machines: Ints, start: int) -> None:
         if not group.on_switches:
             track = self.track(group) or self.tracks.setdefault(group.job, {}).setdefault(group, Track(group))
-            track.waves.setdefault(start, Counter()).update(machines.tolist())
+            track.count(start, count_each(machines), +1)
             self.count(group, len(machines))
 
     def ended(self, tasks: Ended) -> None:
         if track := self.track(tasks.group):
-            track.drop(tasks.start, tasks.machines.tolist())
+            track.count(tasks.start, count_each(tasks.machines), -1)
             self.count(tasks.group, -len(tasks.machines))
             if tasks.finished:
                 run_ms = max(tasks.end - tasks.start, 1)

@@ -40,9 +40,10 @@ class Wave(NamedTuple):
     @property
     def servers(self) -> list[int]:
         """One for each task that still runs and has no copy."""
-        if (tasks := self.track.waves.get(self.start)) is None:
-            return []
-        return list(tasks.elements()) if self.server is None else [self.server] * tasks[self.server]
+        tasks = self.track.waves.get(self.start, {})
+        return [
+            server for server, number in tasks.items() if self.server in (None, server) for _ in range(number)
+        ]
 
 
 class Speculation(Plugin):
@@ -77,19 +78,17 @@ class Speculation(Plugin):
         if shunned := [server for server, time in latest if now - time < self.shun_ms]:
             round.draft.servers.free[:, shunned] = 0
 
-    def candidates(self, round: Round) -> list[Candidate]:
+    def offer(self, round: Round) -> None:
         """The late waves on which the end of their job depends."""
         self._late = {wave: None for wave in self._late if wave.runs and self._matters(wave, round.now)}
         job_bids = {each.job: each.bid for each in reversed(round.candidates)} if self._late else {}
-        candidates = []
         for wave in self._late:
             group, running = wave.track.group, self._running
             work = len(wave.servers) * running.size(group) * running.expected_ms(group, round.now) / 1000
             bid = min(
                 PRIORITY_BITS * group.job.high_priority - math.log2(work), job_bids.get(group.job, math.inf)
             )
-            candidates.append(Candidate(bid, group.job, partial(self._copy, wave)))
-        return candidates
+            round.candidates.append(Candidate(bid, group.job, partial(self._copy, wave)))
 
     def finish(self, round: Round) -> None:
         start = round.now + round.decisions.think_ms
@@ -128,7 +127,7 @@ class Speculation(Plugin):
         servers = round.placer.allocate_copies(round, group, len(originals), bid) if originals else []
         for original, server in zip(originals, servers, strict=False):
             round.decisions.copies.append(Copy(group, original, server))
-            wave.track.drop(wave.start, [original])
+            wave.track.count(wave.start, {original: 1}, -1)
             self._running.count(group, 1)
         return len(servers) * self._running.size(group)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 
-from hire.scheduler.framework.policy import Ended, Policy, PolicyRunner
+from hire.scheduler.framework.policy import Policy, PolicyRunner
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.model.ledger import Cluster
@@ -190,9 +190,7 @@ class Engine:
     def _tasks_end(self, batch: Batch, fate: Fate) -> None:
         if fate is not Fate.KILLED:
             self._release(batch, fate)
-        if self._runner.ended(
-            Ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED)
-        ):
+        if self._runner.ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED):
             self._timer = self._now
         if batch.group.job not in self._histories:
             self._runner.departed(batch.group.job)

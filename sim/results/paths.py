@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints
+from hire.scheduler.model.feasibility import count_each
+from hire.scheduler.model.pools import FEW
 from hire.topologies.graph import Topology
 from hire.topologies.tree import tree_of
 
@@ -18,15 +20,16 @@ class Footprint(NamedTuple):
     """Where a group's tasks ran."""
 
     on_servers: bool
-    machines: Ints
-    """[task]"""
-    switches: Ints
-    """Those that it ran on, or that its servers hang from."""
-    tasks: Ints
-    """At each of `switches`."""
+    machines: dict[int, int]
+    """Tasks by machine."""
+    switches: dict[int, int]
+    """Tasks by the switch that they ran on, or that their server hangs from."""
+    tasks: int
 
 
 class Paths:
+    """Measures distances between footprints on one topology."""
+
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self._tiers = topology.tiers.tolist()
@@ -46,25 +49,33 @@ class Paths:
             self._reach.append([reduce(or_, (reach[parent] for parent in above), 0) for above in parents])
 
     def footprint(self, machines: Ints, on_servers: bool) -> Footprint:
-        tasks = np.bincount(self._topology.racks[machines] if on_servers else machines)
-        switches = tasks.nonzero()[0]
-        return Footprint(on_servers, machines, switches, tasks[switches])
+        tasks = count_each(machines)
+        if not on_servers:
+            return Footprint(False, tasks, tasks, len(machines))
+        return Footprint(True, tasks, count_each(self._topology.racks[machines]), len(machines))
 
     def hops(self, a: Footprint, b: Footprint) -> float:
         """The mean length of a shortest path, over all pairs of a task from each side."""
-        between = self._topology.distances[a.switches[:, None], b.switches]
-        total = int(a.tasks @ between @ b.tasks)
+        distances = self._topology.distances
+        if len(a.switches) * len(b.switches) <= FEW * FEW:
+            total = sum(
+                [m * n * distances.item(i, j) for i, m in a.switches.items() for j, n in b.switches.items()]
+            )
+        else:
+            between = distances[np.ix_(list(a.switches), list(b.switches))]
+            total = int(list(a.switches.values()) @ between.astype(np.int64) @ list(b.switches.values()))
         if a.on_servers and b.on_servers:
-            together = np.bincount(a.machines, minlength=len(self._topology.servers))[b.machines].sum()
-            total -= 2 * int(together)
-        return total / (len(a.machines) * len(b.machines)) + a.on_servers + b.on_servers
+            total -= 2 * sum(
+                [a.machines[server] * b.machines[server] for server in a.machines.keys() & b.machines]
+            )
+        return total / (a.tasks * b.tasks) + a.on_servers + b.on_servers
 
     def detour(self, sides: Iterable[Footprint]) -> int:
         """How many tiers above the highest of the switches one must go to have all the servers below."""
         switches: list[int] = []
         racks: list[int] = []
         for side in sides:
-            (racks if side.on_servers else switches).extend(side.switches.tolist())
+            (racks if side.on_servers else switches).extend(side.switches)
         top = min(self._tiers[switch] for switch in switches)
         highest = [switch for switch in switches if self._tiers[switch] == top]
         steps_to_top = max(self._steps_to_top[switch] for switch in highest)

@@ -25,7 +25,7 @@ from hire.common.documents import (
 from hire.common.errors import HireWarning, InputError, unknown
 from hire.common.units import Count
 from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
-from hire.scheduler.framework.loading import check_exists, policy_class, policy_name, policy_options
+from hire.scheduler.framework.loading import locate, policy_class, policy_name, policy_options
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import Failures, Share, SimConfig, SlowShare
 from hire.sim.models.colocation import load_profiles
@@ -129,7 +129,7 @@ def _by_policy(common: SimConfig, policies: Sequence[str]) -> dict[str, SimConfi
     known: set[str] = set()
     for index, policy in enumerate(policies):
         with _at(("policies", index)):
-            check_exists(policy)
+            locate(policy)
             if any(Path(policy).name == Path(other).name for other in configs):
                 raise InputError(f"a report could not tell two policies named {Path(policy).name} apart")
             known.update(taken := policy_options(policy_class(policy)) if common.options else {})

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import check_exists, installed_policies, policy_file
+from hire.scheduler.framework.loading import locate, policy_file
 from hire.sim.config import SimConfig
 
 _SIMULATOR = ("hire.common", "hire.topologies", "hire.scheduler", "hire.sim")
@@ -101,14 +101,12 @@ def _input_files(config: SimConfig) -> dict[str, Path]:
 
 def _policy_digest(name: str) -> str:
     """Covers the package of a user's policy, and whatever it imports that is not an installed library."""
-    check_exists(name)
     digests: dict[str, str] = {}
     origin: list[object]
-    if found := policy_file(name):
+    if isinstance(found := locate(name), tuple):
         own, origin, packages = "", [found[1], _file_digest(found[0])], list(_imports(found[0]))
     else:
-        entry = installed_policies()[name]
-        own, origin = entry.module.partition(".")[0], [entry.value, entry.dist and entry.dist.version]
+        own, origin = found.module.partition(".")[0], [found.value, found.dist and found.dist.version]
         packages = [own]
     libraries = [*site.getsitepackages(), site.getusersitepackages()]
     seen = {"hire", "__main__", *sys.stdlib_module_names}

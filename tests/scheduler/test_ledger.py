@@ -151,9 +151,9 @@ def test_it_is_never_overdrawn_and_returns_to_empty(seed):
 def test_the_shared_part_comes_with_the_first_task_and_goes_with_the_last():
     cluster = cluster_of("single")
     first, second = (on_switches(JOB, service="netcache", stages=2) for _ in range(2))
-    assert cluster.switches.charge(first)[:INSTANCES, 0].tolist() == [10, MB, 0]
+    assert cluster.switches.charge(first, np.array([0]))[:INSTANCES, 0].tolist() == [10, MB, 0]
     cluster.claim(first, [0])
-    assert cluster.switches.charge(second)[:INSTANCES, 0].tolist() == [2, MB, 0]
+    assert cluster.switches.charge(second, np.array([0]))[:INSTANCES, 0].tolist() == [2, MB, 0]
     cluster.claim(second, [0])
     assert used(cluster) == [12, 2 * MB, 0]
     cluster.release_all(first)
@@ -175,7 +175,7 @@ def test_the_rivals_pay_the_shared_part_with_every_task():
 def test_sram_is_charged_in_pages_and_reported_as_asked():
     cluster = cluster_of("single", preset=None)
     cluster.claim(on_switches(JOB, sram=250_001), [0])
-    assert (used(cluster)[SRAM], cluster.switches.sram_asked[0]) == (500_000, 250_001)
+    assert (used(cluster)[SRAM], cluster.sram_asked[0]) == (500_000, 250_001)
 
 
 def test_a_switch_runs_three_services_at_most():
