@@ -17,6 +17,7 @@ from hire.controlplane.lifecycle.controller import Controller
 from hire.controlplane.lifecycle.deployer import Deployer
 from hire.controlplane.lifecycle.journal import Journal
 from hire.controlplane.lifecycle.request import ControllerContext
+from hire.controlplane.lifecycle.rounds import POLICY_TIMEOUT_S, RoundRunner
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import Connect, SwitchManager
 from hire.controlplane.p4runtime.session import Pipeline, Session
@@ -41,6 +42,7 @@ class Options:
     """Where to publish, if the network's description does not say."""
     record: Path | None = None
     timing: Timing = field(default_factory=Timing)
+    policy_timeout: float = POLICY_TIMEOUT_S
 
     @classmethod
     def from_flags(
@@ -96,7 +98,13 @@ async def open_controller(
         switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
         deployer, directory = Deployer(switch_manager, catalogue, agent), Directory(private_folder(bindings))
         context = ControllerContext(
-            scheduler, options.compstore, deployer, journal, directory, options.timing
+            scheduler,
+            options.compstore,
+            deployer,
+            journal,
+            directory,
+            options.timing,
+            RoundRunner(scheduler, options.policy_timeout),
         )
         async with (controller := Controller(context)).running():
             yield controller

@@ -13,6 +13,7 @@ HELP = {
     "departures_total": "Requests cancelled or expired.",
     "repairs_total": "Repairs begun.",
     "rounds_total": "Scheduling rounds.",
+    "policy_failures_total": "Calls of the policy that raised, overran or answered wrongly.",
     "round_seconds_total": "Time spent deciding.",
     "pipeline_pushes_total": "Pipelines pushed.",
     "broken_links": "Links between switches that are down.",
@@ -51,7 +52,7 @@ async def metrics(controller: Controller) -> bytes:
     for state in ("placed", "pending", "rejected"):
         samples.add("requests", sum(request["state"] == state for request in report["requests"]), state=state)
     samples.add("requests_live", sum(request["live"] for request in report["requests"]))
-    for name in ("submissions", "departures", "repairs", "rounds"):
+    for name in ("submissions", "departures", "repairs", "rounds", "policy_failures"):
         samples.add(f"{name}_total", controller.totals[name])
     samples.add("round_seconds_total", controller.totals["round_us"] / 1e6)
     samples.add("pipeline_pushes_total", controller.switch_manager.pushes)

@@ -109,13 +109,14 @@ class Controller:
 
     async def submit(self, request: Request) -> bool:
         """Returns, once the request is safe in the journal, whether it was new."""
+        screening = await self.context.rounds.screen(request, {})
         await self.until(
             lambda: request.name not in self.reconcilers or not self.reconcilers[request.name].leaving
         )
         if not self.check(request):
             return False
         self.context.journal.save(request.name, JournalRecord(request.document))
-        state = self.scheduler.submit(request, now_ms())
+        state = self.scheduler.submit(request, now_ms(), screening)
         self.reconcilers[request.name] = RequestReconciler(state, self.context)
         self.totals["submissions"] += 1
         self._wake.set()
@@ -209,18 +210,21 @@ class Controller:
             self._wake.clear()
             due = self.scheduler.next_round
             if due is not None and due <= now_ms():
-                self._round()
+                async with self.context.rounds.between():
+                    await self._round()
                 await asyncio.sleep(0)
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None if due is None else (due - now_ms()) / 1000):
                         await self._wake.wait()
 
-    def _round(self) -> None:
+    async def _round(self) -> None:
         started, record = time.perf_counter(), RoundRecord("round", now_ms())
-        record.placed, completed = self.scheduler.round(record.at)
+        record.placed, completed, failures = await self.context.rounds.run(record.at)
+        for names, error in failures:
+            log.warning("%s: the policy failed: %s", names, error, exc_info=error.__cause__)
         record.ms = (time.perf_counter() - started) * 1000
-        self.totals.update(rounds=1, round_us=int(record.ms * 1000))
+        self.totals.update(rounds=1, policy_failures=len(failures), round_us=int(record.ms * 1000))
         if record.placed or completed:
             self.rounds.append(record)
         for state in completed:

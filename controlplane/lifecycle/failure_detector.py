@@ -8,7 +8,6 @@ from collections.abc import Collection
 from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError
 from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.wiring import Gate
-from hire.controlplane.timing import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class FailureDetector:
         self.drained = wanted
 
     async def check(self) -> None:
-        deployer, scheduler = self._context.deployer, self._context.scheduler
+        deployer = self._context.deployer
         if deployer.agent:
             await self._check_hosts(deployer.agent)
         if self._manager.survey():
@@ -45,8 +44,7 @@ class FailureDetector:
         self._context.outages.switches = frozenset(gone | self.drained)
         self._context.outages.servers = self._servers_without(gone)
         closed = frozenset(unusable | self.drained), self._servers_without(unusable)
-        if closed != (scheduler.cordoned_switches, scheduler.cluster.cordoned):
-            scheduler.cordon(*closed, now_ms())
+        self._context.rounds.cordon(*closed)
 
     def _servers_without(self, switches: Collection[int]) -> frozenset[int]:
         """The servers that are dead, or are cut off when these switches are."""

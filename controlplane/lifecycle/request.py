@@ -11,12 +11,14 @@ from dataclasses import dataclass, field, replace
 
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.lifecycle.journal import Journal, JournalRecord
+from hire.controlplane.lifecycle.rounds import RoundRunner
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
 from hire.controlplane.timing import Timing, now_ms
 from hire.hosts.directory import Directory
 from hire.hosts.snapshot import Snapshot
-from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState
+from hire.scheduler.live.scheduler import LiveScheduler, RequestState
+from hire.scheduler.live.screening import Bans
 from hire.scheduler.requests.compstore import CompStore
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class ControllerContext:
     journal: Journal
     directory: Directory
     timing: Timing
+    rounds: RoundRunner
     outages: Outages = field(default_factory=Outages)
 
 
@@ -117,13 +120,13 @@ class RequestReconciler:
             if self._must_move(composite) or self._degraded(composite):
                 await self._take_down(composite)
             if self._must_move(composite):
-                self._replace([composite])
+                await self._replace([composite])
         for composite in list(self.state.assignments):
             if self._installable(composite) and not self.leaving:
                 await self._install(composite)
         if self.state.phase == "rejected" and self.state.assignments:
             await self._remove_all()
-            self._replace(list(self.state.assignments))
+            await self._replace(list(self.state.assignments))
         if self.live and self.live_at is None:
             self.live_at = now_ms()
         self.save()
@@ -131,7 +134,8 @@ class RequestReconciler:
 
     async def leave(self) -> None:
         await self._remove_all()
-        self._context.scheduler.cancel(self.name, now_ms())
+        async with self._context.rounds.between():
+            self._context.scheduler.cancel(self.name, now_ms())
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
@@ -184,7 +188,7 @@ class RequestReconciler:
         except (RefusedError, UnfitError) as error:
             log.warning("%s/%s: %s", self.name, composite, error)
             implementation = f"{composite}/{self.state.assignments[composite].implementation}"
-            self._replace(
+            await self._replace(
                 [composite], {error.switch if isinstance(error, RefusedError) else implementation: str(error)}
             )
         else:
@@ -234,6 +238,10 @@ class RequestReconciler:
         while self.deployments:
             await self._deployer.remove(self.deployments.popitem()[1])
 
-    def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
-        self.save(releasing=composites)
-        self._context.scheduler.replace(self.name, composites, now_ms(), avoid or {})
+    async def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
+        screening = await self._context.rounds.screen(
+            self.state.request, {**self.state.bans, **(avoid or {})}
+        )
+        async with self._context.rounds.between():
+            self.save(releasing=composites)
+            self._context.scheduler.replace(self.name, composites, now_ms(), avoid or {}, screening)

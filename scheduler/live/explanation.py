@@ -3,8 +3,10 @@
 import numpy as np
 
 from hire.common.types import Ints, Json
+from hire.scheduler.live.isolation import EXPLAINED_MACHINES
 from hire.scheduler.live.report import amounts, describe_request
-from hire.scheduler.live.scheduler import EXPLAINED_MACHINES, LiveScheduler, RequestState, shortage
+from hire.scheduler.live.scheduler import LiveScheduler, RequestState
+from hire.scheduler.live.screening import shortage
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import INSTANCES

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hire.common.errors import InputError
 from hire.scheduler.framework.loading import PolicyChoice, load_policy, policy_name
 from hire.scheduler.framework.policy import Policy
-from hire.scheduler.live.scheduler import Bans, LiveScheduler, RequestState, RoundOutcome, RunFilter
+from hire.scheduler.live.isolation import OverrunError, Step, Steps, run_inline
+from hire.scheduler.live.scheduler import LiveScheduler, RequestState, RoundOutcome
+from hire.scheduler.live.screening import Bans, RunFilter, Screening
 from hire.scheduler.requests.compstore import CompStore, extend
 from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import Implementation, Request, parse_request
@@ -30,6 +33,30 @@ def _plain(assignments: Mapping[str, Assignment]) -> Any:
 
 def _outcome(done: RoundOutcome) -> dict[str, Any]:
     return {state.request.name: _plain(state.assignments) for state in done.completed}
+
+
+def _with_overruns(steps: Steps[RoundOutcome], overruns: dict[str, str]) -> Steps[RoundOutcome]:
+    """The same round, but for the steps that `overruns` names by position, which fail without being run.
+
+    Steps that overrun now are added to it. A replay meets every other failure again by itself.
+    """
+    resume: Callable[[], Step] = partial(steps.send, None)
+    position = 0
+    while True:
+        try:
+            step = resume()
+        except StopIteration as end:
+            outcome: RoundOutcome = end.value
+            return outcome
+        try:
+            if str(position) in overruns:
+                raise OverrunError(overruns[str(position)])
+            resume = partial(steps.send, (yield step))
+        except Exception as error:
+            if isinstance(error, OverrunError):
+                overruns[str(position)] = str(error)
+            resume = partial(steps.throw, error)
+        position += 1
 
 
 def opening_line(topology: Topology, compstore: CompStore, policy: PolicyChoice) -> str:
@@ -56,14 +83,14 @@ class RecordingScheduler(LiveScheduler):
         super().__init__(topology, compstore, policy, cannot_run)
         self._write = write
 
-    def submit(self, request: Request, now: int) -> RequestState:
+    def submit(self, request: Request, now: int, screening: Screening | None = None) -> RequestState:
         obstacles = {
             f"{name}/{option.name}": self._cannot_run(option)
             for name, composite in request.composites.items()
             for option in composite.implementations.values()
         }
         self._write(_line("submit", now=now, request=request.document, vetoes=obstacles))
-        return super().submit(request, now)
+        return super().submit(request, now, screening)
 
     def restore(self, request: Request, assignments: Mapping[str, Assignment], now: int) -> RequestState:
         state = super().restore(request, assignments, now)
@@ -74,19 +101,30 @@ class RecordingScheduler(LiveScheduler):
         self._write(_line("cancel", now=now, name=name))
         super().cancel(name, now)
 
-    def replace(self, name: str, composites: Collection[str], now: int, bans: Bans) -> None:
+    def replace(
+        self, name: str, composites: Collection[str], now: int, bans: Bans, screening: Screening | None = None
+    ) -> None:
         self._write(
             _line("replace", now=now, name=name, composites=list(composites), bans=list(bans.items()))
         )
-        super().replace(name, composites, now, bans)
+        super().replace(name, composites, now, bans, screening)
 
     def cordon(self, switches: Collection[int], servers: Collection[int], now: int) -> None:
         self._write(_line("close", now=now, switches=sorted(switches), servers=sorted(servers)))
         super().cordon(switches, servers, now)
 
-    def round(self, now: int) -> RoundOutcome:
-        done = super().round(now)
-        self._write(_line("round", now=now, placed=_outcome(done)))
+    def round_steps(self, now: int) -> Steps[RoundOutcome]:
+        """A request that arrives during the round is no part of it, and so is written after it."""
+        arrivals: list[str] = []
+        overruns: dict[str, str] = {}
+        write, self._write = self._write, arrivals.append
+        try:
+            done = yield from _with_overruns(super().round_steps(now), overruns)
+        finally:
+            self._write = write
+        write(_line("round", now=now, placed=_outcome(done), **({"overruns": overruns} if overruns else {})))
+        for line in arrivals:
+            write(line)
         return done
 
 
@@ -158,7 +196,8 @@ def replay(lines: Iterable[str]) -> Replay:
             elif replayer is None:
                 raise KeyError("start")
             elif event["call"] == "round":
-                again = _outcome(replayer.scheduler.round(event["now"]))
+                steps = replayer.scheduler.round_steps(event["now"])
+                again = _outcome(run_inline(_with_overruns(steps, event.get("overruns", {}))))
                 rounds, placements = rounds + 1, placements + len(event["placed"])
                 if again != event["placed"]:
                     differences.append({"line": number, "recorded": event["placed"], "replayed": again})

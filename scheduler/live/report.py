@@ -69,6 +69,7 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
         "tenant": state.request.tenant,
         "state": state.phase,
         "reason": state.reason,
+        "error": state.error,
         "composites": {name: composite(name) for name in state.request.composites},
     }
 

@@ -4,20 +4,30 @@ It has no clock. Every call that needs the time is given it, so a run can be rep
 """
 
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hire.common.errors import HireWarning, InputError, unknown
+from hire.common.errors import HireWarning, InputError
 from hire.common.types import Ints
 from hire.scheduler.framework.policy import Policy, PolicyRunner
+from hire.scheduler.live.isolation import IsolatedPolicy, PolicyError, Step, Steps, run_inline
 from hire.scheduler.live.packing import pack
 from hire.scheduler.live.replicas import loosening_spreads
+from hire.scheduler.live.screening import (
+    REFUSED,
+    Bans,
+    RunFilter,
+    Screening,
+    banned_switches,
+    screen,
+    shortage,
+)
 from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Flavor, Group, Job, Terms
-from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.compstore import CompStore
 from hire.scheduler.requests.expansion import Assignment, Avoided, assignment_of, expand
 from hire.scheduler.requests.parsing import Implementation, Request
@@ -26,16 +36,9 @@ from hire.topologies.graph import Topology
 HOLD_MS = 5000
 """How long a partly placed request keeps what it has without gaining a task."""
 
-EXPLAINED_MACHINES = 4
-"""Of each group: for how many the costs are shown."""
 _PREFERENCE = "the policy preferred servers"
-_REFUSED = "known to refuse its entries"
 
 Phase = Literal["placed", "pending", "rejected"]
-RunFilter = Callable[[Implementation], str | None]
-"""Why an implementation cannot be run, if it cannot."""
-Bans = Mapping[int | str, str]
-"""For a switch, or a `composite/implementation`: why a request is not to have it."""
 
 
 @dataclass(eq=False)
@@ -52,10 +55,8 @@ class RequestState:
     """For each composite, the implementations that an empty cluster could hold."""
     ruled_out: dict[str, list[str]] = field(default_factory=dict)
     """And why the others cannot be had."""
-    avoid: dict[int, str] = field(default_factory=dict)
-    """Switches that have refused this request's entries, and what they said."""
-    unfit: dict[str, str] = field(default_factory=dict)
-    """Each `composite/implementation` that could not be installed, and why."""
+    bans: dict[int | str, str] = field(default_factory=dict)
+    """Switches that have refused its entries, and each `composite/implementation` that was unfit."""
     terms: dict[Group, dict[int, Terms]] = field(default_factory=dict)
     """For the groups that it holds, by machine: the costs by which the policy placed them."""
     held: dict[str, Flavor] = field(default_factory=dict)
@@ -64,6 +65,10 @@ class RequestState:
     progress_at: int = 0
     timed_out: bool = False
     """Its last attempt ran out of time."""
+    suspect: bool = False
+    """It was one of several in a round that failed, so the policy next gets it alone."""
+    error: str | None = None
+    """How the policy failed on it. It is then set aside: pending, but offered to no round."""
 
 
 class RoundOutcome(NamedTuple):
@@ -72,11 +77,8 @@ class RoundOutcome(NamedTuple):
     tasks: int
     """How many the policy placed."""
     completed: list[RequestState]
-
-
-def shortage(flavor: Flavor, cluster: Cluster) -> str | None:
-    """Why the flavor does not fit by itself. None if it does."""
-    return next(filter(None, map(cluster.why_not, flavor.groups)), None)
+    failures: list[tuple[str, PolicyError]]
+    """The policy's errors, each with the names of the requests that it was dealing with."""
 
 
 class LiveScheduler:
@@ -87,7 +89,8 @@ class LiveScheduler:
     ) -> None:
         self.cluster = compstore.cluster(topology)
         self.cluster.live = True
-        self._runner = PolicyRunner(policy, self.cluster)
+        self._policy = IsolatedPolicy(policy)
+        self._runner = PolicyRunner(self._policy, self.cluster)
         self.requests: dict[str, RequestState] = {}
         self.next_round: int | None = None
         """When `round` next has something to do. None if only a call to another method can change that."""
@@ -97,14 +100,18 @@ class LiveScheduler:
         self._waiting: dict[RequestState, bool] = {}
         """Pending requests, oldest first, and whether anything was freed since each last looked."""
 
-    def submit(self, request: Request, now: int) -> RequestState:
-        """Submitting the same request again changes nothing."""
+    def screen(self, request: Request, bans: Bans) -> Screening:
+        """The slow part of `submit` and `replace`, which any thread may do ahead of them."""
+        return screen(request, bans, self._empty, self._cannot_run)
+
+    def submit(self, request: Request, now: int, screening: Screening | None = None) -> RequestState:
+        """Submitting the same request again changes nothing. It is the one change allowed during a round."""
         if known := self.requests.get(request.name):
             if known.request != request:
                 raise InputError(f"a different request is already named {request.name!r}")
             return known
         state = self.requests[request.name] = RequestState(request)
-        self._queue(state, now)
+        self._queue(state, now, screening)
         return state
 
     def cancel(self, name: str, now: int) -> None:
@@ -112,17 +119,18 @@ class LiveScheduler:
         self._waiting.pop(state, None)
         self._give_back(state, list(state.held), now)
 
-    def replace(self, name: str, composites: Collection[str], now: int, bans: Bans) -> None:
+    def replace(
+        self, name: str, composites: Collection[str], now: int, bans: Bans, screening: Screening | None = None
+    ) -> None:
         """Release these composites and place them anew, never again with what is banned.
 
         If that can never succeed, the request is rejected but keeps its other composites until `cancel`
         or another `replace` names them, because they may still be running.
         """
         state = self.requests[name]
-        state.avoid |= {what: why for what, why in bans.items() if isinstance(what, int)}
-        state.unfit |= {what: why for what, why in bans.items() if isinstance(what, str)}
+        state.bans |= bans
         self._give_back(state, composites, now)
-        self._queue(state, now)
+        self._queue(state, now, screening)
 
     def restore(self, request: Request, assignments: Mapping[str, Assignment], now: int) -> RequestState:
         """Take a request back with the composites that it already had placed."""
@@ -154,22 +162,35 @@ class LiveScheduler:
         self._freed(now)
 
     def round(self, now: int) -> RoundOutcome:
+        return run_inline(self.round_steps(now))
+
+    def round_steps(self, now: int) -> Steps[RoundOutcome]:
+        """A round, for a caller that has other things to do meanwhile."""
         for state in self._waiting:
             if state.attempt and now - state.progress_at >= HOLD_MS:
                 self._time_out(state, now)
         for state in sorted(self._waiting, key=lambda state: state.request.priority != "high"):
-            if self._waiting[state] and not state.attempt:
-                self._begin(state, now)
+            if self._may_begin(state):
+                yield from self._begin(state, now)
+        failures = yield from self._deliver(now)
 
         jobs = {t.attempt: t for t in self._waiting if t.attempt and not t.attempt.fully_placed}
-        decisions = self._runner.policy.round(self.cluster, list(jobs), now) if jobs else Decisions()
-        self._carry_out(decisions, jobs, now)
+        decisions = Decisions()
+        try:
+            if jobs:
+                decisions = yield Step(partial(self._policy.round, self.cluster, jobs, now), is_policy=True)
+            self._carry_out(decisions, jobs, now)
+        except PolicyError as error:
+            decisions = Decisions()
+            failures.append((", ".join(job.name for job in jobs), error))
+            self._blame(list(jobs.values()), error, now)
+        failures += yield from self._deliver(now)
 
         completed = [state for state in self._waiting if state.attempt and state.attempt.fully_placed]
         for state in completed:
             self._complete(state)
         self.next_round = self._when_next(decisions, now)
-        return RoundOutcome(sum(len(machines) for _, machines in decisions.placements), completed)
+        return RoundOutcome(sum(len(machines) for _, machines in decisions.placements), completed, failures)
 
     def is_placing(self, name: str) -> bool:
         """Whether the request is with the policy, or about to be."""
@@ -195,15 +216,10 @@ class LiveScheduler:
             warnings.warn(
                 "a live cluster starts no copies, so the policy's are dropped", HireWarning, stacklevel=1
             )
-        # A policy that records no terms may be able to give them when asked.
-        ask = getattr(self._runner.policy, "terms", lambda *_: None)
-        offered = set()
-        for group, machines in decisions.placements:
-            offered.update([group.job] * bool(len(machines)))
-            for machine in list(dict.fromkeys(map(int, machines)))[:EXPLAINED_MACHINES]:
-                if terms := decisions.terms.get((group, machine)) or ask(self.cluster, group, machine):
-                    states[group.job].terms.setdefault(group, {}).setdefault(machine, terms)
-        for group, machines in self._runner.apply(decisions, now).items():
+        offered = {group.job for group, machines in decisions.placements if len(machines)}
+        for (group, machine), terms in decisions.terms.items():
+            states[group.job].terms.setdefault(group, {}).setdefault(machine, terms)
+        for group, machines in self._apply(decisions, states, now).items():
             self._ended(group, machines, now)
             states[group.job].terms.pop(group, None)
         advanced = {group.job for group, machines in decisions.placements if len(machines)}
@@ -216,8 +232,45 @@ class LiveScheduler:
         if decisions.fallbacks or decisions.restarts:
             self._freed(now)
 
+    def _apply(self, decisions: Decisions, jobs: Iterable[Job], now: int) -> dict[Group, Ints]:
+        """If it raises, some of the decisions may be in the ledger, and the jobs must be abandoned."""
+        try:
+            killed = self._runner.apply(decisions, now)
+        except Exception as error:
+            raise PolicyError(f"its decisions cannot be carried out: {str(error) or repr(error)}") from error
+        for group in (group for job in jobs for group in job.groups):
+            if group.dead and group.running:
+                raise PolicyError(f"it placed {group.name}, and chose a rival flavor as well")
+        return killed
+
+    def _deliver(self, now: int) -> Steps[list[tuple[str, PolicyError]]]:
+        """Tells the policy what has happened. A handler that fails costs only a request being placed."""
+        failures = yield from self._policy.deliver()
+        for job, error in failures:
+            if (state := self.requests.get(job.name)) and state.attempt is job:
+                self._blame([state], error, now)
+        return [(job.name, error) for job, error in failures]
+
+    def _blame(self, states: list[RequestState], error: PolicyError, now: int) -> None:
+        """Undoes their attempts. One alone is set aside; several are tried again one by one."""
+        for state in states:
+            self._abandon(state, now)
+            state.suspect = len(states) > 1
+            if not state.suspect:
+                state.error, state.reason = str(error), f"set aside, since the policy failed: {error}"
+                del self._waiting[state]
+        self._freed(now)
+
+    def _may_begin(self, state: RequestState) -> bool:
+        """A suspect has the policy to itself. It loses that right when its attempt ends, or cannot begin."""
+        if state.attempt or not self._waiting[state]:
+            return False
+        if state.suspect:
+            return not any(other.attempt for other in self._waiting)
+        return not any(other.suspect for other in self._waiting)
+
     def _when_next(self, decisions: Decisions, now: int) -> int | None:
-        if any(stale and not state.attempt for state, stale in self._waiting.items()):
+        if any(map(self._may_begin, self._waiting)):
             return now
         times = [state.progress_at + HOLD_MS for state in self._waiting if state.attempt]
         if not times:
@@ -226,69 +279,37 @@ class LiveScheduler:
         times.append(now + max(decisions.backoff_ms, not decisions.placements))
         return min(times if decisions.wake_at is None else [*times, max(now + 1, decisions.wake_at)])
 
-    def _queue(self, state: RequestState, now: int) -> None:
-        if reason := self._screen(state):
-            state.phase, state.reason = "rejected", reason
+    def _queue(self, state: RequestState, now: int, screening: Screening | None) -> None:
+        screening = screening or self.screen(state.request, state.bans)
+        state.viable |= screening.viable
+        state.ruled_out |= screening.ruled_out
+        state.error = None
+        if screening.rejection:
+            state.phase, state.reason = "rejected", screening.rejection
             self._waiting.pop(state, None)
         else:
             state.phase, state.reason = "pending", "waiting for a round"
             self._waiting[state] = True
             self.next_round = now
 
-    def _screen(self, state: RequestState) -> str | None:
-        """Sorts out what could never run. Returns why the whole request cannot, if that is so."""
-        request = state.request
-        everything = {name: list(c.implementations.values()) for name, c in request.composites.items()}
-        for composite in expand(request, everything, self._empty, 0, {_REFUSED: state.avoid}).composites:
-            viable, causes = state.viable[composite.name], state.ruled_out[composite.name] = [], []
-            for implementation, flavor in zip(everything[composite.name], composite.flavors, strict=True):
-                unfit = state.unfit.get(f"{composite.name}/{implementation.name}")
-                obstacle = implementation.obstacle or self._unknown_host(implementation)
-                if cause := obstacle or unfit or self._cannot_run(implementation):
-                    causes.append(f"{implementation.name} cannot run: {cause}")
-                elif cause := shortage(flavor, self._empty):
-                    causes.append("; ".join([*state.avoid.values(), f"even on an empty cluster, {cause}"]))
-                else:
-                    viable.append(implementation)
-            if not viable:
-                return f"{composite.name}: {'; '.join(causes)}"
-        if (
-            pack(expand(request, state.viable, self._empty, 0, {_REFUSED: state.avoid}), self._empty)
-            == "impossible"
-        ):
-            return "each composite fits alone, but even an empty cluster cannot hold them all at once"
-        return None
-
-    def _unknown_host(self, implementation: Implementation) -> str | None:
-        names, need = self.cluster.servers.names, implementation.servers
-        return next(
-            (
-                unknown("host", host, names)
-                for host in sorted(need.hosts or () if need else ())
-                if host not in names
-            ),
-            None,
-        )
-
     def avoided(self, state: RequestState) -> Avoided:
-        return {_REFUSED: state.avoid, "drained or down": self.cordoned_switches}
+        return {REFUSED: banned_switches(state.bans), "drained or down": self.cordoned_switches}
 
     def _expand(self, state: RequestState, options: Mapping[str, list[Implementation]], now: int) -> Job:
         return expand(state.request, options, self.cluster, now, self.avoided(state), state.held)
 
-    def _begin(self, state: RequestState, now: int) -> None:
+    def _begin(self, state: RequestState, now: int) -> Steps[None]:
         """Hands the missing composites to the policy, unless holding resources for them is pointless."""
-        self._waiting[state] = False
         options = {name: viable for name, viable in state.viable.items() if name not in state.held}
         job = self._expand(state, options, now)
         for _ in loosening_spreads(job, state.request, self.cluster):
-            if (packing := pack(job, self.cluster)) != "impossible" and not (
-                packing == "unknown" and state.timed_out
-            ):
+            packing = yield Step(partial(pack, job, self.cluster), is_policy=False)
+            if packing != "impossible" and not (packing == "unknown" and state.timed_out):
                 break
         else:
-            state.reason = self._why_waiting(job)
+            self._waiting[state], state.suspect, state.reason = False, False, self._why_waiting(job)
             return
+        self._waiting[state] = False
         if state.timed_out and isinstance(packing, list):
             self._runner.apply(Decisions(packing), now)
         else:
@@ -337,11 +358,12 @@ class LiveScheduler:
             if causes := causes + state.ruled_out[composite.name]:
                 state.notes[composite.name] = "; ".join(causes)
         state.phase, state.reason, state.attempt, state.timed_out = "placed", None, None, False
+        state.suspect = False
         del self._waiting[state]
 
     def _time_out(self, state: RequestState, now: int) -> None:
         self._abandon(state, now)
-        state.timed_out = True
+        state.timed_out, state.suspect = True, False
         self._freed(now)
 
     def _abandon(self, state: RequestState, now: int) -> None:

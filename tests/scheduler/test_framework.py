@@ -109,6 +109,7 @@ def test_a_policy_hears_the_same_events_live_and_simulated(trace):
     scheduler = LiveScheduler(store.topology("single"), store, policy)
     settle_in_turn(scheduler, [parse_request(hire.request("j0", {"c": hire.composite("server")}), store)])
     scheduler.cancel("j0", 5)
+    scheduler.round(5)
     assert policy.heard == [("start", True), *life]
 
 

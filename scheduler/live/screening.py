@@ -1,0 +1,66 @@
+"""Sorting out what a cluster could never run, however empty it were."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from hire.common.errors import unknown
+from hire.scheduler.live.packing import pack
+from hire.scheduler.model.jobs import Flavor
+from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.requests.expansion import expand
+from hire.scheduler.requests.parsing import Implementation, Request
+
+REFUSED = "known to refuse its entries"
+
+RunFilter = Callable[[Implementation], str | None]
+"""Why an implementation cannot be run, if it cannot."""
+Bans = Mapping[int | str, str]
+"""For a switch, or a `composite/implementation`: why a request is not to have it."""
+
+
+class Screening(NamedTuple):
+    """What an empty cluster could do for a request. The mappings are by composite."""
+
+    viable: dict[str, list[Implementation]]
+    ruled_out: dict[str, list[str]]
+    rejection: str | None
+    """Why the whole request can never run, if that is so."""
+
+
+def shortage(flavor: Flavor, cluster: Cluster) -> str | None:
+    """Why the flavor does not fit by itself. None if it does."""
+    return next(filter(None, map(cluster.why_not, flavor.groups)), None)
+
+
+def banned_switches(bans: Bans) -> dict[int, str]:
+    return {what: why for what, why in bans.items() if isinstance(what, int)}
+
+
+def screen(request: Request, bans: Bans, empty: Cluster, cannot_run: RunFilter) -> Screening:
+    """Changes none of its arguments. It may take an exact search, and so seconds."""
+    found, refusing = Screening({}, {}, None), banned_switches(bans)
+    everything = {name: list(c.implementations.values()) for name, c in request.composites.items()}
+    for composite in expand(request, everything, empty, 0, {REFUSED: refusing}).composites:
+        viable, causes = found.viable[composite.name], found.ruled_out[composite.name] = [], []
+        for implementation, flavor in zip(everything[composite.name], composite.flavors, strict=True):
+            unfit = bans.get(f"{composite.name}/{implementation.name}")
+            obstacle = implementation.obstacle or _unknown_host(implementation, empty)
+            if cause := obstacle or unfit or cannot_run(implementation):
+                causes.append(f"{implementation.name} cannot run: {cause}")
+            elif cause := shortage(flavor, empty):
+                causes.append("; ".join([*refusing.values(), f"even on an empty cluster, {cause}"]))
+            else:
+                viable.append(implementation)
+        if not viable:
+            return found._replace(rejection=f"{composite.name}: {'; '.join(causes)}")
+    if pack(expand(request, found.viable, empty, 0, {REFUSED: refusing}), empty) == "impossible":
+        return found._replace(
+            rejection="each composite fits alone, but even an empty cluster cannot hold them all at once"
+        )
+    return found
+
+
+def _unknown_host(implementation: Implementation, cluster: Cluster) -> str | None:
+    names, need = cluster.servers.names, implementation.servers
+    hosts = sorted(need.hosts or () if need else ())
+    return next((unknown("host", host, names) for host in hosts if host not in names), None)
