@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from hire.common.errors import HireError, InputError
-from hire.scheduler.framework.policy import Ended, Policy
+from hire.scheduler.framework.policy import Ended, Events, Policy, hooks_of
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.jobs import Composite, Group, Job
 from hire.scheduler.model.ledger import Cluster
@@ -20,7 +20,6 @@ from hire.scheduler.model.ledger import Cluster
 T = TypeVar("T")
 EXPLAINED_MACHINES = 4
 """Of each group: for how many the costs are shown."""
-_EVENTS = ("on_arrival", "on_placement", "ended", "on_requeue", "on_departure")
 
 
 class PolicyError(HireError):
@@ -68,19 +67,26 @@ def _guarded(call: Callable[..., T], *arguments: object) -> T:
         raise PolicyError(f"{type(error).__name__} at {place}: {error}".removesuffix(": ")) from error
 
 
+def _call_each(handlers: list[Callable[..., object]], *facts: object) -> None:
+    for handler in handlers:
+        handler(*facts)
+
+
 class IsolatedPolicy:
     """Stands for a policy before a `PolicyRunner`. It keeps the events, to deliver them in order as steps."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._events: deque[tuple[Job, Callable[[], object]]] = deque()
-        for name in _EVENTS:
-            if handler := getattr(policy, name, None):
-                setattr(self, name, partial(self._keep, handler))
+        hooks = hooks_of(Events, [policy, *getattr(policy, "event_listeners", ())])
+        self._starters = hooks.pop("on_start")
+        for name, handlers in hooks.items():
+            if handlers:
+                setattr(self, name, partial(self._keep, handlers))
 
     def on_start(self, cluster: Cluster) -> None:
         try:
-            _guarded(getattr(self._policy, "on_start", id), cluster)
+            _guarded(_call_each, self._starters, cluster)
         except PolicyError as error:
             raise InputError(f"the policy could not start: {error}") from error
 
@@ -99,10 +105,12 @@ class IsolatedPolicy:
         """Raises only `PolicyError`. The decisions are about the pending jobs and no other."""
         return _guarded(self._decide, cluster, pending, now)
 
-    def _keep(self, handler: Callable[..., object], subject: Job | Group | Ended, *more: object) -> None:
+    def _keep(
+        self, handlers: list[Callable[..., object]], subject: Job | Group | Ended, *more: object
+    ) -> None:
         about = subject.group if isinstance(subject, Ended) else subject
         job = about.job if isinstance(about, Group) else about
-        self._events.append((job, partial(_guarded, handler, subject, *more)))
+        self._events.append((job, partial(_guarded, _call_each, handlers, subject, *more)))
 
     def _decide(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         decisions = self._policy.round(cluster, list(pending), now)

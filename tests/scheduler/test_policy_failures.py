@@ -6,7 +6,7 @@ from faulty_policy import Faulty
 from live import ROOT, one
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import PolicyChoice
+from hire.scheduler.framework.loading import PolicyChoice, load_policy
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
 from hire.scheduler.live.report import report
 from hire.scheduler.live.scheduler import LiveScheduler
@@ -79,3 +79,12 @@ def test_a_policy_that_cannot_start_is_bad_input(monkeypatch):
     monkeypatch.setattr(Faulty, "on_start", lambda self, cluster: cluster.absent, raising=False)
     with pytest.raises(InputError, match="could not start: AttributeError"):
         LiveScheduler(TOPOLOGY, STORE, Faulty())
+
+
+def test_a_policys_listeners_are_told_and_guarded_as_it_is():
+    policy = load_policy("yarn")
+    policy.event_listeners = [Faulty()]
+    scheduler = LiveScheduler(TOPOLOGY, STORE, policy)
+    state = scheduler.submit(parse_request(one("arrival", "cache", None), STORE), 0)
+    scheduler.round(0)
+    assert "no such tenant" in state.error
