@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hire.common.errors import HireError
+from hire.common.units import parse_duration
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
+from hire.controlplane.timing import GIVE_UP_AFTER
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.loading import PolicyChoice, PolicySpec
 from hire.scheduler.requests.compstore import load_compstore
@@ -81,11 +83,17 @@ def live_cluster(
     program: str | Path | None = None,
     pcap: str | Path | None = None,
     record: str | Path | None = None,
+    give_up_after: str | float = GIVE_UP_AFTER,
 ) -> Iterator[LiveCluster]:
     """Starts a testbed and a controller, which end with the block or with this process."""
     chosen = PolicyChoice(policy, options)
     chosen.load_live()
     graph = load_compstore(compstore).topology(topology)
-    flags = {"compstore": compstore, "program": program, "record": record}
+    flags = {
+        "compstore": compstore,
+        "program": program,
+        "record": record,
+        "give_up_after": parse_duration(give_up_after) / 1000,
+    }
     with cluster_on(graph, choose(switch, net), chosen, Path(pcap) if pcap else None, **flags) as cluster:
         yield cluster

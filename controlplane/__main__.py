@@ -11,6 +11,7 @@ from hire.common.processes import report_start
 from hire.controlplane.daemon.assembly import Options
 from hire.controlplane.daemon.serve import serve
 from hire.controlplane.daemon.state_folder import StateFolder
+from hire.controlplane.timing import Timing
 
 
 def main() -> None:
@@ -18,12 +19,17 @@ def main() -> None:
     for name in ("description", "state", "--compstore", "--program", "--record"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--port", type=int, default=0)
+    parser.add_argument("--give-up-after", type=float, default=Timing.give_up_after, help="seconds")
     parser.add_argument("--exit-with-parent", action="store_true", help="end when standard input does")
     given = parser.parse_args()
     state = StateFolder(given.state)
     try:
         options = Options.from_flags(
-            given.compstore, pickle.loads(state.policy.read_bytes()), given.program, given.record
+            given.compstore,
+            pickle.loads(state.policy.read_bytes()),
+            given.program,
+            given.record,
+            given.give_up_after,
         )
         with state.sole_use():
             asyncio.run(

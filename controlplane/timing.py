@@ -3,6 +3,11 @@
 import time
 from dataclasses import dataclass
 
+from hire.common.units import parse_duration
+
+GIVE_UP_AFTER = "1h"
+"""The default of `Timing.give_up_after`, as `hire up` takes it."""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -16,6 +21,10 @@ class Timing:
     """Between readings of each switch's entries."""
     longest_retry: float = 8.0
     """The most that a failed installation waits for its next try."""
+    give_up_after: float = parse_duration(GIVE_UP_AFTER) / 1000
+    """How long a composite waits for silent machines that may hold the only copy of its data."""
+    stable: float = 30.0
+    """How long server tasks must run before their earlier crashes no longer count."""
 
 
 _STARTED_AT = time.time() - time.monotonic()

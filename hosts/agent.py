@@ -5,11 +5,16 @@ One exchange a connection: a zero byte, which may carry descriptors, a line of J
 
 import json
 import socket
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from hire.common.types import Json
 
 MAX_LINE_BYTES = 1 << 28
+PING = b"?"
+"""On a task's standard input, between lines. It answers with an empty line."""
+CRASHED = b"!"
+"""Starts the line that a task prints when it crashes. The rest is its traceback, as a JSON string."""
 
 
 class Census(NamedTuple):
@@ -19,6 +24,10 @@ class Census(NamedTuple):
     known: frozenset[str]
     """Every task that has not been stopped, whether it runs, is frozen or has died."""
     dead_hosts: frozenset[str]
+    dead: Mapping[str, str | None] = {}
+    """The tasks that ended without handing over their data, each with its error if it crashed by itself."""
+    silent: Mapping[str, int] = {}
+    """For each task that owes an answer, how many censuses have passed since it was asked."""
 
 
 def as_line(message: Json) -> bytes:

@@ -1,11 +1,13 @@
 """A server task: the base class of its program, and the process that runs one."""
 
 import json
+import os
 import select
 import sys
 import time
 from collections import Counter
 
+from hire.hosts.agent import PING
 from hire.hosts.binding import Binding
 from hire.hosts.names import named_class
 from hire.hosts.snapshot import Snapshot
@@ -76,6 +78,8 @@ def main() -> None:
             server.take(*datagram)
         timeout = 0 if datagram else None if wake is None else max(wake - time.monotonic(), 0)
         if sys.stdin in select.select([transport, sys.stdin], [], [], timeout)[0]:
-            break
-    if sys.stdin.readline():
+            if (order := os.read(sys.stdin.fileno(), 1)) != PING:
+                break
+            print(file=agent, flush=True)
+    if order:
         print(json.dumps(server.save().as_json()), file=agent, flush=True)

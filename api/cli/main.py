@@ -55,6 +55,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "drain": requests.drain,
     "dump": requests.dump,
     "reset": requests.reset,
+    "give-up": requests.give_up,
     "exec": hosts.run_on_host,
     "shell": hosts.shell,
     "prompt": hosts.prompt,

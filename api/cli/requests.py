@@ -90,6 +90,14 @@ def dump(
     options.show(as_json, document, [tables.table("Switch", "Slot", "Key", "Value", "Version", rows=rows)])
 
 
+def give_up(
+    composite: Composite, state: options.StateFolder = options.DEFAULT_STATE, as_json: options.AsJson = False
+) -> None:
+    """Stop waiting for the silent machines that may hold a composite's data. It restarts without that."""
+    Remote(state).give_up(composite)
+    options.show(as_json, {"given_up": composite}, [f"{composite} no longer waits for its data."])
+
+
 def reset(
     composite: Composite, state: options.StateFolder = options.DEFAULT_STATE, as_json: options.AsJson = False
 ) -> None:

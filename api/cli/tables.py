@@ -28,6 +28,8 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _state(request: Json) -> str:
+    if any(composite.get("unavailable") for composite in request["composites"].values()):
+        return "unavailable"
     return "live" if request.get("live") else str(request["state"])
 
 
@@ -42,6 +44,8 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
                 yield f"{request['name']}/{name} survives no failure: its replicas cannot spare any one host"
             if composite.get("state_lost"):
                 yield f"{request['name']}/{name} lost its data in a failure"
+            if crashes := composite.get("crashes"):
+                yield f"{request['name']}/{name}: a server task crashed: {crashes['error'].rstrip()}"
 
 
 def placements(requests: Iterable[Json]) -> Table:

@@ -9,7 +9,9 @@ import typer
 
 from hire.cli import options
 from hire.common.errors import HireError, InputError
+from hire.common.units import parse_duration
 from hire.controlplane.daemon.state_folder import StateFolder
+from hire.controlplane.timing import GIVE_UP_AFTER
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.testbed.setups import choose, kinds_asked
 
@@ -41,6 +43,10 @@ def up(
     program: options.ProgramFolder = None,
     pcap: options.PcapFolder = None,
     record: Annotated[Path | None, _flag("--record", "Append the run, for `hire replay`.", "FILE")] = None,
+    give_up_after: Annotated[
+        str,
+        _flag("--give-up-after", "How long to wait for a silent machine with the only copy of data.", "TIME"),
+    ] = GIVE_UP_AFTER,
     state_folder: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
 ) -> None:
@@ -53,9 +59,10 @@ def up(
     from hire.controlplane.daemon.serve import serve
     from hire.controlplane.network.description import read_network
 
+    give_up_s = options.parsed("--give-up-after", give_up_after, parse_duration) / 1000
     state, settings = (
         StateFolder(state_folder),
-        Options.from_flags(compstore, options.policy_choice(policy, option), program, record),
+        Options.from_flags(compstore, options.policy_choice(policy, option), program, record, give_up_s),
     )
     if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
         raise InputError(
@@ -88,7 +95,13 @@ def up(
                 asyncio.run(serve(description, state, settings, port, False, announce))
                 persistent.stop_testbed(state)
                 return
-        flags = {"compstore": compstore, "program": program, "record": record, "port": port}
+        flags = {
+            "compstore": compstore,
+            "program": program,
+            "record": record,
+            "port": port,
+            "give_up_after": give_up_s,
+        }
         controller = ControllerProcess(description, state.folder, not detach, settings.policy, **flags)
         controller.start()
         announce()

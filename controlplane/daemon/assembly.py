@@ -46,7 +46,12 @@ class Options:
 
     @classmethod
     def from_flags(
-        cls, compstore: Path | None, policy: PolicyChoice, program: Path | None, record: Path | None = None
+        cls,
+        compstore: Path | None,
+        policy: PolicyChoice,
+        program: Path | None,
+        record: Path | None = None,
+        give_up_after: float = Timing.give_up_after,
     ) -> Self:
         """Checks the flags of `hire up`, before any network is started."""
         built = Program(program) if program else Program()
@@ -56,7 +61,13 @@ class Options:
             raise InputError(f"{built.folder} was built from other P4 sources; run `hire build` again")
         if record and not _is_writable_file(record):
             raise InputError(f"{record} is not a file that can be written")
-        options = cls(load_compstore(compstore), policy, built, record=record)
+        options = cls(
+            load_compstore(compstore),
+            policy,
+            built,
+            record=record,
+            timing=Timing(give_up_after=give_up_after),
+        )
         options.policy.load_live()
         plugins()
         return options

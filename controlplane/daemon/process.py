@@ -13,7 +13,7 @@ STOP_TIMEOUT_S = 10
 class ControllerProcess:
     """A controller's process, which can be started again after it is killed.
 
-    `flags` are compstore, program, record and port.
+    `flags` are compstore, program, record, port and give_up_after.
     """
 
     def __init__(
@@ -22,7 +22,9 @@ class ControllerProcess:
         self._state = StateFolder(state)
         self._command = python_module("hire.controlplane", description.absolute(), self._state.folder)
         self._command += ["--exit-with-parent"] if exit_with_parent else []
-        self._command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+        self._command += [
+            f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value is not None
+        ]
         self._policy = policy.pickled()
         self._child: Child | None = None
 

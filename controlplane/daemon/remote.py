@@ -47,10 +47,14 @@ class Remote:
         return self.call("GET", _path("requests", name, "explanation"))
 
     def dump(self, composite: str) -> Json:
-        return self.call("GET", _state_path(composite))
+        return self.call("GET", _composite_path(composite, "state"))
 
     def reset(self, composite: str) -> None:
-        self.call("DELETE", _state_path(composite))
+        self.call("DELETE", _composite_path(composite, "state"))
+
+    def give_up(self, composite: str) -> None:
+        """Stops waiting for the silent machines that may hold the composite's data, which is then lost."""
+        self.call("POST", _composite_path(composite, "give-up"))
 
     def entries(self, switch: str) -> Json:
         return self.call("GET", _path("switches", switch, "entries"))
@@ -102,8 +106,8 @@ def _path(*steps: str) -> str:
     return "/".join(["/v1", *(quote(step, safe="", errors="replace") for step in steps)])
 
 
-def _state_path(composite: str) -> str:
+def _composite_path(composite: str, last: str) -> str:
     request, slash, name = composite.partition("/")
     if not (request and slash and name):
         raise InputError(f"name a composite as REQUEST/COMPOSITE, not {composite!r}")
-    return _path("requests", request, "composites", name, "state")
+    return _path("requests", request, "composites", name, last)

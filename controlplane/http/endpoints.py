@@ -103,6 +103,7 @@ class Api:
         app.router.add_get("/v1/requests/{name}/explanation", self._explain)
         app.router.add_get("/v1/requests/{name}/composites/{composite}/state", self._dump)
         app.router.add_delete("/v1/requests/{name}/composites/{composite}/state", self._reset)
+        app.router.add_post("/v1/requests/{name}/composites/{composite}/give-up", self._give_up)
         app.router.add_get("/v1/switches/{switch}/entries", self._entries)
         app.router.add_put("/v1/switches/{switch}/drain", self._drain)
         app.router.add_delete("/v1/switches/{switch}/drain", self._drain)
@@ -165,6 +166,10 @@ class Api:
 
     async def _reset(self, request: web.Request) -> web.Response:
         await maintenance.reset(self._controller, request.match_info["name"], request.match_info["composite"])
+        return web.json_response({})
+
+    async def _give_up(self, request: web.Request) -> web.Response:
+        maintenance.give_up(self._controller, request.match_info["name"], request.match_info["composite"])
         return web.json_response({})
 
     async def _entries(self, request: web.Request) -> web.Response:

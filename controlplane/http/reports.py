@@ -11,6 +11,7 @@ from hire.controlplane.lifecycle.inspector import DROPS
 from hire.controlplane.lifecycle.request import RequestReconciler
 from hire.controlplane.lifecycle.wiring import FATES, recirculation_rate
 from hire.controlplane.p4runtime.session import SwitchError
+from hire.controlplane.timing import now_ms
 from hire.p4src.tables import Entries, Key
 from hire.scheduler.live.report import describe_request, describe_switches
 
@@ -18,14 +19,38 @@ MEASURE_S = 2.0
 """A switch that takes longer is left out of the figures."""
 
 
+def _unavailable(reconciler: RequestReconciler, composite: str) -> Json | None:
+    machines, deadline = reconciler.waiting_for(composite), reconciler.gives_up_at(composite)
+    if machines and deadline is not None:
+        reason = (
+            f"it waits for {', '.join(machines)}, which may hold the only copy of its data, for another"
+            f" {max(deadline - now_ms(), 0) // 1000} s or until `hire give-up {reconciler.name}/{composite}`"
+        )
+    elif machines:
+        reason = f"no answer from {', '.join(machines)}"
+    elif reconciler.keeps_crashing(composite):
+        crashes = reconciler.crashes[composite]
+        reason = f"its server tasks have crashed {crashes.count} times in a row"
+    else:
+        return None
+    return {"reason": reason, "waiting_for": machines, "gives_up_at": deadline}
+
+
 def request_status(controller: Controller, reconciler: RequestReconciler) -> Json:
     described = describe_request(reconciler.state, controller.network.topology)
     for name, composite in described["composites"].items():
         composite |= {"live": reconciler.is_live(name), "state_lost": name in reconciler.lost}
+        crashes = reconciler.crashes.get(name)
+        composite["crashes"] = crashes and {"count": crashes.count, "at": crashes.at, "error": crashes.error}
+        composite["unavailable"] = _unavailable(reconciler, name)
     if reconciler.leaving:
         described["reason"] = "being removed"
     elif described["state"] == "placed" and not reconciler.live:
-        described["reason"] = controller.last_errors.get(reconciler.name, "being installed")
+        described["reason"] = "; ".join(
+            f"{name} is unavailable: {composite['unavailable']['reason']}"
+            for name, composite in described["composites"].items()
+            if composite["unavailable"]
+        ) or controller.last_errors.get(reconciler.name, "being installed")
     described |= {"live": reconciler.live, "live_at": reconciler.live_at, "expires_at": reconciler.expires_at}
     return described
 

@@ -17,6 +17,10 @@ class AgentError(HireError):
     """The host agent did not answer, or refused."""
 
 
+class LateError(AgentError):
+    """The task still exists, but has not yet handed over its data."""
+
+
 class AgentClient:
     """Runs server tasks through the host agent that listens at `path`."""
 
@@ -31,8 +35,10 @@ class AgentClient:
 
     async def freeze(self, task: str) -> Snapshot | None:
         """Ends the task and returns its data, or None if it had died. Safe to repeat."""
-        data = (await self.ask("freeze", task=task))["data"]
-        return None if data is None else Snapshot.from_json(data)
+        reply = await self.ask("freeze", task=task)
+        if reply.get("late"):
+            raise LateError(f"server task {task} has not yet handed over its data")
+        return None if reply["data"] is None else Snapshot.from_json(reply["data"])
 
     async def stop(self, task: str) -> None:
         """Ends and forgets the task. Safe to repeat."""
@@ -40,7 +46,8 @@ class AgentClient:
 
     async def census(self) -> Census:
         reply = await self.ask("census")
-        return Census(*(frozenset(reply[field]) for field in Census._fields))
+        running, known, dead_hosts = (frozenset(reply[field]) for field in ("running", "known", "dead_hosts"))
+        return Census(running, known, dead_hosts, reply.get("dead", {}), reply.get("silent", {}))
 
     async def ask(self, op: str, **fields: object) -> dict[str, Any]:
         try:

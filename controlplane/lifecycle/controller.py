@@ -234,7 +234,7 @@ class Controller:
     async def _health_loop(self) -> None:
         while True:
             await asyncio.sleep(self.context.timing.tick)
-            self.switch_manager.probe()
+            self.detector.tick()
             await self._check_health()
 
     async def _check_health(self) -> None:

@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from hire.common.errors import HireError, InputError
-from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError
+from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError, LateError
 from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.controlplane.lifecycle.inspector import Inspector
 from hire.controlplane.lifecycle.instances import Allocator, Instance
+from hire.controlplane.lifecycle.outages import Outages
 from hire.controlplane.lifecycle.wiring import Gate, Wiring
 from hire.controlplane.network.switch_manager import SwitchManager, all_of
 from hire.controlplane.p4runtime.entries import Update
@@ -54,6 +55,10 @@ class Deployment:
     @property
     def switches(self) -> list[int]:
         return [node.switch for node in self.instance.nodes]
+
+    @property
+    def intact(self) -> list[int]:
+        return [switch for switch in self.switches if switch not in self.wiped]
 
     @property
     def data_on_switches(self) -> bool:
@@ -112,21 +117,50 @@ class Deployer:
             await self.set_gate(deployment, Gate.CONTROLLER)
             await all_of(self.inspector.load(instance, switch, records) for switch in deployment.switches)
         await self.set_gate(deployment, Gate.TRAFFIC)
+        if records and deployment.wiped:
+            raise SwitchError(f"a switch restarted while {instance.name} was being loaded")
 
     async def set_gate(self, deployment: Deployment, gate: Gate) -> None:
         deployment.gate = gate
         self.rewire(deployment)
         await self.manager.sync(deployment.switches, deployment.instance.id)
 
-    async def recover_state(self, deployment: Deployment) -> tuple[Snapshot, bool]:
-        """Stops it, and returns what is left of its data and whether that has every acknowledged write."""
-        instance, driver = deployment.instance, deployment.wiring.driver
-        if driver.keeps_data == "nowhere":
+    def silent_machines(self, deployment: Deployment, outages: Outages) -> list[str]:
+        """Its switches and hosts that do not answer now."""
+        instance, manager = deployment.instance, self.manager
+        tasks = zip(instance.task_ids, instance.tasks, strict=True)
+        names = [manager.switches[s].name for s in deployment.switches if s not in manager.usable]
+        names += [self._host(server) for task, (server, _) in tasks if task in outages.stalled_tasks]
+        return list(dict.fromkeys(names))
+
+    def silent_holders(self, deployment: Deployment, outages: Outages) -> list[str]:
+        """The machines that do not answer, if they may hold acknowledged writes that no other has."""
+        instance = deployment.instance
+        if deployment.wiring.driver.keeps_data == "nowhere":
+            return []
+        if deployment.data_on_switches:
+            intact = deployment.intact
+            return (
+                [self.manager.switches[s].name for s in intact]
+                if self.manager.ready.isdisjoint(intact)
+                else []
+            )
+        servers = {task: server for task, (server, _) in zip(instance.task_ids, instance.tasks, strict=True)}
+        stalled = servers.keys() & outages.stalled_tasks
+        if len(stalled | (servers.keys() & outages.dead_tasks.keys())) < deployment.wiring.quorum:
+            return []
+        return sorted({self._host(servers[task]) for task in stalled})
+
+    async def recover_state(self, deployment: Deployment, giving_up: bool) -> tuple[Snapshot, bool]:
+        """Stops it, and returns what is left of its data and whether that has every acknowledged write.
+
+        Unless `giving_up`, it raises rather than go without a copy that is needed and may still exist.
+        """
+        if deployment.wiring.driver.keeps_data == "nowhere":
             return Snapshot(), True
         if deployment.data_on_switches:
-            return await self._recover_from_switches(deployment)
-        found = [data for data in await asyncio.gather(*map(self._tasks.freeze, instance.task_ids)) if data]
-        return merge(found), len(instance.tasks) - len(found) < deployment.wiring.quorum
+            return await self._recover_from_switches(deployment, giving_up)
+        return await self._recover_from_tasks(deployment, giving_up)
 
     async def remove(self, deployment: Deployment) -> None:
         """Never fails: a switch or host that cannot be reached is cleaned when it comes back."""
@@ -185,27 +219,42 @@ class Deployer:
         await self._sync_reachable(deployment.switches)
 
     async def _sync_reachable(self, switches: list[int]) -> None:
-        for switch in switches:
-            if switch not in self.manager.usable:
-                self.manager.switches[switch].behind.set()
+        """Any other is brought up to date when it connects, before a route leads to it."""
         with suppress(SwitchError):
-            await self.manager.sync(switch for switch in switches if switch in self.manager.usable)
+            await self.manager.sync(switch for switch in switches if self.manager.switches[switch].session)
 
-    async def _recover_from_switches(self, deployment: Deployment) -> tuple[Snapshot, bool]:
+    async def _recover_from_tasks(self, deployment: Deployment, giving_up: bool) -> tuple[Snapshot, bool]:
+        """If fewer than a quorum are missing, the rest have each acknowledged write, and none follows."""
+        found, late = [], None
+        for result in await asyncio.gather(
+            *map(self._tasks.freeze, deployment.instance.task_ids), return_exceptions=True
+        ):
+            if isinstance(result, LateError):
+                late = result
+            elif isinstance(result, BaseException):
+                raise result
+            elif result is not None:
+                found.append(result)
+        whole = len(deployment.instance.tasks) - len(found) < deployment.wiring.quorum
+        if late and not whole and not giving_up:
+            raise late
+        return merge(found), whole
+
+    async def _recover_from_switches(self, deployment: Deployment, giving_up: bool) -> tuple[Snapshot, bool]:
         """Each switch must have every acknowledged write. Once one is closed, no more are acknowledged."""
         await self._close_reachable(deployment, Gate.CONTROLLER)
-        intact = [switch for switch in deployment.switches if switch not in deployment.wiped]
-        failure = None
-        for switch in sorted(intact, key=lambda switch: switch not in self.manager.usable):
+        failures = {}
+        for switch in deployment.intact:
             try:
                 await self.manager.sync([switch], deployment.instance.id)
                 records = await self.inspector.dump(deployment.instance, switch)
                 with _driver_call():
                     return deployment.wiring.driver.export_state(records), True
             except SwitchError as error:
-                failure = error
+                failures[switch] = error
             except UnfitError as error:
                 log.warning("%s: %s", deployment.instance.name, error)
-        if failure and any(switch in self.manager.usable for switch in intact):
-            raise failure
+        for switch, failure in failures.items():
+            if switch not in deployment.wiped and (switch in self.manager.ready or not giving_up):
+                raise failure
         return Snapshot(), False

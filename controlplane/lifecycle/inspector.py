@@ -13,6 +13,7 @@ from finsy.proto import p4r
 
 from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.network.switch_manager import SwitchManager
+from hire.controlplane.p4runtime.entries import ADMISSION
 from hire.controlplane.p4runtime.session import SwitchError
 from hire.p4src.tables import Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, PACKET_BYTES, RECORD, Op, Packet, Record
@@ -21,8 +22,8 @@ DROPS = ("malformed", "not_admitted", "no_route")
 """In the order of hire.p4."""
 WINDOW = 32
 """Maintenance packets open at once. BMv2's egress queues hold 64."""
-TRIES = 4
-ANSWER_S = 0.5
+WAITS_S = (0.5, 0.5, 1, 1, *[2] * 10)
+"""For an answer, after each try. A switch that has stalled loses its connection sooner."""
 _ETHERNET = bytes(12) + ETHERTYPE_MAINTENANCE
 _SUMMARY = 1
 
@@ -71,9 +72,11 @@ class Inspector:
         for start in range(0, len(writes), WINDOW):
             batch = writes[start : start + WINDOW]
             await asyncio.gather(*(self._ask(instance, switch, Packet(Op.LOAD, slot=s), r) for s, r in batch))
+        await self._flush(instance, switch)
 
     async def reset(self, instance: Instance, switch: int) -> None:
         await self._ask(instance, switch, Packet(Op.RESET))
+        await self._flush(instance, switch)
 
     async def counts(self, switch: int) -> dict[Key, int]:
         """Packets by `fates` entry, by `passes` entry, and by Key("drops", (cause,))."""
@@ -91,6 +94,10 @@ class Inspector:
             counts[key] = data.packet_count
         return counts
 
+    async def _flush(self, instance: Instance, switch: int) -> None:
+        """Packet-outs keep their order, so after this no repeated write can undo a client's newer one."""
+        await self.summary(instance, switch)
+
     async def _ask(
         self, instance: Instance, switch: int, packet: Packet, record: Record | None = None
     ) -> RecordReply:
@@ -99,11 +106,14 @@ class Inspector:
         frame = _ETHERNET + header + bytes(4) + RECORD.pack(*record or Record())
         answer = self._open[request] = asyncio.Future[RecordReply]()
         target = self._manager.switches[switch]
+        admission = Key(ADMISSION, (instance.id, instance.token))
         try:
-            for _ in range(TRIES):
+            for wait_s in WAITS_S:
+                if admission not in target.wanted.get(instance.id, ()):
+                    break
                 target.connected().packet_out(0, frame)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(ANSWER_S):
+                    async with asyncio.timeout(wait_s):
                         return await asyncio.shield(answer)
             raise SwitchError(f"{target.name} does not answer for {instance.name}")
         finally:

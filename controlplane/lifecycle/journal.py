@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from hire.common.errors import HireError
 from hire.common.files import make_private
 from hire.controlplane.lifecycle.instances import Instance
+from hire.controlplane.lifecycle.outages import Crashes
 from hire.scheduler.requests.expansion import Assignment
 
 JOURNAL_VERSION = 1
@@ -42,6 +43,9 @@ class JournalRecord:
     """Data that has left one instance and not yet reached the next."""
     lost: list[str] = field(default_factory=list)
     live_at: int | None = None
+    waiting_since: Mapping[str, int] = field(default_factory=dict)
+    """When its wait for its data began, in Unix milliseconds. 0 if the operator has given that up."""
+    crashes: Mapping[str, Crashes] = field(default_factory=dict)
 
 
 _RECORD = TypeAdapter(JournalRecord)

@@ -1,4 +1,4 @@
-"""What an operator can do to a live instance's switch memory."""
+"""What an operator can do to an instance's data."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,15 +7,26 @@ from hire.common.errors import InputError, unknown
 from hire.common.types import Json
 from hire.controlplane.lifecycle.controller import Controller, UnknownNameError
 from hire.controlplane.lifecycle.deployer import Deployment
+from hire.controlplane.lifecycle.request import RequestReconciler
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.p4src.wire import Record
 
 
-@asynccontextmanager
-async def _held(controller: Controller, request: str, composite: str) -> AsyncIterator[Deployment]:
+def _reconciler_of(controller: Controller, request: str, composite: str) -> RequestReconciler:
     reconciler = controller.reconciler(request)
     if composite not in reconciler.state.request.composites:
         raise UnknownNameError(unknown("composite", composite, reconciler.state.request.composites))
+    return reconciler
+
+
+def give_up(controller: Controller, request: str, composite: str) -> None:
+    """Declares the data that a composite waits for to be lost."""
+    _reconciler_of(controller, request, composite).give_up(composite)
+
+
+@asynccontextmanager
+async def _held(controller: Controller, request: str, composite: str) -> AsyncIterator[Deployment]:
+    reconciler = _reconciler_of(controller, request, composite)
     async with reconciler.lock:
         deployment = reconciler.deployments.get(composite)
         if deployment is None or not deployment.switches:

@@ -9,8 +9,10 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from hire.common.errors import InputError
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.lifecycle.journal import Journal, JournalRecord
+from hire.controlplane.lifecycle.outages import CRASH_LOOP, Crashes, Outages
 from hire.controlplane.lifecycle.rounds import RoundRunner
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
@@ -21,16 +23,10 @@ from hire.scheduler.live.scheduler import LiveScheduler, RequestState
 from hire.scheduler.live.screening import Bans
 from hire.scheduler.requests.compstore import CompStore
 
+GIVEN_UP = 0
+"""In place of the start of a wait, when the operator has ended it."""
+
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Outages:
-    """The switches and servers that instances must leave, and the server tasks that have died."""
-
-    switches: frozenset[int] = frozenset()
-    servers: frozenset[int] = frozenset()
-    tasks: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,9 @@ class RequestReconciler:
         """By composite: those that have gone live."""
         self.lost: set[str] = set()
         self.live_at: int | None = None
+        self.waiting_since: dict[str, int] = {}
+        """For composites whose only data may be on silent machines: Unix time in milliseconds."""
+        self.crashes: dict[str, Crashes] = {}
         self.leaving = False
         self.lock = asyncio.Lock()
         """Held by whoever changes or inspects its instances."""
@@ -68,6 +67,7 @@ class RequestReconciler:
         """Takes its instances over as they run, without touching them."""
         self.state.notes.update(record.notes)
         self.lost, self.live_at = set(record.lost), record.live_at
+        self.waiting_since, self.crashes = dict(record.waiting_since), dict(record.crashes)
         self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
         for name, instance in record.instances.items():
             self.deployments[name] = self._deployer.register(instance, Gate.TRAFFIC, record.wiped[name])
@@ -84,6 +84,8 @@ class RequestReconciler:
             carried={c: data.as_json() for c, data in self._carried.items()},
             lost=sorted(self.lost),
             live_at=self.live_at,
+            waiting_since=self.waiting_since,
+            crashes=self.crashes,
         )
         self._context.journal.save(self.name, record)
 
@@ -104,23 +106,51 @@ class RequestReconciler:
         """Containers that have no program of ours count as live once they are reserved."""
         if composite not in self.state.assignments or self.leaving or self._must_move(composite):
             return False
-        if deployment := self.deployments.get(composite):
-            return deployment.gate is Gate.TRAFFIC and not self._degraded(composite)
+        if composite in self.deployments:
+            return not (
+                self._degraded(composite) or self.waiting_for(composite) or self.keeps_crashing(composite)
+            )
         return self._driver(composite) is None
+
+    def waiting_for(self, composite: str) -> list[str]:
+        """The machines that may hold its only data or, failing those, any of its own that are silent."""
+        deployment = self.deployments.get(composite)
+        silent = self._deployer.silent_machines(deployment, self._context.outages) if deployment else []
+        return self._silent_holders(composite) or silent
+
+    def gives_up_at(self, composite: str) -> int | None:
+        since = self.waiting_since.get(composite)
+        return since and since + round(self._context.timing.give_up_after * 1000)
+
+    def give_up(self, composite: str) -> None:
+        """Ends its wait: it starts again with whatever data can be reached."""
+        if not self._silent_holders(composite):
+            raise InputError(f"{self.name}/{composite} is not waiting for its data")
+        before = dict(self.waiting_since)
+        self.waiting_since[composite] = GIVEN_UP
+        try:
+            self.save()
+        except Exception:
+            self.waiting_since = before
+            raise
+
+    def keeps_crashing(self, composite: str) -> bool:
+        return self._recent_crashes(composite) >= CRASH_LOOP
 
     @property
     def needs_work(self) -> bool:
         return any(
-            self._must_move(c) or self._degraded(c) or self._installable(c) for c in self.state.assignments
+            self._is_news(c) or self._must_rebuild(c) or self._installable(c) for c in self.state.assignments
         )
 
     async def converge(self) -> None:
         """Brings what runs into line with its placement and the outages. Safe to repeat after a failure."""
         for composite in list(self.state.assignments):
-            if self._must_move(composite) or self._degraded(composite):
+            self._take_note(composite)
+            if self._must_rebuild(composite):
                 await self._take_down(composite)
-            if self._must_move(composite):
-                await self._replace([composite])
+                if self._must_move(composite):
+                    await self._replace([composite])
         for composite in list(self.state.assignments):
             if self._installable(composite) and not self.leaving:
                 await self._install(composite)
@@ -140,6 +170,60 @@ class RequestReconciler:
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
         return self._deployer.catalogue.driver_for(self.state.request.composites[composite], implementation)
+
+    def _silent_holders(self, composite: str) -> list[str]:
+        deployment = self.deployments.get(composite)
+        return self._deployer.silent_holders(deployment, self._context.outages) if deployment else []
+
+    def _is_overdue(self, composite: str) -> bool:
+        deadline = self.gives_up_at(composite)
+        return deadline is not None and deadline <= now_ms()
+
+    def _recent_crashes(self, composite: str) -> int:
+        """None count once `stable` has passed since the restart after the last."""
+        crashes = self.crashes.get(composite)
+        stable_ms = self._context.timing.stable * 1000
+        return crashes.count if crashes and now_ms() < self._restarts_at(crashes) + stable_ms else 0
+
+    def _restarts_at(self, crashes: Crashes) -> float:
+        """pause = tick * 2 ** count in a crash loop, up to `longest_retry`."""
+        timing = self._context.timing
+        pause_s = min(timing.tick * 2 ** min(crashes.count, 32), timing.longest_retry)
+        return crashes.at + (pause_s * 1000 if crashes.count >= CRASH_LOOP else 0)
+
+    def _new_crash(self, composite: str) -> Crashes | None:
+        deployment, last = self.deployments.get(composite), self.crashes.get(composite)
+        if deployment is None or (last and last.instance == deployment.instance.id):
+            return None
+        errors = map(self._context.outages.dead_tasks.get, deployment.instance.task_ids)
+        if error := next(filter(None, errors), None):
+            return Crashes(self._recent_crashes(composite) + 1, error, now_ms(), deployment.instance.id)
+        return None
+
+    def _is_news(self, composite: str) -> bool:
+        """Whether a wait has begun or ended, or a task has crashed, and the journal does not know yet."""
+        waits = bool(self._silent_holders(composite))
+        if composite in self.waiting_since:
+            return not waits or bool(self._new_crash(composite))
+        return (waits and self._degraded(composite)) or bool(self._new_crash(composite))
+
+    def _take_note(self, composite: str) -> None:
+        if not (holders := self._silent_holders(composite)):
+            self.waiting_since.pop(composite, None)
+        elif composite not in self.waiting_since:
+            self.waiting_since[composite] = now_ms()
+            log.warning("%s/%s waits for its data on %s", self.name, composite, ", ".join(holders))
+        if crash := self._new_crash(composite):
+            self.crashes[composite] = crash
+            log.warning("%s/%s: a server task crashed: %s", self.name, composite, crash.error)
+
+    def _must_rebuild(self, composite: str) -> bool:
+        """Whether it has to be taken down, and nothing is to be gained by waiting."""
+        if self._silent_holders(composite) and not self._is_overdue(composite):
+            return False
+        if (crashes := self.crashes.get(composite)) and now_ms() < self._restarts_at(crashes):
+            return False
+        return self._must_move(composite) or self._degraded(composite)
 
     def _surviving(self, composite: str) -> tuple[int, ...]:
         down = self._context.outages.switches
@@ -164,6 +248,7 @@ class RequestReconciler:
             or deployment.gate is not Gate.TRAFFIC
             or tuple(deployment.switches) != self._surviving(composite)
             or not self._context.outages.tasks.isdisjoint(deployment.instance.task_ids)
+            or not self._context.outages.stalled_tasks.isdisjoint(deployment.instance.task_ids)
             or not self._workers_are_seated(composite, deployment)
         )
 
@@ -219,12 +304,13 @@ class RequestReconciler:
         """Its binding stays until the next instance replaces it, so that clients wait and then follow."""
         if (deployment := self.deployments.get(composite)) is None:
             return
-        data, whole = await self._deployer.recover_state(deployment)
+        data, whole = await self._deployer.recover_state(deployment, self._is_overdue(composite))
         self._carried[composite] = data
         if not whole:
             self.lost.add(composite)
             log.warning("%s: its data was lost", deployment.instance.name)
         del self.deployments[composite]
+        self.waiting_since.pop(composite, None)
         try:
             self.save()
         except Exception:

@@ -14,15 +14,18 @@ from hire.common.errors import HireError
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.link_probes import LinkProbes, largest_component
 from hire.controlplane.network.routing import Link, Routing
+from hire.controlplane.network.suspicion import DOUBT
 from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.controlplane.p4runtime.reconciler import SwitchReconciler
-from hire.controlplane.p4runtime.session import NotPrimaryError, Pipeline, Session
+from hire.controlplane.p4runtime.session import NotPrimaryError, Pipeline, Session, SwitchError
 from hire.controlplane.timing import Timing
 from hire.p4src.tables import Entries
 from hire.p4src.wire import ETHERTYPE_PROBE
 
 BASE = "base"
 PUSHES_AT_ONCE = 8
+WATCHED_TIMEOUT_S = 60.0
+"""For a call to a switch that is being probed. If it stalls, the probes end its connection sooner."""
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +84,15 @@ class SwitchManager:
         self.switches = [SwitchReconciler(i, name, pipeline.codec) for i, name in enumerate(names)]
         self.routing = Routing(network)
         self.broken: frozenset[Link] = frozenset()
+        self.ready: set[int] = set()
+        """The switches that are connected and have been brought up to date since.
+
+        No route leads to any other, so one that comes back late gets no traffic for instances that have left.
+        """
+        self.promptness = 1.0
+        """What the last round of probes counts for: less than 1 if this process was late for it."""
         self.usable = frozenset(range(len(names)))
-        """The connected switches that can reach the largest part of the network."""
+        """The ready switches that can reach the largest part of the network."""
         self.last_errors: dict[int, HireError] = {}
         """For each switch that is not connected, the cause."""
         self.pushes = 0
@@ -92,6 +102,8 @@ class SwitchManager:
         self._probes = LinkProbes(network)
         self._pushing = asyncio.Semaphore(PUSHES_AT_ONCE)
         self._tried = [asyncio.Event() for _ in names]
+        self._stalled = [asyncio.Event() for _ in names]
+        self._probed_at = time.monotonic()
         self._route()
 
     async def run(self, listener: Listener) -> None:
@@ -108,15 +120,21 @@ class SwitchManager:
                 raise error
 
     def probe(self) -> None:
-        for switch, port, frame in self._probes.due(self._connected()):
+        """Call it once a tick. It drops the connection of a switch that has stalled."""
+        now, connected = time.monotonic(), {switch.switch for switch in self.switches if switch.session}
+        self.promptness = max(DOUBT, self._timing.tick / max(now - self._probed_at, self._timing.tick))
+        self._probed_at = now
+        for switch, port, frame in self._probes.next_round(connected, self.ready, self.promptness):
             self.switches[switch].connected().packet_out(port, frame)
+        for switch in connected:
+            if self._probes.switches[switch].failed:
+                self._stalled[switch].set()
 
     def survey(self) -> bool:
         """Updates `broken` and `usable`, and routes round what has failed. Returns whether routes changed."""
-        connected = self._connected()
-        broken = self._probes.broken(connected)
+        broken = self._probes.broken(self.ready)
         changed, self.broken = broken != self.broken, broken
-        self.usable = largest_component(self.network, connected, broken)
+        self.usable = largest_component(self.network, self.ready, broken)
         if changed:
             self.routing = Routing(self.network, broken)
             self._route()
@@ -141,9 +159,6 @@ class SwitchManager:
         finally:
             _tally.reset(token)
 
-    def _connected(self) -> set[int]:
-        return {switch.switch for switch in self.switches if switch.session}
-
     def _route(self) -> None:
         for switch in self.switches:
             switch.wanted[BASE] = self.routing.base_entries(switch.switch, self.codec)
@@ -161,6 +176,7 @@ class SwitchManager:
                 self.last_errors[switch.switch] = error
             finally:
                 switch.session = switch.actual = None
+                self.ready.discard(switch.switch)
                 await session.close()
             self._tried[switch.switch].set()
             await asyncio.sleep(self._timing.tick)
@@ -179,14 +195,23 @@ class SwitchManager:
             async with self._pushing:
                 await session.push(self._pipeline, replacing=cookie is not None)
             self.pushes += 1
-        switch.session, switch.actual = session, None
+        switch.session, switch.actual, session.timeout_s = session, None, WATCHED_TIMEOUT_S
+        self._probes.switches[switch.switch].observe(heard=True, weight=1)
+        self._stalled[switch.switch].clear()
         await _until_one_fails(
-            session.stream(on_packet, partial(listener.digest, switch.switch)), self._audit(switch)
+            session.stream(on_packet, partial(listener.digest, switch.switch)),
+            self._audit(switch),
+            self._until_stalled(switch),
         )
+
+    async def _until_stalled(self, switch: SwitchReconciler) -> None:
+        await self._stalled[switch.switch].wait()
+        raise SwitchError(f"{switch.name} has stopped answering")
 
     async def _audit(self, switch: SwitchReconciler) -> None:
         """Writes what nobody is waiting for, and now and then puts right what others have changed."""
         await switch.sync(BASE)
+        self.ready.add(switch.switch)
         if self.last_errors.pop(switch.switch, None):
             log.warning("%s is back", switch.name)
         self._tried[switch.switch].set()

@@ -49,6 +49,7 @@ class Session:
     def __init__(self, name: str, access: SwitchAccess) -> None:
         self.name = name
         self.device_id = access.device_id
+        self.timeout_s = RPC_TIMEOUT_S
         credentials = None
         if tls := access.tls:
             credentials = GRPCCredentialsTLS(
@@ -95,7 +96,7 @@ class Session:
             action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
             config=pipeline.config,
         )
-        async with self._rpc(timeout=None):
+        async with self._rpc(timed=False):
             await self._client.request(request)
 
     async def write(self, request: p4r.WriteRequest) -> dict[int, str]:
@@ -144,7 +145,7 @@ class Session:
         """Carries packets and digests until the connection breaks, and then raises."""
         sender = asyncio.create_task(self._send_posted())
         try:
-            async with self._rpc(timeout=None):
+            async with self._rpc(timed=False):
                 while True:
                     message = await self._client.receive()
                     if message.HasField("packet"):
@@ -175,11 +176,11 @@ class Session:
             raise NotPrimaryError(f"{self.name} is held by a client with a higher election id")
 
     @asynccontextmanager
-    async def _rpc(self, timeout: float | None = RPC_TIMEOUT_S) -> AsyncIterator[None]:
+    async def _rpc(self, timed: bool = True) -> AsyncIterator[None]:
         if self._client.channel is None:
             raise SwitchError(f"{self.name} is not connected")
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(self.timeout_s if timed else None):
                 yield
         except P4ClientError as error:
             if error.is_election_id_used:
@@ -189,7 +190,7 @@ class Session:
             )
             raise SwitchError(f"{self.name} {what}: {error.message}") from None
         except TimeoutError:
-            raise SwitchError(f"{self.name} did not answer within {RPC_TIMEOUT_S:g} s") from None
+            raise SwitchError(f"{self.name} did not answer within {self.timeout_s:g} s") from None
         except (RuntimeError, asyncio.InvalidStateError):
             # How finsy and grpc report a stream that the switch has ended.
             raise SwitchError(f"{self.name} closed the connection") from None

@@ -80,7 +80,7 @@ class AgentServer:
         self._tasks.stop(task)
 
     async def _op_freeze(self, task: str) -> Json:
-        return {"data": await self._tasks.freeze(task)}
+        return await self._tasks.freeze(task)
 
     async def _op_census(self) -> Json:
         census = self._tasks.census()

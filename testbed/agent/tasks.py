@@ -4,40 +4,73 @@ import asyncio
 import json
 import os
 import signal
+import socket
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from hire.common.processes import Child, python_module, signal_group
-from hire.hosts.agent import MAX_LINE_BYTES
+from hire.common.types import Json
+from hire.hosts.agent import CRASHED, MAX_LINE_BYTES, PING, as_line
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.network.fabric import Fabric
 
-FREEZE_TIMEOUT_S = 10
+FREEZE_WAIT_S = 2
+"""After this, `freeze` says that the task is late. It is left alone, as it may hold the only copy."""
+EXIT_POLL_S = 0.01
 
 
-@dataclass
 class _Task:
-    host: str
-    child: Child
-    frozen: asyncio.Task[object] | None = None
+    """One server task's process, and what it has said on its channel."""
 
-    async def ask(self, line: str) -> bytes:
-        """Sends it a line and returns the line that it prints, or b"" if it has ended."""
-        with suppress(OSError, EOFError):
-            reader, writer = await asyncio.open_unix_connection(
-                sock=self.child.channel.dup(), limit=MAX_LINE_BYTES
-            )
-            with closing(writer):
-                writer.write(line.encode() + b"\n")
-                return await reader.readuntil()
-        return b""
+    def __init__(self, host: str, child: Child, orders: Json) -> None:
+        self.host = host
+        self.child = child
+        self.ready = asyncio.get_running_loop().create_future()
+        self.freezing = False
+        self.data: object = None
+        self.error: str | None = None
+        """Why it ended, unless that was on our orders."""
+        self.unanswered = 0
+        """Censuses since the one at which it was asked what it has not yet answered, that one included."""
+        self._killed = False
+        self.ended = asyncio.create_task(self._listen(child.channel.dup(), orders))
 
-    async def last_data(self) -> object:
-        with self.child, suppress(TimeoutError):
-            return json.loads(await asyncio.wait_for(self.ask("freeze"), FREEZE_TIMEOUT_S) or "null")
-        return None
+    def ping(self) -> None:
+        if self.ready.done() and not self.ended.done():
+            if not self.unanswered and not self.freezing:
+                self._writer.write(PING)
+            self.unanswered += 1
+
+    def freeze(self) -> None:
+        if self.ready.done() and not self.ended.done() and not self.freezing:
+            self.freezing = True
+            self._writer.write(b"freeze\n")
+
+    def kill(self) -> None:
+        self._killed = True
+        self.child.stop()
+
+    async def _listen(self, channel: socket.socket, orders: Json) -> None:
+        reader, self._writer = await asyncio.open_unix_connection(sock=channel, limit=MAX_LINE_BYTES)
+        frozen = False
+        with closing(self._writer), suppress(OSError, EOFError, ValueError):
+            self._writer.write(as_line(orders))
+            while not frozen:
+                line = await reader.readuntil()
+                self.unanswered = 0
+                if line == b"ready\n" and not self.ready.done():
+                    self.ready.set_result(None)
+                elif line.startswith(CRASHED):
+                    self.error = json.loads(line.removeprefix(CRASHED))
+                elif self.freezing and line.startswith((b"{", b"null")):
+                    self.data, frozen = json.loads(line), True
+        while not frozen and self.child.poll() is None:
+            await asyncio.sleep(EXIT_POLL_S)
+        if not frozen and not self._killed and not self.error:
+            status = self.child.returncode
+            self.error = f"it ended with status {status}" if status >= 0 else f"it got signal {-status}"
+        self.child.stop()
 
 
 class Tasks:
@@ -56,26 +89,28 @@ class Tasks:
         environment = self._environment(host, os.environ)
         # In the testbed's own group, so that whatever kills the testbed kills its tasks.
         child = Child(command, self._log, answers=True, env=environment, start_new_session=False)
-        started = self._tasks[task] = _Task(host, child)
-        if await started.ask(json.dumps(orders)) != b"ready\n":
+        started = self._tasks[task] = _Task(host, child, orders)
+        await asyncio.wait([started.ready, started.ended], return_when=asyncio.FIRST_COMPLETED)
+        if not started.ready.done():
             self.stop(task)
-            raise OSError(f"a server task on {host} did not start: {child.log_tail(1)}")
+            raise OSError(f"a server task on {host} did not start: {started.error or 'it was stopped'}")
 
-    async def freeze(self, task: str) -> object:
+    async def freeze(self, task: str) -> Json:
         if not (found := self._tasks.get(task)):
-            return None
-        found.frozen = found.frozen or asyncio.create_task(found.last_data())
-        return await asyncio.shield(found.frozen)
+            return {"data": None}
+        found.freeze()
+        await asyncio.wait([found.ended], timeout=FREEZE_WAIT_S)
+        return {"data": found.data, "late": not found.ended.done()}
 
     def stop(self, task: str) -> None:
         if found := self._tasks.pop(task, None):
-            found.child.stop()
+            found.kill()
 
     def crash(self, host: str | None = None) -> None:
         """Ends the tasks of one host, or of all, as a fault would: they stay known, and lose their data."""
         for task in self._tasks.values():
             if host in (None, task.host):
-                task.child.stop()
+                task.kill()
 
     def pause(self, host: str, paused: bool) -> None:
         """Stops or continues the tasks that the host has now. They keep their data."""
@@ -83,11 +118,21 @@ class Tasks:
             if task.host == host:
                 task.child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
 
-    def census(self) -> dict[str, list[str]]:
-        running = [
-            name for name, task in self._tasks.items() if task.child.poll() is None and not task.frozen
-        ]
-        return {"running": running, "known": list(self._tasks), "dead_hosts": sorted(self.dead_hosts)}
+    def census(self) -> Json:
+        """It also pings each task, for the next census."""
+        alive = {name: task for name, task in self._tasks.items() if not task.ended.done()}
+        silent = {name: task.unanswered for name, task in alive.items() if task.unanswered}
+        for task in alive.values():
+            task.ping()
+        return {
+            "running": [name for name, task in alive.items() if not task.freezing],
+            "known": list(self._tasks),
+            "dead_hosts": sorted(self.dead_hosts),
+            "dead": {
+                n: task.error for n, task in self._tasks.items() if n not in alive and task.data is None
+            },
+            "silent": silent,
+        }
 
     async def spawn(
         self,

@@ -88,6 +88,7 @@ def test_a_switch_that_restarts_empty_is_resynchronised_before_it_answers(cluste
 def test_state_that_cannot_be_recovered_is_shown_as_lost(cluster):
     client, before = filled(cluster, "coordinator", {"netchain": SMALL | {"ft": 0, "locality": "core"}})
     cluster.testbed.set_switch(before["switches"][0], up=False)
+    cluster.testbed.set_switch(before["switches"][0], up=True)
     after, data = healed(cluster, client)
     assert (after["state_lost"], set(data.values())) == (True, {None})
 
