@@ -1,23 +1,21 @@
 """Writes a report: the page, and a PDF and a CSV file for each figure."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hire.common.errors import InputError
+from hire.sim.report import unlisted
 from hire.sim.report.experiments import Experiment, load_experiments
 from hire.sim.report.figures import CHAPTERS, FigureSpec
+from hire.sim.report.folder import replacing_folder
 from hire.sim.report.measures import every_run
-from hire.sim.report.page import GENERATOR, Drawing, PageSection, page
+from hire.sim.report.page import Drawing, PageSection, page
 from hire.sim.report.render import finish, paper_style, write_csv, write_pdf
 
 PAGE = "index.html"
 RUNS = "runs"
 _SPECS = [spec for specs in CHAPTERS.values() for spec in specs]
-_OUR_FILES = re.compile(rf"(\d+-)?({'|'.join([RUNS, *(spec.name for spec in _SPECS)])})\.(pdf|csv|png)")
 
 
 def write_report(
@@ -25,8 +23,10 @@ def write_report(
 ) -> dict[str, Any]:
     """Returns what `hire report --json` prints. An earlier report in `out` is replaced only on success."""
     experiments, notes = load_experiments(directories)
+    if out.suffix.lower() in (".html", ".pdf", ".csv"):
+        raise InputError(f"{out}: --out names a directory, which gets {PAGE} and the figures' files")
     sections = []
-    with _replacing(out) as scratch, paper_style():
+    with replacing_folder(out, PAGE, unlisted.of_report) as scratch, paper_style():
         for index, experiment in enumerate(experiments):
             prefix = f"{index + 1}-" if len(experiments) > 1 else ""
             write_csv(every_run(experiment), scratch / f"{prefix}{RUNS}.csv")
@@ -71,24 +71,3 @@ def _describe(experiment: Experiment, drawings: Mapping[FigureSpec, Drawing], ou
             if drawing.svg
         },
     }
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[Path]:
-    """A scratch directory whose files move to `out` at the end, in place of an earlier report's."""
-    try:
-        if out.suffix.lower() in (".html", ".pdf", ".csv"):
-            raise InputError(f"{out}: --out names a directory, which gets {PAGE} and the figures' files")
-        earlier = (out / PAGE).exists()
-        if earlier and GENERATOR.encode() not in (out / PAGE).read_bytes():
-            raise InputError(f"{out / PAGE} is not a report, and would be lost; choose another --out")
-        out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".hire-partial-", dir=out) as scratch:
-            yield Path(scratch)
-            for stale in out.iterdir():
-                if earlier and _OUR_FILES.fullmatch(stale.name):
-                    stale.unlink()
-            for file in Path(scratch).iterdir():
-                file.replace(out / file.name)
-    except OSError as error:
-        raise InputError(f"{out}: cannot write the report there: {error.strerror or error}") from None

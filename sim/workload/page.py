@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from hire.common.output import replacing, writing
+from hire.common.output import writing
+from hire.sim.report import unlisted
+from hire.sim.report.folder import replacing_folder
 from hire.sim.report.render import finish, paper_style, render_page, write_csv, write_pdf
 from hire.sim.workload.analysis import Analysis
 from hire.sim.workload.plots import PLOTS
@@ -13,21 +15,25 @@ PAGE = "workload.html"
 
 def write_analysis(analysis: Analysis, title: str, out: Path) -> Path:
     """`out` is a directory, or else the page alone. Returns the page."""
-    alone = out.suffix.lower() in (".html", ".htm")
-    page = out if alone else out / PAGE
+    if out.suffix.lower() in (".html", ".htm"):
+        with writing(out) as file:
+            file.write(_page(analysis, title, None))
+        return out
+    with replacing_folder(out, PAGE, unlisted.of_workload) as scratch:
+        (scratch / PAGE).write_text(_page(analysis, title, scratch), "utf-8", "replace")
+        outliers = analysis.outliers.select("job", "arrival_s", "cores", "run_time_s")
+        write_csv(outliers, scratch / "workload-outliers.csv")
+    return out / PAGE
+
+
+def _page(analysis: Analysis, title: str, pdf_folder: Path | None) -> str:
     plots = [plot for plot in PLOTS if plot.name != "applications" or analysis.report["applications"]]
     images = {}
     with paper_style():
         for plot in plots:
             figure = plot.draw(analysis)
             images[plot] = finish(figure, analysis.report["synthetic"])
-            if not alone:
-                with replacing(out / f"workload-{plot.name}.pdf") as draft:
-                    write_pdf(figure, plot.title, draft)
-    if not alone:
-        with replacing(out / "workload-outliers.csv") as draft:
-            write_csv(analysis.outliers.select("job", "arrival_s", "cores", "run_time_s"), draft)
+            if pdf_folder:
+                write_pdf(figure, plot.title, pdf_folder / f"workload-{plot.name}.pdf")
     texts = {"summary": facts(analysis.report), "tables": tables(analysis.report)}
-    with writing(page) as file:
-        file.write(render_page("workload.html", title=title, images=images, **texts))
-    return page
+    return render_page("workload.html", title=title, images=images, **texts)

@@ -16,7 +16,6 @@ from rows import write_batch_tasks
 from typer.testing import CliRunner
 
 from hire.cli.sweep import report
-from hire.common.errors import InputError
 from hire.sim.config import SimConfig
 from hire.sim.report import charts, measures
 from hire.sim.report.experiments import load_experiments
@@ -68,18 +67,6 @@ def test_users_text_stays_text_and_a_synthetic_workload_is_named(tmp_path):
     assert {(row["policy"], row["synthetic"]) for row in read_csv(out / "1-satisfied-jobs.csv")} == {
         (f"'{policy}", "true")
     }
-
-
-def test_a_report_replaces_an_earlier_one_and_nothing_else(tmp_path):
-    run, out = write_result(tmp_path), tmp_path / "out"
-    write_report([run], out)
-    for name in ("2-detours.pdf", "thesis.pdf"):
-        (out / name).touch()
-    write_report([run], out)
-    assert sorted(path.name for path in out.iterdir()) == ["index.html", "runs.csv", "thesis.pdf"]
-    (out / "index.html").write_text("my home page")
-    with pytest.raises(InputError, match="would be lost"):
-        write_report([run], out)
 
 
 def test_a_missing_cell_breaks_its_line(tmp_path):
