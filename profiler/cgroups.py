@@ -114,6 +114,7 @@ class CgroupControls:
             for disk in root.glob("sys/block/*")
             if (disk / "device").exists() and (disk / "dev").exists() and _words(disk / "hidden") != ["1"]
         )
+        self._swaps = any(word.startswith("/") for word in _words(root / "proc/swaps"))
         own = _own_groups(root) if (root / "proc/self/cgroup").exists() else {}
         for resource in V1:
             if lack := self._adopt(resource, own):
@@ -189,6 +190,22 @@ class CgroupControls:
         files = ("blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device")
         return [(file, f"{disk} {whole}") for file in files for disk in self._disks]
 
+    def _forbid_swap(self, group: Path, limit: int) -> None:
+        """Or a program would outlive its memory limit in swap, and seem to need less than it does.
+
+        A kernel that does not account for swap lacks the files, which matters only if the machine has some.
+        """
+        v2 = self.homes["memory"].v2
+        if not v2:  # this alone keeps a v1 group out of swap, unless the whole machine runs short
+            (group / "memory.swappiness").write_text("0")
+        try:
+            # v1 limits memory and swap together.
+            file, value = ("memory.swap.max", 0) if v2 else ("memory.memsw.limit_in_bytes", limit)
+            (group / file).write_text(str(value))
+        except OSError:
+            if v2 and self._swaps:
+                raise
+
     @contextmanager
     def group(self, limits: Limits) -> Iterator[ControlGroup]:
         """A new group with those of the limits that are ours to apply."""
@@ -202,6 +219,9 @@ class CgroupControls:
                     doing = f"limit {resource} to {show(resource, limits[resource])}"
                     for file, value in self._settings(resource, limits[resource], folders[resource]):
                         (folders[resource] / file).write_text(str(value))
+                    if resource == "memory":
+                        doing = "keep the program out of swap"
+                        self._forbid_swap(folders[resource], int(limits[resource]))
             except OSError as error:
                 raise HireError(f"the kernel refused to {doing}: {error.strerror}") from None
             yield ControlGroup(folders)

@@ -32,6 +32,7 @@ class FakeHierarchy:
         }.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text)
+        self.lacks = ()
         self.store = Path.write_text
         monkeypatch.setattr(Path, "write_text", lambda file, text: self.write(file, text))
         monkeypatch.setattr(Path, "rmdir", lambda folder: self.remove(folder))
@@ -50,7 +51,7 @@ class FakeHierarchy:
                 raise OSError(errno.EBUSY, "busy")
             for other in self.home.rglob("cgroup.procs"):
                 self.store(other, "")
-        elif file.name.split(".")[0] not in handed_down:
+        elif file.name.split(".")[0] not in handed_down or file.name in self.lacks:
             raise OSError(errno.EACCES, "no such controller")
         self.store(file, text)
 
@@ -73,6 +74,7 @@ def test_v2_steps_aside_limits_a_child_and_undoes_it_all_even_on_ctrl_c(tmp_path
         assert {file.name: file.read_text() for file in folder.iterdir()} == {
             "cpu.max": "10000 20000",
             "memory.max": "200000000",
+            "memory.swap.max": "0",
             "io.max": "8:0 rbps=10000000 wbps=10000000",
         }
         assert (group.peak_memory(), group.ran_out_of_memory()) == (None, False)
@@ -88,6 +90,32 @@ def test_v2_names_a_controller_that_is_not_delegated_and_keeps_the_others(tmp_pa
     with controls(tmp_path) as ours:
         assert (list(ours.homes), list(ours.missing)) == (["cpu", "memory"], ["disk"])
         assert "io controller is not delegated" in ours.missing["disk"].what
+
+
+@pytest.mark.parametrize(("swaps", "missing"), [("", []), ("/swapfile file 1024 0 -2", ["memory"])])
+def test_v2_with_no_swap_limit_measures_memory_only_if_there_is_no_swap(
+    tmp_path, monkeypatch, swaps, missing
+):
+    tree = FakeHierarchy(tmp_path, monkeypatch)
+    tree.lacks = ("memory.swap.max",)
+    tree.store(tmp_path / "proc/swaps", f"Filename Type Size Used Priority\n{swaps}")
+    with controls(tmp_path) as ours:
+        assert list(ours.missing) == missing
+
+
+def test_v1_limits_memory_and_swap_together(tmp_path, monkeypatch):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("4:memory:/\n")
+    (tmp_path / "proc/self/mountinfo").write_text("30 20 0:26 / /memory rw - cgroup none rw,memory\n")
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "memory/cgroup.procs").touch()
+    monkeypatch.setattr(Path, "rmdir", lambda folder: shutil.rmtree(folder))
+    with controls(tmp_path) as ours, ours.group({"memory": 2e8}) as group:
+        assert {file.name: file.read_text() for file in group.folders["memory"].iterdir()} == {
+            "memory.limit_in_bytes": "200000000",
+            "memory.memsw.limit_in_bytes": "200000000",
+            "memory.swappiness": "0",
+        }
 
 
 def test_v2_moves_no_other_process(tmp_path, monkeypatch):
