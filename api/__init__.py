@@ -41,11 +41,16 @@ _HOMES = {
     "hire.hosts.client": ("NoAnswerError", "open_composite"),
     "hire.common.errors": ("HireError", "InputError"),
 }
+_NEED_UNIX = ("hire.cluster", "hire.testbed.switches.bare", "hire.hosts.client")
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
+            if module in _NEED_UNIX:
+                from hire.common.platforms import missing_unix, require
+
+                require(f"hire.{name}", missing_unix())
             return pkgutil.resolve_name(f"{module}:{name}")
     raise AttributeError(f"module 'hire' has no attribute {name!r}")
 

@@ -27,6 +27,10 @@ class HireWarning(UserWarning):
     """Something that was asked for has no effect. The command goes on."""
 
 
+class InputWarning(HireWarning):
+    """A part of a file is not used."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is no known `what`, with the nearest right name or else the choices."""
     choices = {choice.lower(): choice for choice in known}

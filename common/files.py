@@ -1,6 +1,5 @@
 """Files and sockets that only their owner may open. Under sudo, the owner is whoever called it."""
 
-import fcntl
 import os
 import socket
 from pathlib import Path
@@ -45,6 +44,8 @@ def private_listener(path: Path) -> socket.socket:
 
 def is_locked(path: Path) -> bool:
     """Whether a living process holds it, which no reused process id can fake."""
+    import fcntl  # here, so that this module loads on any system
+
     try:
         with path.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

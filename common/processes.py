@@ -1,6 +1,7 @@
 """Child processes: starting one, waiting until it is ready, stopping it, and exiting with the parent.
 
-A child's standard input is a socket to its parent. However the parent ends, the child reads EOF there.
+A `Child`, which needs Unix, has a standard input that is a socket to its parent. However the parent ends,
+the child reads EOF there.
 """
 
 import asyncio
@@ -23,6 +24,7 @@ from hire.common.files import make_private
 
 LOG_TAIL_LINES = 20
 POLL_S = 0.02
+PARENT_POLL_S = 0.25
 
 
 def python_module(name: str, *arguments: object) -> list[str]:
@@ -123,11 +125,30 @@ def stop_event(exit_with_parent: bool) -> asyncio.Event:
     return stopping
 
 
-def exit_with_parent() -> None:
-    """In a child with nothing to clean up: from now on, exits as soon as the parent has gone."""
+def exit_with_parent(pid: int) -> None:
+    """In a child with nothing to clean up, on any system: from now on, exits soon after `pid` has ended."""
+    import psutil
 
     def watch() -> None:
-        select.select([sys.stdin], [], [])
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(PARENT_POLL_S)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def kill_tree(process: subprocess.Popen[bytes]) -> None:
+    """On any system: kills a child and its descendants, unless it has been reaped, and waits for it."""
+    import psutil
+
+    if process.returncode is None:
+        descendants = []
+        with suppress(psutil.Error):
+            descendants = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        for each in descendants:
+            with suppress(psutil.Error):
+                each.kill()
+    process.wait()

@@ -10,7 +10,6 @@ import signal
 import socket
 import statistics
 import subprocess
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from hire.common.errors import HireError, InputError
+from hire.common.platforms import missing_linux, require
 from hire.common.processes import Child, python_module
 from hire.common.types import Json
 from hire.scheduler.profiles.profile import Limited
@@ -65,8 +65,7 @@ class Command:
         return shlex.join(self.command)
 
     def check(self) -> None:
-        if not sys.platform.startswith("linux"):
-            raise HireError("measuring a program needs Linux")
+        require("hire profile", missing_linux("measuring a program"))
         name = self.command[0]
         if not shutil.which(name):
             if Path(name).is_file():

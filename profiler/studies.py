@@ -7,6 +7,7 @@ from typing import NamedTuple
 import psutil
 
 from hire.common.errors import HireError, MissingRequirement
+from hire.common.platforms import missing_linux
 from hire.profiler import grid, pressure, stressors
 from hire.profiler.fitting import check_fitting, missing_for_fitting
 from hire.profiler.history import read_history
@@ -32,11 +33,14 @@ class Study(NamedTuple):
 
 
 def missing_for_profiling() -> dict[str, MissingRequirement | None]:
-    limits = grid.missing_for_limits()
+    linux = missing_linux("measuring a program")
+    limits = {} if linux else grid.missing_for_limits()
+    measuring = linux or missing_for_fitting()
     return {
-        "hire profile": missing_for_fitting(),
-        **{f"hire profile, {resource} limits": limits.get(resource) for resource in LIMITED},
-        "hire profile --pressure": stressors.missing_for_stress(),
+        "hire profile": measuring,
+        **{f"hire profile, {resource} limits": linux or limits.get(resource) for resource in LIMITED},
+        "hire profile --pressure": linux or stressors.missing_for_stress() or measuring,
+        "hire profile --history": missing_for_fitting(),
     }
 
 

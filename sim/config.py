@@ -106,6 +106,10 @@ class SimConfig(Section):
             raise PlacedError(("warm-up",), "should be shorter than the duration, which includes it")
         return self
 
+    def __hash__(self) -> int:
+        """A sweep keys its runs by their configurations. The options' values need not be hashable."""
+        return hash(tuple(value for name, value in self if name != "options"))
+
     def idle_flags(self) -> Iterator[str]:
         """A sentence for each flag that does nothing without another."""
         needs = {

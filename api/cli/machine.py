@@ -9,6 +9,7 @@ import typer
 
 from hire.cli import options
 from hire.common.errors import HireError, InputError
+from hire.common.platforms import missing_unix
 
 
 def doctor(as_json: options.AsJson = False) -> None:
@@ -18,17 +19,23 @@ def doctor(as_json: options.AsJson = False) -> None:
     from hire.profiler.studies import missing_for_profiling
     from hire.testbed.setups import choose, missing_for_bmv2, missing_for_mininet
 
-    lacks = {
-        "simulator, plan, built-in switch": None
-        if Program().is_current
-        else MissingRequirement("the compiled program is older than its sources", "make p4"),
-        "--switch bmv2": missing_for_bmv2(),
-        "--net mininet": missing_for_mininet(),
-        "hire build": None
-        if shutil.which(COMPILER)
-        else MissingRequirement(f"{COMPILER} is not on PATH", COMPILER_FIX),
-    } | missing_for_profiling()
-    setup = choose()
+    lacks: dict[str, MissingRequirement | None]
+    if unix := missing_unix():
+        live = ("built-in switch", "--switch bmv2", "--net mininet", "hire build")
+        lacks = {"simulator, plan": None, **dict.fromkeys(live, unix)}
+    else:
+        lacks = {
+            "simulator, plan, built-in switch": None
+            if Program().is_current
+            else MissingRequirement("the compiled program is older than its sources", "make p4"),
+            "--switch bmv2": missing_for_bmv2(),
+            "--net mininet": missing_for_mininet(),
+            "hire build": None
+            if shutil.which(COMPILER)
+            else MissingRequirement(f"{COMPILER} is not on PATH", COMPILER_FIX),
+        }
+    lacks |= missing_for_profiling()
+    setup = None if unix else choose()
     checks = [
         {"name": name, "ok": lack is None, "problem": lack and lack.what, "fix": lack and lack.fix}
         for name, lack in lacks.items()
@@ -37,9 +44,8 @@ def doctor(as_json: options.AsJson = False) -> None:
         f"{'no ' if lack else 'yes'}  {name}" + (f": {lack.what}\n     fix: {lack.fix}" if lack else "")
         for name, lack in lacks.items()
     ]
-    options.show(
-        as_json, {"switch": setup.switch, "net": setup.net, "checks": checks}, [f"auto gives {setup}", *lines]
-    )
+    report = {"switch": setup and setup.switch, "net": setup and setup.net, "checks": checks}
+    options.show(as_json, report, [f"auto gives {setup}", *lines] if setup else lines)
 
 
 def build(

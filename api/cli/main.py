@@ -1,6 +1,7 @@
 """The entry point: wires up the commands and turns errors into one message and an exit status."""
 
 import os
+import pkgutil
 import signal
 import sys
 import warnings
@@ -10,8 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from hire.cli import demo, hosts, machine, plan, policies, profile, requests, sim, sweep, up, workload
+from hire.cli import workload
 from hire.common.errors import HireError, HireWarning, InputError
+from hire.common.platforms import missing_unix, require
 
 _usual_format = warnings.formatwarning
 
@@ -37,39 +39,60 @@ def hire(
     """HIRE schedules servers and programmable switches together, live or in simulation."""
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "doctor": machine.doctor,
-    "plan": plan.plan,
-    "sim": sim.sim,
-    "policies": policies.policies,
-    "sweep": sweep.sweep,
-    "report": sweep.report,
-    "profile": profile.profile,
-    "up": up.up,
-    "down": up.down,
-    "submit": requests.submit,
-    "cancel": requests.cancel,
-    "status": requests.status,
-    "explain": requests.explain,
-    "drain": requests.drain,
-    "dump": requests.dump,
-    "reset": requests.reset,
-    "give-up": requests.give_up,
-    "exec": hosts.run_on_host,
-    "shell": hosts.shell,
-    "prompt": hosts.prompt,
-    "fault": hosts.fault,
-    "replay": plan.replay,
-    "build": machine.build,
+COMMANDS = {
+    "demo": "demo:demo",
+    "doctor": "machine:doctor",
+    "plan": "plan:plan",
+    "sim": "sim:sim",
+    "policies": "policies:policies",
+    "sweep": "sweep:sweep",
+    "report": "sweep:report",
+    "profile": "profile:profile",
+    "up": "up:up",
+    "down": "up:down",
+    "submit": "requests:submit",
+    "cancel": "requests:cancel",
+    "status": "requests:status",
+    "explain": "requests:explain",
+    "drain": "requests:drain",
+    "dump": "requests:dump",
+    "reset": "requests:reset",
+    "give-up": "requests:give_up",
+    "exec": "hosts:run_on_host",
+    "shell": "hosts:shell",
+    "prompt": "hosts:prompt",
+    "fault": "hosts:fault",
+    "replay": "plan:replay",
+    "build": "machine:build",
 }
+"""Each command's module in `hire.cli`, and its function."""
+PORTABLE = ("doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay")
+"""These run on any system. The others' modules are not even loaded without Unix."""
+
+
+def _refusal(name: str) -> Callable[[], None]:
+    def refuse() -> None:
+        """Not on this system: it needs Linux or macOS."""
+        require(name, missing_unix())
+
+    return refuse
+
+
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    if name in PORTABLE or not missing_unix():
+        app.command(name)(pkgutil.resolve_name(f"hire.cli.{command}"))
+    else:
+        any_arguments = {"allow_extra_args": True, "ignore_unknown_options": True}
+        app.command(name, context_settings=any_arguments)(_refusal(name))
 app.add_typer(workload.workload, name="workload")
 
 
 def _format_warning(message: Warning | str, category: type[Warning], *place: Any) -> str:
-    return f"hire: {message}\n" if category is HireWarning else _usual_format(message, category, *place)
+    return (
+        f"hire: {message}\n"
+        if issubclass(category, HireWarning)
+        else _usual_format(message, category, *place)
+    )
 
 
 def main() -> None:

@@ -90,8 +90,10 @@ def profile(
 
     limiting = bool(command) and not pressure
     files.check_nothing_is_lost(out, start, "interference" if limiting else "surface")
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # so that a closed terminal cleans up too
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if command:
+        program.check()
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # so that a closed terminal cleans up too
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
     known = levels if limiting else start.surface.uses if start.surface else {}
     for resource in (resource for point in points for resource in point if resource not in known):
         raise InputError(f"--predict: the program is not measured under limits on {resource}")

@@ -133,7 +133,8 @@ def locate(spec: str | Path) -> tuple[Path, str] | EntryPoint:
 def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
     if not isinstance(spec, str | Path):
         return spec if callable(spec) else type(spec)
-    return found.load() if isinstance(found := locate(spec), EntryPoint) else _class_in(*found)
+    # Not by its class: once Dask has loaded importlib_metadata, an entry point has that library's.
+    return _class_in(*found) if isinstance(found := locate(spec), tuple) else found.load()
 
 
 def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:

@@ -3,6 +3,7 @@
 import logging
 import queue
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -15,7 +16,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm.addressing import get_address_host_port, parse_address
 from distributed.system import MEMORY_LIMIT
 
-from hire.common.errors import HireError, InputError
+from hire.common.errors import HireError, InputError, InputWarning
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity
 from hire.sim.sweep.task import RunOutcome, RunRequest, RunVerdict, check_worker, hire_run
@@ -35,6 +36,7 @@ class WorkerPool:
     def __init__(self, client: Any, remote: bool) -> None:
         self._client = client
         self._remote = remote
+        self._told: set[str] = set()
 
     @property
     def cores(self) -> int:
@@ -95,6 +97,10 @@ class WorkerPool:
             else:
                 outcome = RunOutcome(RunVerdict(str(error)))
             future.release()
+        for message in outcome.verdict.input_warnings:
+            if message not in self._told:
+                self._told.add(message)
+                warnings.warn(message, InputWarning, stacklevel=1)
         return outcome
 
     @contextmanager

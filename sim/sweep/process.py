@@ -1,18 +1,21 @@
-"""The process of one run: `python -m hire.sim.sweep.process SCRATCH`, with its order on standard input."""
+"""The process of one run: `python -m hire.sim.sweep.process SCRATCH PARENT_PID`. Its order is in SCRATCH."""
 
 import pickle
 import socket
 import sys
 import time
 import traceback
+import warnings
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from hire.common.errors import HireError, InputError
+from hire.common.errors import HireError, InputError, InputWarning
 from hire.common.processes import exit_with_parent
 from hire.sim.run import simulate
 from hire.sim.sweep.estimate import EstimateReady, Pilot
 from hire.sim.sweep.identity import mismatch
-from hire.sim.sweep.task import PROGRESS, RESULT, VERDICT, RunRequest, RunVerdict
+from hire.sim.sweep.task import ORDER, PROGRESS, RESULT, VERDICT, RunRequest, RunVerdict
 
 _PROGRESS_EVERY_S = 0.5
 
@@ -38,18 +41,36 @@ def _carry_out(order: RunRequest, scratch: Path) -> RunVerdict:
     return RunVerdict()
 
 
-def main(scratch: Path) -> None:
-    order = pickle.load(sys.stdin.buffer)
-    exit_with_parent()
+def _collect_input_warnings() -> list[str]:
+    """The list grows as they come. They are for the user, who reads no run's log unasked."""
+    told: list[str] = []
+    show = warnings.showwarning
+
+    def collect(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is InputWarning:
+            told.append(str(message))
+        else:
+            show(message, category, *place)
+
+    warnings.showwarning = collect  # type: ignore[assignment]
+    return told
+
+
+def main(scratch: Path, parent_pid: int) -> None:
+    exit_with_parent(parent_pid)
+    order = pickle.loads((scratch / ORDER).read_bytes())
+    told = _collect_input_warnings()
     try:
         verdict = _carry_out(order, scratch)
-    except HireError as error:
-        verdict = RunVerdict(str(error), bad_input=isinstance(error, InputError))
-    except Exception as error:  # A user's policy may raise anything.
-        traceback.print_exc()
-        verdict = RunVerdict(f"{type(error).__name__}: {error}")
-    (scratch / VERDICT).write_bytes(pickle.dumps(verdict))
+    except Exception as error:  # A user's policy may raise anything, in its constructor too.
+        cause = error.__cause__ if isinstance(error, HireError) else error
+        if cause is None:
+            verdict = RunVerdict(str(error), bad_input=isinstance(error, InputError))
+        else:
+            traceback.print_exc()
+            verdict = RunVerdict(f"{type(cause).__name__}: {cause}")
+    (scratch / VERDICT).write_bytes(pickle.dumps(replace(verdict, input_warnings=tuple(told))))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,6 +1,5 @@
 """A sweep's directory: one folder a run, which appears whole or not at all."""
 
-import fcntl
 import re
 import shutil
 import time
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+import locket
 from pydantic import BaseModel
 
 from hire.common.errors import HireError, InputError
@@ -97,28 +97,27 @@ class SweepStore:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the directory against other sweeps, and clear what a killed one left."""
+        lock = locket.lock_file(str(self._out.resolve() / ".lock"), timeout=0)
         try:
             self._out.mkdir(parents=True, exist_ok=True)
-            lock = (self._out / ".lock").open("a")
+            lock.acquire()
+        except locket.LockError:
+            raise InputError(f"{self._out}: another sweep is writing there") from None
         except OSError as error:
             raise InputError(f"{self._out}: cannot write results there: {error.strerror}") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{self._out}: another sweep is writing there") from None
-            try:
-                shutil.rmtree(self.scratch, ignore_errors=True)
-                self.scratch.mkdir(exist_ok=True)
-                yield
-            except OSError as error:
-                raise HireError(f"{self._out}: could not write a result: {error}") from None
-            finally:
-                shutil.rmtree(self.scratch, ignore_errors=True)
+        try:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.scratch.mkdir(exist_ok=True)
+            yield
+        except OSError as error:
+            raise HireError(f"{self._out}: could not write a result: {error}") from None
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            lock.release()
 
     def _log(self, config: SimConfig) -> Path:
         return Path(f"{self.directory(config)}.log")
 
 
 def _write_stamp(directory: Path, stamp: Stamp) -> None:
-    (directory / STAMP_FILE).write_text(stamp.model_dump_json(indent=2) + "\n")
+    (directory / STAMP_FILE).write_text(stamp.model_dump_json(indent=2) + "\n", "utf-8")

@@ -17,11 +17,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hire.common.errors import HireError
-from hire.common.processes import Child, python_module
+from hire.common.processes import kill_tree, python_module
 from hire.sim.config import SimConfig
 from hire.sim.sweep.identity import Identity, mismatch
 
-RESULT, PROGRESS, VERDICT, OUTPUT = "result", "progress", "verdict", "output.log"
+ORDER, RESULT, PROGRESS, VERDICT, OUTPUT = "order", "result", "progress", "verdict", "output.log"
 """In the scratch directory of a run."""
 _POLL_S = 0.25
 _MAX_OUTPUT_BYTES = 1_000_000
@@ -46,6 +46,7 @@ class RunVerdict:
     bad_input: bool = False
     extra_s: float = 0
     """How much longer the whole run would take than this pilot did."""
+    input_warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,20 @@ def _run_apart(order: RunRequest, scratch: Path, still_wanted: Callable[[float],
 
 def _watch(order: RunRequest, scratch: Path, still_wanted: Callable[[float], bool]) -> int:
     """Runs the process until it ends or is no longer wanted. Returns its exit status."""
-    command = python_module("hire.sim.sweep.process", scratch)
-    with Child(command, scratch / OUTPUT, env=_ONE_CORE | os.environ) as child:
-        child.channel.sendall(pickle.dumps(order))
+    (scratch / ORDER).write_bytes(pickle.dumps(order))
+    with (scratch / OUTPUT).open("wb") as output:
+        child = subprocess.Popen(
+            python_module("hire.sim.sweep.process", scratch, os.getpid()),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=_ONE_CORE | os.environ,
+            start_new_session=True,  # so that Ctrl-C reaches only the sweep; Windows ignores it
+        )
+    try:
         while child.returncode is None and still_wanted(float((scratch / PROGRESS).read_text() or 0)):
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_POLL_S)
-    return child.wait()
+    finally:
+        kill_tree(child)
+    return child.returncode

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from hire.common.errors import HireWarning, InputError
+from hire.common.errors import InputError, InputWarning
 
 BLOCK = 16_000_000
 HEAD = 64_000
@@ -50,7 +50,7 @@ class Text:
         """Each cause is told once, at its first line."""
         if cause not in self._told:
             self._told.add(cause)
-            warnings.warn(str(self.error(cause, line)), HireWarning, stacklevel=1)
+            warnings.warn(str(self.error(cause, line)), InputWarning, stacklevel=1)
 
     def blocks(self, skip: int = 0) -> Iterator[tuple[int, str]]:
         """Whole lines after the first `skip`, each block with the number of its first line."""

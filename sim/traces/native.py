@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from hire.common.errors import HireWarning
+from hire.common.errors import InputWarning
 from hire.common.units import CORE, GPU
 from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
@@ -95,7 +95,7 @@ def _check_parents(groups: pl.DataFrame, log: Log, paper: bool) -> pl.DataFrame:
         warnings.warn(
             f"parents that are no group of their job are ignored ({len(loose):,}), such as {parent[:40]!r} "
             f"of job {job[:40]!r}; separate several by spaces",
-            HireWarning,
+            InputWarning,
             stacklevel=1,
         )
     return groups

@@ -60,7 +60,7 @@ def test_stopping_kills_a_child_that_ignores_sigterm_and_its_group(tmp_path):
 @pytest.mark.parametrize(
     "script",
     [
-        "exit_with_parent(); report_start(); time.sleep(99)",
+        "import os; exit_with_parent(os.getppid()); report_start(); time.sleep(99)",
         "async def main():\n    stopping = stop_event(True); report_start(); await stopping.wait()\n"
         "asyncio.run(main())",
     ],
