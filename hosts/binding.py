@@ -1,9 +1,10 @@
 """What a composite's clients and server tasks need to know of it. Standard library only."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from hire.p4src.wire import Address, Packet
+from hire.hosts.snapshot import from_text
+from hire.p4src.wire import Address, Op, Packet
 
 BINDING_VERSION = 1
 
@@ -36,6 +37,23 @@ class Binding(NamedTuple):
     servers: list[Address]
     seats: list[Seat]
     parameters: Mapping[str, int]
+    outcomes: Sequence[str] = ()
+    """How each client's last write to earlier instances ended, where switches hold the data."""
+
+    def earlier_replies(self) -> dict[int, Packet]:
+        """`outcomes` by request, as the replies that their clients may have missed."""
+        return {
+            o.extra: Packet(
+                Op.REPLY,
+                status=o.flags,
+                request=o.extra,
+                size=o.size,
+                version=o.version,
+                key=o.key,
+                value=o.value,
+            )
+            for o in from_text(self.outcomes)
+        }
 
     def sign(self, packet: Packet) -> bytes:
         return packet._replace(instance=self.instance, token=self.token).pack()
@@ -50,7 +68,7 @@ class Binding(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        fields = {name: data[name] for name in cls._fields}
+        fields = {name: data[name] for name in cls._fields if name in data}
         fields["switches"] = [(ip, port) for ip, port in data["switches"]]
         fields["servers"] = [(ip, port) for ip, port in data["servers"]]
         fields["seats"] = [Seat(*seat) for seat in data["seats"]]

@@ -57,6 +57,7 @@ class Client:
         self.retransmitted = 0
         self._site = site
         self._edition: object = None
+        self._recalled: deque[Packet] = deque()
         self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
         self._transport = site.open_transport(self._port())
 
@@ -156,12 +157,20 @@ class Client:
                 self._moved()
 
     def _receive(self, timeout: float) -> Packet | None:
+        if self._recalled:
+            return self._recalled.popleft()
         datagram = self._transport.receive(timeout)
         return self.binding.verify(datagram[0]) if datagram else None
 
     def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
+        """A request that an earlier instance has carried out is answered from the binding instead."""
+        instance = self.binding.instance
         self._follow()
+        earlier = self.binding.earlier_replies() if self.binding.instance != instance else {}
         for request, build in unanswered.items():
+            if request in earlier:
+                self._recalled.append(earlier[request])
+                continue
             address, packet = build()
             self.retransmitted += 1
             self.send(address, packet._replace(request=request))

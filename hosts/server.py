@@ -35,9 +35,9 @@ class TaskServer:
     def load(self, data: Snapshot) -> None:
         """Takes over the data of the composite's last instance, if any. Called once, before any packet."""
 
-    def save(self) -> Snapshot:
-        """Its data, when the instance is about to move."""
-        return Snapshot()
+    def save(self) -> Snapshot | None:
+        """Its data, when the instance is about to move. None says that whatever it held is lost."""
+        return None
 
     def send(self, address: Address, packet: Packet) -> None:
         self._sent[packet.op] += 1
@@ -82,4 +82,5 @@ def main() -> None:
                 break
             print(file=agent, flush=True)
     if order:
-        print(json.dumps(server.save().as_json()), file=agent, flush=True)
+        data = server.save()
+        print(json.dumps(None if data is None else data.as_json()), file=agent, flush=True)

@@ -5,6 +5,17 @@ from typing import NamedTuple, Self
 
 from hire.p4src.wire import MAX_PROBES, RECORD, Record, newer, spread
 
+REMEMBERED_CLIENTS = 65_536
+"""How many clients' last writes are known. Those that wrote longest ago are forgotten."""
+
+
+def as_text(records: Iterable[Record]) -> list[str]:
+    return [RECORD.pack(*record).hex() for record in records]
+
+
+def from_text(records: Iterable[str]) -> tuple[Record, ...]:
+    return tuple(Record(*RECORD.unpack(bytes.fromhex(record))) for record in records)
+
 
 class Snapshot(NamedTuple):
     """The data of one instance, in a form that any flavor can load."""
@@ -15,13 +26,16 @@ class Snapshot(NamedTuple):
     """How each client's last write ended, so that a repeat is not applied. `flags` is its status."""
 
     def as_json(self) -> dict[str, list[str]]:
-        return {name: [RECORD.pack(*r).hex() for r in part] for name, part in self._asdict().items()}
+        return {name: as_text(part) for name, part in self._asdict().items()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, list[str]]) -> Self:
-        return cls(
-            *(tuple(Record(*RECORD.unpack(bytes.fromhex(r))) for r in data[name]) for name in cls._fields)
-        )
+        return cls(*(from_text(data[name]) for name in cls._fields))
+
+    def after(self, outcomes: Iterable[Record]) -> Self:
+        """With these earlier outcomes too, of the clients that have not written since."""
+        both = merge([Snapshot((), tuple(outcomes)), Snapshot((), self.outcomes)])
+        return self._replace(outcomes=both.outcomes[-REMEMBERED_CLIENTS:])
 
 
 def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
@@ -35,6 +49,7 @@ def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
         for outcome in snapshot.outcomes:
             client = outcome.extra >> 32
             if client not in outcomes or newer(outcome.extra, outcomes[client].extra):
+                outcomes.pop(client, None)
                 outcomes[client] = outcome
     return Snapshot(tuple(records.values()), tuple(outcomes.values()))
 

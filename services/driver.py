@@ -1,6 +1,6 @@
 """What a service tells the control plane. docs/own-service.md walks through one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -58,8 +58,8 @@ class Driver:
     control: ClassVar[str] = ""
     """A user's service names its P4 file, and the control in it."""
     has_workers: ClassVar[bool] = False
-    keeps_data: ClassVar[Literal["nowhere", "on switches", "on servers"]] = "nowhere"
-    """Where its keys and values are, which a repair must carry over."""
+    keeps_data: ClassVar[Literal["nowhere", "on switches", "on servers"] | None] = None
+    """Where its keys and values are, which a move must carry over. If it does not say, a move loses them."""
     learned_tables: ClassVar[Sequence[str]] = ()
     """The tables that `on_digest` fills. Their keys are exact, and the first is the instance."""
 
@@ -91,6 +91,10 @@ class Driver:
     def import_state(self, data: Snapshot, slots: int) -> Mapping[int, Record] | None:
         """The records by slot with which each switch of a new instance starts, or None if they do not fit."""
         return in_slots(data.records, slots)
+
+    def on_switches(self, switches: Sized) -> bool:
+        """Whether an instance with these switches has its data there. A server flavor has no switches."""
+        return len(switches) > 0 and self.keeps_data == "on switches"
 
     def program_of(self, implementation: str) -> str | None:
         return self.server_program if implementation == "server" else self.program

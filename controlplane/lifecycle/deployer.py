@@ -16,7 +16,7 @@ from hire.controlplane.lifecycle.wiring import Gate, Wiring
 from hire.controlplane.network.switch_manager import SwitchManager, all_of
 from hire.controlplane.p4runtime.entries import Update
 from hire.controlplane.p4runtime.session import SwitchError
-from hire.hosts.snapshot import Snapshot, merge
+from hire.hosts.snapshot import Snapshot, from_text, merge
 from hire.p4src.tables import Entries
 
 LEARNED = "learned"
@@ -62,7 +62,13 @@ class Deployment:
 
     @property
     def data_on_switches(self) -> bool:
-        return bool(self.instance.nodes) and self.wiring.driver.keeps_data == "on switches"
+        return self.wiring.driver.on_switches(self.instance.nodes)
+
+    @property
+    def carries_data(self) -> bool:
+        """Whether it can take data over and hand it on."""
+        declared = self.wiring.driver.keeps_data in ("on switches", "on servers")
+        return self.data_on_switches or (declared and bool(self.instance.tasks))
 
 
 class Deployer:
@@ -156,8 +162,8 @@ class Deployer:
 
         Unless `giving_up`, it raises rather than go without a copy that is needed and may still exist.
         """
-        if deployment.wiring.driver.keeps_data == "nowhere":
-            return Snapshot(), True
+        if not deployment.carries_data:
+            return Snapshot(), deployment.wiring.driver.keeps_data == "nowhere"
         if deployment.data_on_switches:
             return await self._recover_from_switches(deployment, giving_up)
         return await self._recover_from_tasks(deployment, giving_up)
@@ -249,7 +255,8 @@ class Deployer:
                 await self.manager.sync([switch], deployment.instance.id)
                 records = await self.inspector.dump(deployment.instance, switch)
                 with _driver_call():
-                    return deployment.wiring.driver.export_state(records), True
+                    data = deployment.wiring.driver.export_state(records)
+                    return data.after(from_text(deployment.instance.outcomes)), True
             except SwitchError as error:
                 failures[switch] = error
             except UnfitError as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count, cycle, islice
 from typing import NamedTuple
 
+from hire.hosts.snapshot import Snapshot, as_text
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.scheduler.live.scheduler import RequestState
 from hire.scheduler.model.pools import RECIRCULATION, SRAM
@@ -53,6 +54,8 @@ class Instance:
     workers: tuple[Endpoint, ...]
     recirculation: int
     parameters: Mapping[str, int]
+    outcomes: tuple[str, ...] = ()
+    """Those of the snapshot that it started with, if its data is on switches, which have no room for them."""
 
     @property
     def slots(self) -> int:
@@ -72,7 +75,13 @@ class Allocator:
         self._taken: set[_Holding] = set()
 
     def create(
-        self, state: RequestState, composite: str, placed: Assignment, service: str, driver: Driver
+        self,
+        state: RequestState,
+        composite: str,
+        placed: Assignment,
+        service: str,
+        driver: Driver,
+        data: Snapshot,
     ) -> Instance:
         request, tasks = state.request, driver.program_of(placed.implementation)
         implementation = request.composites[composite].implementations[placed.implementation]
@@ -94,6 +103,7 @@ class Allocator:
             workers=tuple(map(self._endpoint, hosts if driver.has_workers else ())),
             recirculation=demand[RECIRCULATION],
             parameters=implementation.parameters,
+            outcomes=tuple(as_text(data.outcomes)) if driver.on_switches(placed.switches) else (),
         )
 
     def adopt(self, instance: Instance) -> None:

@@ -284,14 +284,17 @@ class RequestReconciler:
         assert service is not None
         placed = replace(self.state.assignments[composite], switches=self._surviving(composite))
         driver = deployer.catalogue.drivers[service]
-        deployment = deployer.register(
-            deployer.allocator.create(self.state, composite, placed, service, driver)
-        )
         data = self._carried.get(composite)
+        deployment = deployer.register(
+            deployer.allocator.create(self.state, composite, placed, service, driver, data or Snapshot())
+        )
         try:
             await deployer.install(deployment, data or Snapshot())
             self.deployments[composite] = deployment
             self._carried.pop(composite, None)
+            if data and data.records and not deployment.carries_data:
+                self.lost.add(composite)
+                log.warning("%s: its new flavor cannot take its data over", deployment.instance.name)
             self.save()
         except Exception:
             self.deployments.pop(composite, None)

@@ -79,6 +79,7 @@ class Wiring:
             servers=list(layout.servers),
             seats=seats,
             parameters=instance.parameters,
+            outcomes=list(instance.outcomes),
         )
 
     def may_learn(self, key: Key) -> bool:

@@ -13,6 +13,7 @@ class _Tree(Driver):
     client = "hire.services.aggregation.client:Aggregator"
     server_program = "hire.services.aggregation.server:Reducer"
     has_workers = True
+    keeps_data = "nowhere"
 
     def seats(self, layout: Layout) -> list[tuple[int, list[int]]]:
         """Each worker takes the nearest leaf that has room, and the emptiest of equally near ones."""

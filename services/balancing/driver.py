@@ -16,6 +16,7 @@ class R2p2(Driver):
     ops = (Op.CALL, Op.CREDIT)
     client = "hire.services.balancing.client:Balancer"
     program = server_program = "hire.services.balancing.server:Worker"
+    keeps_data = "nowhere"
 
     def check(self, parameters: Mapping[str, int]) -> None:
         if not 1 <= parameters.get("bound", 1) <= MAX_BOUND:

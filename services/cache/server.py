@@ -19,7 +19,10 @@ class CacheStore(TaskServer):
 
     def handle(self, packet: Packet, source: Address) -> None:
         if packet.op == Op.GET:
-            answer = self._store.read(packet)._replace(op=Op.FETCHED)
+            answer = self._store.read(packet)
+            # It may overtake the reply to the write that it shows. So it counts at the switch as that reply
+            # does, and keeps older replies that are still on their way out of the slot.
+            answer = answer._replace(op=Op.STORED if answer.version else Op.FETCHED)
         elif packet.op in WRITES:
             answer, new = self._store.write(packet)
             if answer.status == Status.BUSY:

@@ -82,6 +82,10 @@ class KeyRouter:
     def learn(self, packet: Packet, reply: Packet) -> None:
         """Hears the reply to each call."""
 
+    def write_back(self, packet: Packet, reply: Packet) -> Outgoing | None:
+        """What must be acknowledged before the reply counts, if another copy may still be older."""
+        return None
+
 
 class KeyValue(Client):
     """A client of keys and values. A service's subclass names its `router`."""
@@ -91,6 +95,8 @@ class KeyValue(Client):
     def __init__(self, binding: Binding, site: Site, **options: Any) -> None:
         super().__init__(binding, site, **options)
         self._router = self.router(binding)
+        self._forgetful_tries: list[int] = []
+        """The instance of each try of the last request that went to one that forgets writers."""
 
     def get(self, key: Key) -> bytes | None:
         reply = self._call(Packet(Op.GET, key=wire_key(key)))
@@ -143,25 +149,37 @@ class KeyValue(Client):
     def _update(self, held: Packet, key: Key, change: Callable[[Packet], bytes | None]) -> Packet | None:
         """Read, modify, write if nobody else has. None if `change` declines."""
         while (content := change(held)) is not None:
-            before, expected, forgets = self.retransmitted, held.version, self._router.forgets_writers
+            expected = held.version
             held = self._call(
                 Packet(Op.PUT_IF, key=wire_key(key), version=expected, size=len(content), value=content)
             )
             if held.status == Status.OK:
                 return held
-            if forgets and self.retransmitted > before and held.version > expected + 1:
+            if self._may_have_held(expected, content, held):
                 raise NoAnswerError(
                     "the reply was lost and others have written since; the write may have held"
                 )
         return None
 
+    def _may_have_held(self, expected: int, content: bytes, refusal: Packet) -> bool:
+        """Whether an earlier try of a refused write may have been applied, and then forgotten."""
+        tries = self._forgetful_tries
+        moved = any(instance != self.binding.instance for instance in tries)
+        if refusal.version == expected + 1:
+            # A head knows the last writer, but a replica that another's packet brought up to date does not.
+            return moved and refusal.content == content
+        return (moved or len(tries) > 1) and refusal.version > expected
+
     def _call(self, packet: Packet) -> Packet:
         probe, instance = 0, self.binding.instance
+        self._forgetful_tries.clear()
 
         def build() -> Outgoing:
             nonlocal probe, instance
             if instance != self.binding.instance:
                 probe, instance = 0, self.binding.instance
+            if self._router.forgets_writers:
+                self._forgetful_tries.append(instance)
             if packet.op in (Op.ADD, Op.SWAP) and not self._switch_computes:
                 # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
                 return self._router.route(packet._replace(op=Op.PUT_IF, version=NO_VERSION), probe)
@@ -169,12 +187,20 @@ class KeyValue(Client):
 
         while (reply := self.exchange(build)).status == Status.OCCUPIED:
             probe += 1
+            self._forgetful_tries.clear()
             if probe >= min(MAX_PROBES, self.binding.slots):
                 if packet.op == Op.GET:
                     return Packet(Op.REPLY)
                 raise FullError(
                     f"{self.binding.name} is full: it has {self.binding.slots} slots; ask for more sram"
                 )
+        if outgoing := self._router.write_back(packet, reply):
+            try:
+                self.exchange(self.fixed(outgoing))
+            except NoAnswerError:
+                if self.binding.instance == instance:
+                    raise
+                return reply  # the new instance has no older copy
         self._router.learn(packet, reply)
         return reply
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from hire.hosts.snapshot import Snapshot
+from hire.hosts.snapshot import REMEMBERED_CLIENTS, Snapshot
 from hire.p4src.wire import NO_VERSION, Op, Packet, Record, Status, newer
 
 WRITES = (Op.PUT, Op.PUT_IF)
-REMEMBERED_CLIENTS = 65_536
 
 
 def _holding(packet: Packet, record: Record, status: int) -> Packet:

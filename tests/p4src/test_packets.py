@@ -5,14 +5,16 @@ import zlib
 
 import pytest
 from live import SWITCHES
-from rig import CLIENT, rig_on, server, text, worker
+from rig import CLIENT, SWITCH, Sent, rig_on, server, text, worker
 
 from hire.controlplane.lifecycle.wiring import Gate
+from hire.hosts.snapshot import Snapshot
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.p4src.tables import Action, Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, INC_PORT, NO_VERSION, RECORD, Op, Packet, Status
 from hire.services.aggregation.numbers import CHECKSUM, LANES, PAIR_VALUE
 from hire.services.cache.driver import PINS
+from hire.services.cache.server import CacheStore
 
 SPINE = ("10.128.0.2", INC_PORT)
 KEY, OTHER = text(b"key"), text(b"other")
@@ -138,6 +140,24 @@ class TestCache:
             self.miss(send)
         else:
             assert read(send).content == b"new"
+
+    @pytest.mark.parametrize("service", ["netcache", "distcache", "incbricks"])
+    def test_once_a_read_has_shown_a_write_whose_reply_is_lost_no_late_reply_undoes_it(self, rig, service):
+        send = rig.add(service, servers=1)
+        store = CacheStore(rig.binding(send.instance), 0, sent := Sent())
+        store.load(Snapshot())
+
+        def ask_store(packet):
+            store.handle(only(send(packet), server(0)), SWITCH)
+            return sent.pop()
+
+        ask_store(write(b"old"))
+        late = ask_store(Packet(Op.GET, key=KEY))
+        ask_store(write(b"new", version=1, request=2))
+        assert only(send(ask_store(Packet(Op.GET, key=KEY)), server(0)), CLIENT).content == b"new"
+        send(ask_store(Packet(Op.GET, key=OTHER)), server(0))
+        send(late, server(0))
+        self.miss(send)
 
     def test_a_pinned_slot_takes_no_other_key(self, rig):
         send = rig.add("netcache", servers=1)

@@ -7,20 +7,23 @@ import pytest
 import yaml
 from live import ROOT, eventually, one
 from own_service import COMPILED, EXAMPLE
+from rig import Sent
 
 import hire
 from hire.controlplane.lifecycle.catalogue import installed
 from hire.controlplane.lifecycle.instances import Endpoint, Instance
 from hire.controlplane.lifecycle.wiring import Wiring
 from hire.controlplane.network.description import Network
+from hire.hosts.directory import Directory
 from hire.hosts.names import client_class, named_class
 from hire.hosts.snapshot import Snapshot
 from hire.p4src.wire import Op, Packet
 from hire.scheduler.requests.compstore import load_compstore
 from hire.services.balancing.driver import R2p2
-from hire.testbed.network.blueprint import describe
+from hire.testbed.network.blueprint import BINDINGS_FOLDER, describe
 
 HOOKED = ("Pinning", "Raising", "Trespassing", "Misspelling", "Unmirrored", "Mirrored", "Picky")
+HOOKED += ("Unsaved", "Undeclared")
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,7 @@ def cluster(tmp_path_factory):
     for name in map(str.lower, HOOKED):
         store["templates"][name] = {"implementations": [name]}
         store["services"][name] = {"sram": "250kB", "rmt-stages": 1}
+    store["templates"]["either"] = {"implementations": ["tickets", "undeclared"]}
     (site / "compstore.json").write_text(json.dumps(store))
     options = {"compstore": site / "compstore.json", "program": COMPILED, "switch": "builtin", "net": "local"}
     with pytest.MonkeyPatch.context() as patch:
@@ -121,9 +125,51 @@ def test_the_quorum_says_whether_a_dead_task_loses_data_and_the_others_hand_thei
     cluster.cancel(service)
 
 
+def move_off_its_switch(cluster, name):
+    """Returns the composite's status afterwards."""
+    before, first = cluster.request(name)["composites"]["x"], instance_of(cluster, name)
+    assert not before["state_lost"]
+    cluster.drain(before["switches"][0])
+    eventually(lambda: instance_of(cluster, name) != first and cluster.request(name)["live"])
+    after = cluster.request(name)["composites"]["x"]
+    cluster.cancel(name)
+    cluster.drain(before["switches"][0], False)
+    return after
+
+
+@pytest.mark.parametrize(
+    ("template", "service", "lost"),
+    [("undeclared", "undeclared", True), ("aggregator", "sharp", False), ("load-balancer", "r2p2", False)],
+)
+def test_a_move_loses_state_unless_the_driver_carries_it_or_says_it_has_none(
+    cluster, template, service, lost
+):
+    cluster.submit(one("moving", template, {service: {"switches": 1}}))
+    assert move_off_its_switch(cluster, "moving")["state_lost"] == lost
+
+
+def test_data_that_the_next_flavor_cannot_take_is_shown_as_lost(cluster):
+    cluster.drain("leaf1")
+    flavors = {"tickets": {"locality": "core"}, "undeclared": {"locality": "tor"}}
+    cluster.submit(one("moving", "either", flavors))
+    cluster.drain("leaf1", False)
+    with cluster.open("moving/x") as numbers:
+        numbers.take()
+    after = move_off_its_switch(cluster, "moving")
+    assert (after["implementation"], after["state_lost"]) == ("undeclared", True)
+
+
+def test_a_server_that_saves_nothing_loses_its_state_though_it_lives(cluster):
+    cluster.submit(one("unsaved", "unsaved", {"server": {"containers": 2}}))
+    first = instance_of(cluster, "unsaved")
+    cluster.testbed.ask("stop", task=f"{first}.1")
+    eventually(lambda: instance_of(cluster, "unsaved") != first)
+    assert cluster.request("unsaved")["composites"]["x"]["state_lost"]
+    cluster.cancel("unsaved")
+
+
 def instance_of(cluster, name):
-    with cluster.open(f"{name}/x") as client:
-        return client.binding.instance
+    return Directory(cluster.testbed.folder / BINDINGS_FOLDER).find(f"{name}/x").instance
 
 
 def test_parameters_that_a_driver_refuses_reject_its_server_flavor_too(cluster):
@@ -131,13 +177,6 @@ def test_parameters_that_a_driver_refuses_reject_its_server_flavor_too(cluster):
     eventually(lambda: cluster.request("picky")["state"] == "rejected")
     assert "no parameters will do" in cluster.request("picky")["reason"]
     cluster.cancel("picky")
-
-
-class Sent(list):
-    """A transport that keeps what is sent."""
-
-    def send(self, address, payload):
-        self.append(Packet.unpack(payload))
 
 
 def server_flavor(driver, tmp_path, **parameters):

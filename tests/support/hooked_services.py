@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tickets import TAKE, TicketClient, TicketDriver
 
-from hire.services import Action, Driver, Key, Op, Packet
+from hire.services import Action, Driver, Key, Op, Packet, Server
 
 PINNED = 77
 
@@ -58,6 +58,29 @@ class Unmirrored(TicketDriver):
 class Mirrored(Unmirrored):
     def quorum(self, implementation, tasks):
         return tasks
+
+
+class Forgetful(Server):
+    """It has no `save`."""
+
+    taken = 0
+
+    def handle(self, packet, source):
+        self.taken += 1
+        self.reply(packet._replace(version=self.taken), source)
+
+
+class Unsaved(Mirrored):
+    server_program = "hooked_services:Forgetful"
+
+
+class Undeclared(Driver):
+    """As version 0.1 let it, it says nothing of its data."""
+
+    number = 1
+    ops = Plain.ops
+    client = "hooked_services:MirrorClient"
+    server_program = "hooked_services:Forgetful"
 
 
 class Picky(Unmirrored):

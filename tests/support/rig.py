@@ -39,6 +39,13 @@ def text(content):
     return content.ljust(16, b"\0")
 
 
+class Sent(list):
+    """A transport that keeps what is sent."""
+
+    def send(self, address, payload):
+        self.append(Packet.unpack(payload))
+
+
 class Rig:
     def __init__(self, switch):
         self.switch = switch
@@ -88,6 +95,9 @@ class Rig:
 
         send.instance = instance
         return send
+
+    def binding(self, instance):
+        return Wiring(instance, installed()[instance.driver](), self.network).binding
 
     def frame(self, packet, source=CLIENT):
         payload = packet if isinstance(packet, bytes) else packet.pack()

@@ -86,6 +86,15 @@ def plan_of(seed):
     return Plan(seed, *FLAVORS[seed % len(FLAVORS)], steps, draw.choice(impairments))
 
 
+class Placement(NamedTuple):
+    """The instance that clients are told of, with its machines by name."""
+
+    instance: int
+    flavor: str
+    switches: list[str]
+    hosts: list[str]
+
+
 class Stage:
     """A running cluster, on which scenarios are played one after the other."""
 
@@ -101,10 +110,45 @@ class Stage:
         self._starve(cluster.state.read_endpoint()["pid"])
 
     def placement(self, composite):
-        """The instance that clients are told of: its id, its flavor, its switches and its hosts."""
         binding = Directory(self.network.description.bindings).find(composite)
         places = ([self._names[ip] for ip, _ in each] for each in (binding.switches, binding.servers))
-        return binding.instance, binding.implementation, *places
+        return Placement(binding.instance, binding.implementation, *places)
+
+    def submit(self, name, template, flavor, services):
+        """Starts `name/x` on servers or as the first service, which may use the spines; a second, the leaves.
+
+        So draining decides the flavor.
+        """
+        offered = {
+            service: SERVICES[template][service] | {"sram": "250kB", "locality": tier}
+            for service, tier in zip(services, ("core", "tor"), strict=False)
+        }
+        # No two containers fit on one host.
+        offered["server"] = {"containers": 2 if template == "cache" else 3, "cpu": 60}
+        self.wait_until_whole()
+        with self.drained(LEAVES + SPINES if flavor == "server" else LEAVES):
+            self.cluster.submit(one(name, template, offered))
+            self.wait_until_live(name)
+
+    def wait_until_live(self, name, unlike=()):
+        """With an instance that is none of `unlike`."""
+
+        def live():
+            now = self.cluster.request(name, wait=5)
+            return (now["live"] and self.placement(f"{name}/x").instance not in unlike) or time.sleep(0.1)
+
+        eventually(live, TIMEOUT_S)
+
+    @contextmanager
+    def drained(self, switches):
+        for switch in switches:
+            self.cluster.drain(switch)
+        yield
+        for switch in switches:
+            self.cluster.drain(switch, False)
+
+    def leaf_of(self, host):
+        return next(leaf for leaf in LEAVES if host in self.network.description.switches[leaf].ports)
 
     def start_controller(self):
         self.cluster.start_controller()
@@ -163,6 +207,7 @@ class Scenario:
             self._submit()
             traffic.duplicating = "duplication" in self._plan.impairment
             self._testbed.impair(**self._plan.impairment, seed=self._plan.seed)
+            traffic.flavors[self._placement().instance] = self._placement().flavor
             with traffic.running(self._cluster, self._composite, CLIENT_HOSTS):
                 for step in self._plan.steps:
                     if not lost:
@@ -180,7 +225,7 @@ class Scenario:
         return {
             "seed": self._plan.seed,
             "flavor": f"{self._plan.template}/{self._plan.flavor}",
-            "ran_as": traffic.flavors,
+            "ran_as": list(traffic.flavors.values()),
             "impairment": self._plan.impairment,
             "faults": self._struck,
             "calls": len(traffic.history),
@@ -193,21 +238,9 @@ class Scenario:
         } | ({"log": self._cluster.state.log.read_text().splitlines()[-30:]} if problems else {})
 
     def _submit(self):
-        """One service may use the spines and another the leaves, so that draining decides the flavor."""
         template, flavor = self._plan.template, self._plan.flavor
-        services = SERVICES[template]
-        names = sorted(services, key=lambda name: (name != flavor, self._draw.random()))
-        offered = {
-            name: services[name] | {"sram": "250kB", "locality": tier}
-            for name, tier in zip(names, ("core", "tor"), strict=False)
-        }
-        # No two containers fit on one host.
-        servers = {"server": {"containers": 2 if template == "cache" else 3, "cpu": 60}}
-        self._stage.wait_until_whole()
-        with self._undo:
-            self._drain_all(LEAVES + SPINES if flavor == "server" else LEAVES)
-            self._cluster.submit(one(self._name, template, offered | servers))
-            self._settle()
+        services = sorted(SERVICES[template], key=lambda name: (name != flavor, self._draw.random()))
+        self._stage.submit(self._name, template, flavor, services[:2])
 
     def _take(self, step):
         """Returns whether the composite shows `state_lost` afterwards."""
@@ -222,19 +255,12 @@ class Scenario:
         self._struck.append(f"undone after {step.hold_s} s")
         self._traffic.burst(BURST_CALLS)
         self._stage.wait_until_whole()
-        self._settle()
+        self._stage.wait_until_live(self._name, unlike=self._doomed)
         self._traffic.finish_burst()
         return self._status()["state_lost"]
 
     def _status(self):
         return self._cluster.request(self._name)["composites"]["x"]
-
-    def _settle(self):
-        def settled():
-            live = self._cluster.request(self._name, wait=5)["live"]
-            return (live and self._placement()[0] not in self._doomed) or time.sleep(0.2)
-
-        eventually(settled, TIMEOUT_S)
 
     def _placement(self):
         return self._stage.placement(self._composite)
@@ -246,10 +272,10 @@ class Scenario:
         return victim
 
     def _some_switch(self):
-        return self._victim(self._placement()[2], LEAVES + SPINES)
+        return self._victim(self._placement().switches, LEAVES + SPINES)
 
     def _some_host(self):
-        return self._victim(self._placement()[3], self._stage.network.description.hosts)
+        return self._victim(self._placement().hosts, self._stage.network.description.hosts)
 
     def _switch_off(self, setter):
         setter(False)
@@ -260,8 +286,8 @@ class Scenario:
         before = self._placement()
         strike()
         self._destroyed.add(machine)
-        if machine in before[2] + before[3]:
-            self._doomed.add(before[0])
+        if machine in before.switches + before.hosts:
+            self._doomed.add(before.instance)
         for _, flavor, switches, hosts in (before, self._placement()):
             if enough_to_lose(self._plan.template, flavor, switches, hosts, self._destroyed):
                 self._may_lose_from = self._began
@@ -303,9 +329,8 @@ class Scenario:
         return switch
 
     def _cut_host(self):
-        host, switches = self._some_host(), self._stage.network.description.switches
-        leaf = next(leaf for leaf in LEAVES if host in switches[leaf].ports)
-        self._switch_off(partial(self._testbed.set_link, leaf, host))
+        host = self._some_host()
+        self._switch_off(partial(self._testbed.set_link, self._stage.leaf_of(host), host))
         return host
 
     def _drain(self):
@@ -313,15 +338,14 @@ class Scenario:
 
     def _move(self):
         """To another flavor: off its tier of switches or, from servers, by cutting one of those off."""
-        switches = self._placement()[2]
+        switches = self._placement().switches
         if not switches:
             return f"off {self._cut_host()}"
         tier = LEAVES if switches[0] in LEAVES else SPINES
         return f"off {self._drain_all(self._draw.choice([tier, LEAVES + SPINES]))}"
 
     def _drain_all(self, switches):
-        for switch in switches:
-            self._switch_off(lambda used, switch=switch: self._cluster.drain(switch, not used))
+        self._undo.enter_context(self._stage.drained(switches))
         return ",".join(switches)
 
 

@@ -19,6 +19,8 @@ SLOTS = 63
 KEYS = [key for key in map(str, range(999)) if spread(wire_key(key)).slot % SLOTS == 0][:3]
 """They share a slot, so they evict each other from a cache and make a chain probe."""
 COUNTER = KEYS[0]
+READS = 0.55
+"""The share of calls that are reads."""
 TIMEOUT_S = 150
 IDLE_PAUSE_S = 0.4
 """The mean pause between a client's calls, outside bursts."""
@@ -29,13 +31,14 @@ REPEATS = 2
 class Traffic:
     """One client a host, each in a thread. They call now and then, and in bursts as fast as they can."""
 
-    def __init__(self, seed, reads=0.55):
+    def __init__(self, seed, keys=KEYS):
         self.history = []
         self.duplicating = False
         """Whether the network may duplicate packets."""
-        self.flavors = []
+        self.flavors = {}
+        """By instance, in the order in which clients met them."""
         self._seed = seed
-        self._reads = reads
+        self._keys = keys
         self._repeatable = []
         self._owed = {}
         self._changed = threading.Condition()
@@ -84,18 +87,18 @@ class Traffic:
                     if self._stopping:
                         break
                     owed = self._owed
-                key, value = draw.choice(KEYS), b"%d.%d" % (rank, number)
+                key, value = draw.choice(self._keys), b"%d.%d" % (rank, number)
                 if key == COUNTER:
                     last = int.from_bytes(seen.get(key) or b"")
                     writes = [("add", 1), ("add", draw.randint(2, 9)), ("swap", last, last + 10)]
                 else:
                     writes = [("put", value), ("put", value), ("compare_and_set", seen.get(key), value)]
-                write, reads = draw.choice(writes), draw.random() < self._reads
+                write, reads = draw.choice(writes), draw.random() < READS
                 result = self._call(client, rank, key, *(("get",) if reads else write))
                 if reads:
                     seen[key] = result
                 owed[rank] = max(owed[rank] - 1, 0)
-            for key in KEYS:
+            for key in self._keys:
                 self._call(client, rank, key, "get")
 
     def _call(self, client, rank, key, method, *arguments):
@@ -113,6 +116,5 @@ class Traffic:
         self.history.append(call)
         if on_chain and method != "get" and (self.duplicating or (repeated and method == "put")):
             self._repeatable.append(call)
-        if rank == 0 and self.flavors[-1:] != [client.implementation]:
-            self.flavors.append(client.implementation)
+        self.flavors.setdefault(client.binding.instance, client.implementation)
         return result
