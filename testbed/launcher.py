@@ -23,7 +23,7 @@ from hire.hosts.client import Site, open_at
 from hire.hosts.directory import Directory
 from hire.hosts.transport import Transport, borrow_transport
 from hire.testbed.network.blueprint import AGENT_SOCKET, BINDINGS_FOLDER, DESCRIPTION_FILE, describe
-from hire.testbed.setups import PRIVATE_NAMESPACES, Setup
+from hire.testbed.setups import OWN_SYSFS, PRIVATE_NAMESPACES, Setup
 from hire.topologies.graph import Topology
 
 FOLDER_PREFIX = "hire-"
@@ -119,6 +119,10 @@ class Testbed:
         """Stalls the server tasks that a host has now, or lets them go on."""
         self.ask("pause_tasks", host=host, paused=paused)
 
+    def drops(self) -> dict[str, int]:
+        """The frames lost so far to the testbed's full queues, by machine."""
+        return dict(self.ask("drops")["drops"])
+
     def impair(self, loss: float = 0, duplication: float = 0, reordering: float = 0, seed: int = 0) -> None:
         """Sets the chances for each frame on each link. Only the local network can."""
         self.ask("impair", loss=loss, duplication=duplication, reordering=reordering, seed=seed)
@@ -150,6 +154,7 @@ def launch(
 ) -> Child:
     """Returns when it is ready. `prefix` enters a network that exists; otherwise Mininet makes its own."""
     command = [*(prefix or (PRIVATE_NAMESPACES if setup.net == "mininet" else ()))]
+    command += OWN_SYSFS if setup.net == "mininet" else ()
     command += python_module("hire.testbed", testbed.folder, setup.switch, setup.net)
     command += ["--exit-with-parent"] if exit_with_parent else []
     command += [f"--pcap={pcap.absolute()}"] if pcap else []

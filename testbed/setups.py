@@ -14,9 +14,11 @@ SwitchKind = Literal["bmv2", "builtin"]
 NetKind = Literal["mininet", "local"]
 
 BMV2 = "simple_switch_grpc"
-MININET_TOOLS = ("mnexec", "ifconfig", "ip", "tc", "ethtool", "unshare", "nsenter")
+MININET_TOOLS = ("mnexec", "ifconfig", "ip", "tc", "ethtool", "unshare", "nsenter", "mount")
 PRIVATE_NAMESPACES = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
 """Whatever ends the testbed then ends its processes and links too, and none of them is seen outside."""
+OWN_SYSFS = ("unshare", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "sh")
+"""A prefix after which /sys/class/net shows the command's network namespace, and not the machine's."""
 
 
 def missing_for_bmv2() -> MissingRequirement | None:
@@ -38,7 +40,7 @@ def missing_for_mininet() -> MissingRequirement | None:
         )
     if os.geteuid() != 0:
         return MissingRequirement("Mininet needs root", "run the command with sudo")
-    if subprocess.run([*PRIVATE_NAMESPACES, "true"], capture_output=True, check=False).returncode:
+    if subprocess.run([*PRIVATE_NAMESPACES, *OWN_SYSFS, "true"], capture_output=True, check=False).returncode:
         return MissingRequirement(
             "this system does not let root make namespaces", "in a container, add --privileged"
         )

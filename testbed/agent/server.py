@@ -129,6 +129,9 @@ class AgentServer:
             raise OSError("only --net local can lose, duplicate and reorder frames")
         self._fabric.impair(Impairment(**chances), seed)
 
+    async def _op_drops(self) -> Json:
+        return {"drops": self._fabric.drops()}
+
     async def _op_down(self) -> None:
         asyncio.get_running_loop().call_soon(self._stopping.set)
 

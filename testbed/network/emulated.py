@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import struct
 import subprocess
 from contextlib import suppress
 from functools import partial
@@ -12,11 +13,18 @@ from hire.hosts.transport import udp_socket
 from hire.testbed.network.blueprint import far_ends
 from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Tap
 from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside
-from hire.testbed.setups import SwitchKind
+from hire.testbed.setups import OWN_SYSFS, SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
 ALL_PROTOCOLS = 0x0003
 FORCE_RECEIVE_BUFFER = 33
+SOL_PACKET, PACKET_STATISTICS = 263, 6
+WIRE_BUFFER_BYTES = 2 << 20
+"""A few thousand frames, which the built-in switches work off within a second of a flood's end."""
+CUT = ("egress", "pref", "1", "handle", "1", "bpf")
+"""The place of the filter that cuts a link."""
+DROP_ALL = ("direct-action", "bytecode", "1,6 0 0 2")
+"""One instruction of classic BPF: return TC_ACT_SHOT."""
 
 
 class MininetFabric:
@@ -38,11 +46,13 @@ class MininetFabric:
             for name, access in description.switches.items()
         }
         self._ports = {self._interfaces[switch][port]: (switch, port) for switch, port in self._far_ends}
+        self._cut: set[tuple[str, str]] = set()
+        self._drops = 0
         self._wire: socket.socket | None = None
         if kind == "builtin" or tap:
             # One socket hears every interface of the namespace.
             self._wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ALL_PROTOCOLS))
-            self._wire.setsockopt(socket.SOL_SOCKET, FORCE_RECEIVE_BUFFER, 32 << 20)
+            self._wire.setsockopt(socket.SOL_SOCKET, FORCE_RECEIVE_BUFFER, WIRE_BUFFER_BYTES)
             self._wire.setblocking(False)
             asyncio.get_running_loop().add_reader(self._wire, self._read_frames, self._wire)
         self.devices = {
@@ -51,7 +61,7 @@ class MininetFabric:
         }
 
     def command_on(self, host: str) -> list[str]:
-        return ["nsenter", f"--target={self._plumbing.pids[host]}", "--net", "--"]
+        return ["nsenter", f"--target={self._plumbing.pids[host]}", "--net", "--", *OWN_SYSFS]
 
     def environment(self) -> dict[str, str]:
         return {}
@@ -67,14 +77,33 @@ class MininetFabric:
             caller.answer({}, lend=namespace.fileno())
 
     def set_link(self, switch: str, port: int, up: bool) -> None:
-        """Gives both ends a queue with no room. An interface that is down would stall all of BMv2's ports."""
+        """Filters out all that both ends send, which leaves their queues, and so any shaping, as they are.
+
+        An interface that is down would stall all of BMv2's ports.
+        """
         end = self._far_ends[switch, port]
         other = end if isinstance(end, str) else end[0]
         for machine, towards in ((switch, other), (other, switch)):
-            prefix = self.command_on(machine) if machine in self._plumbing.pids else []
-            queue = ["noqueue"] if up else ["pfifo", "limit", "0"]
-            interface = self._plumbing.interfaces[machine][towards]
-            subprocess.run([*prefix, "tc", "qdisc", "replace", "dev", interface, "root", *queue], check=True)
+            device = "dev", self._plumbing.interfaces[machine][towards]
+            if not up:
+                self._tc(machine, "qdisc", "replace", *device, "clsact")
+                self._tc(machine, "filter", "replace", *device, *CUT, *DROP_ALL)
+                self._cut.add((machine, towards))
+            elif (machine, towards) in self._cut:
+                self._tc(machine, "filter", "delete", *device, *CUT)
+                self._cut.remove((machine, towards))
+
+    def drops(self) -> dict[str, int]:
+        """The built-in switches share one queue. The links' own are the kernel's, which `tc -s` shows."""
+        if self._wire:
+            self._drops += struct.unpack("II", self._wire.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))[1]
+        return {"switches": self._drops} if self._drops else {}
+
+    def _tc(self, machine: str, *arguments: str) -> None:
+        prefix = self.command_on(machine) if machine in self._plumbing.pids else []
+        done = subprocess.run([*prefix, "tc", *arguments], capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise OSError(f"tc failed on {machine}: {done.stderr.strip()}")
 
     def _read_frames(self, wire: socket.socket) -> None:
         for _ in range(FRAMES_A_TURN):

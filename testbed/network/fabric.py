@@ -51,3 +51,6 @@ class Fabric(Protocol):
         """Gives the caller a host's network namespace or, for None, that of the switches."""
 
     def set_link(self, switch: str, port: int, up: bool) -> None: ...
+
+    def drops(self) -> dict[str, int]:
+        """The frames that the testbed's own queues have had no room for, by where that was."""

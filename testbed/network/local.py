@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +10,19 @@ from functools import partial
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import BUFFER_BYTES, DATAGRAM, TESTBED_VARIABLE
 from hire.testbed.network.blueprint import Port, far_ends
-from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Tap
+from hire.testbed.network.fabric import Caller, Tap
 from hire.testbed.network.frames import Datagram, from_frame, to_frame
+from hire.testbed.network.queues import End, FrameQueues, SendQueue
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
 EPHEMERAL_PORTS = range(32_768, 61_000)
 MAX_PAYLOAD = 1472
 LONGEST_DELAY_S = 0.01
+BUSY_BACKLOG = 64
+"""With so many frames waiting for a switch, its hosts hold theirs back."""
+FULL_BACKLOG = 1024
+"""With so many, it loses those from other switches."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class LocalFabric:
         self._macs = {name: bytes.fromhex(h.mac.replace(":", "")) for name, h in description.hosts.items()}
         self._bound: dict[tuple[str, int], asyncio.StreamWriter] = {}
         self._down: set[Port] = set()
-        self._in_flight: deque[tuple[Port | str, bytes]] = deque()
+        self._queues = FrameQueues(self._carry, self._arrive, self._is_busy)
+        self._drops: Counter[str] = Counter()
         self._impairment: Impairment | None = None
         self._random = random.Random()
         self.devices = {
@@ -61,6 +67,9 @@ class LocalFabric:
         ends = {end for end in ((switch, port), self._far_ends[switch, port]) if not isinstance(end, str)}
         self._down = self._down - ends if up else self._down | ends
 
+    def drops(self) -> dict[str, int]:
+        return dict(self._drops)
+
     def impair(self, impairment: Impairment, seed: int) -> None:
         self._impairment = None if impairment == Impairment() else impairment
         self._random.seed(seed)
@@ -71,6 +80,7 @@ class LocalFabric:
             raise OSError(f"port {port} of {host} is in use")
         self._bound[host, port] = caller.writer
         ip, uplink = self._description.hosts[host].ip.packed, self._uplinks[host]
+        queue: SendQueue = deque()
         try:
             caller.answer({"port": port})
             with suppress(EOFError, ConnectionError):
@@ -80,7 +90,9 @@ class LocalFabric:
                     payload = await caller.reader.readexactly(length)
                     if uplink not in self._down and length <= MAX_PAYLOAD:
                         datagram = Datagram(ip, port, target, target_port, payload)
-                        self._carry(host if target == ip else uplink, self._frame(host, datagram))
+                        end = host if target == ip else uplink
+                        if not self._queues.send(queue, end, partial(self._frame, host, datagram)):
+                            self._drops[host] += 1
         finally:
             del self._bound[host, port]
 
@@ -94,7 +106,7 @@ class LocalFabric:
         if (switch, port) in self._far_ends and (switch, port) not in self._down:
             self._carry(self._far_ends[switch, port], frame)
 
-    def _carry(self, end: Port | str, frame: bytes) -> None:
+    def _carry(self, end: End, frame: bytes) -> None:
         if self._impairment is None or frame[12:14] != b"\x08\0":
             self._enqueue(end, frame)
         elif self._random.random() >= self._impairment.loss:
@@ -105,32 +117,30 @@ class LocalFabric:
                 else:
                     self._enqueue(end, frame)
 
-    def _enqueue(self, end: Port | str, frame: bytes) -> None:
-        self._in_flight.append((end, frame))
-        if len(self._in_flight) == 1:
-            asyncio.get_running_loop().call_soon(self._deliver)
+    def _enqueue(self, end: End, frame: bytes) -> None:
+        if not self._queues.carry(end, frame):
+            self._drops[end if isinstance(end, str) else end[0]] += 1
 
-    def _deliver(self) -> None:
-        try:
-            for _ in range(FRAMES_A_TURN):
-                if not self._in_flight:
-                    return
-                # It stays queued until it is dealt with, so that what it causes schedules no second turn.
-                try:
-                    self._arrive(*self._in_flight[0])
-                finally:
-                    self._in_flight.popleft()
-        finally:
-            if self._in_flight:
-                asyncio.get_running_loop().call_soon(self._deliver)
+    def _is_busy(self, end: End) -> bool:
+        return not isinstance(end, str) and self.devices[end[0]].backlog >= BUSY_BACKLOG
 
-    def _arrive(self, end: Port | str, frame: bytes) -> None:
-        if not isinstance(end, str):
+    def _arrive(self, end: End, frame: bytes) -> None:
+        if isinstance(end, str):
+            self._hand_to_host(end, frame)
+        elif self.devices[end[0]].backlog >= FULL_BACKLOG:
+            self._drops[end[0]] += 1
+        else:
             if self._tap:
                 self._tap(end[0], frame)
             self.devices[end[0]].receive(end[1], frame)
-        elif datagram := from_frame(self._macs[end], frame):
-            writer = self._bound.get((end, datagram.target_port))
-            if writer and not writer.is_closing() and writer.transport.get_write_buffer_size() < BUFFER_BYTES:
-                header = DATAGRAM.pack(datagram.source_ip, datagram.source_port, len(datagram.payload))
-                writer.write(header + datagram.payload)
+
+    def _hand_to_host(self, host: str, frame: bytes) -> None:
+        datagram = from_frame(self._macs[host], frame)
+        writer = self._bound.get((host, datagram.target_port)) if datagram else None
+        if datagram is None or writer is None or writer.is_closing():
+            return
+        if writer.transport.get_write_buffer_size() >= BUFFER_BYTES:
+            self._drops[host] += 1
+        else:
+            header = DATAGRAM.pack(datagram.source_ip, datagram.source_port, len(datagram.payload))
+            writer.write(header + datagram.payload)

@@ -141,6 +141,10 @@ class Bmv2Target:
                 return error.code() == grpc.StatusCode.UNIMPLEMENTED
         return True
 
+    @property
+    def backlog(self) -> int:
+        return self._dataplane.backlog if self._dataplane else 0
+
     def pause(self, paused: bool) -> None:
         self._process.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
 

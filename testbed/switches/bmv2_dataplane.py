@@ -41,6 +41,10 @@ class Dataplane:
         self._unsent: asyncio.Queue[tuple[int, bytes] | asyncio.Event] = asyncio.Queue()
         self._task = asyncio.create_task(self._run())
 
+    @property
+    def backlog(self) -> int:
+        return self._unsent.qsize()
+
     def send(self, port: int, frame: bytes) -> None:
         if self._unsent.qsize() < _MAX_UNSENT and not self._task.done():
             self._unsent.put_nowait((port, frame))

@@ -56,6 +56,11 @@ class RestartableSwitch:
             if running:
                 await running.__aexit__()
 
+    @property
+    def backlog(self) -> int:
+        """Frames from `receive` that it has yet to take. The built-in switch takes them all."""
+        return self._running.backlog if isinstance(self._running, Bmv2Target) else 0
+
     def pause(self, paused: bool) -> None:
         """It keeps its memory, and answers nothing meanwhile. One that is stopped stays so."""
         if self._running:
