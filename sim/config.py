@@ -12,10 +12,13 @@ from hire.common.errors import InputError
 from hire.common.units import Count, parse_duration
 from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
 from hire.scheduler.framework.loading import policy_name
+from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.plugins.options import OBJECTIVES, parse_objective
+from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.models.estimates import Estimates, parse_estimates
-from hire.topologies.graph import SwitchSetup
+from hire.topologies.graph import SwitchSetup, Topology
 from hire.topologies.loader import Preset
+from hire.topologies.machines import as_list
 
 POLICY_FLAGS = ("objective", "fairness")
 """The flags that stand for an option of the policy."""
@@ -24,10 +27,6 @@ Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 SlowShare = Annotated[float, Field(ge=0, le=0.9, allow_inf_nan=False)]
 Failures = Annotated[float, Field(ge=0, le=1440, allow_inf_nan=False)]
-
-
-def _several(paths: object) -> object:
-    return [paths] if isinstance(paths, str | Path) else paths
 
 
 def _policy(spec: Any) -> object:
@@ -43,7 +42,7 @@ def _as_json(value: object) -> object:
 class SimConfig(Section):
     """The flags of `hire sim`. A time is a number of seconds, or text such as `"36h"`."""
 
-    trace: Annotated[tuple[Path, ...], BeforeValidator(_several)] = ()
+    trace: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
     format: Keyword | None = None
     topology: Annotated[str, BeforeValidator(str)] = "fat-tree:26"
     compstore: Path | None = None
@@ -72,7 +71,7 @@ class SimConfig(Section):
     """Of each server, in a day of working."""
     fault_time: Annotated[Seconds, Field(ge=1)] = 300
     """The mean length of a slow spell, and of a repair."""
-    profile: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(_several)] = ()
+    profile: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(as_list)] = ()
     """Names or files of the programs that jobs run. With none, tasks do not slow one another."""
     critical: Share = 0.1
     """With profiles: the share of jobs that are made latency-critical, beside those of high priority."""
@@ -109,6 +108,15 @@ class SimConfig(Section):
     def __hash__(self) -> int:
         """A sweep keys its runs by their configurations. The options' values need not be hashable."""
         return hash(tuple(value for name, value in self if name != "options"))
+
+    def load_topology(self) -> Topology:
+        return load_compstore(self.compstore).topology(self.topology, self.preset)
+
+    def empty_cluster(self) -> Cluster:
+        compstore = load_compstore(self.compstore)
+        return compstore.cluster(
+            self.load_topology().with_setup(self.switches, list(compstore.services), self.seed)
+        )
 
     def idle_flags(self) -> Iterator[str]:
         """A sentence for each flag that does nothing without another."""

@@ -11,6 +11,7 @@ import polars as pl
 from hire.common.errors import HireWarning, InputError
 from hire.scheduler.framework.loading import is_policy, load_policy, policy_class, policy_name, policy_options
 from hire.scheduler.framework.policy import Policy
+from hire.scheduler.model import CPU
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import POLICY_FLAGS, SimConfig
 from hire.sim.engine.loop import Engine
@@ -52,9 +53,7 @@ def simulate(
     `progress` is told the share of the trace that has been played, from 0 to 1.
     """
     began = time.process_time()
-    compstore = load_compstore(config.compstore)
-    topology = compstore.topology(config.topology, config.preset)
-    cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
+    compstore, cluster = load_compstore(config.compstore), config.empty_cluster()
     policy = policy_of(config)
     for sentence in config.idle_flags():
         warnings.warn(sentence, HireWarning, stacklevel=2)
@@ -82,8 +81,8 @@ def simulate(
             recorder,
             trace.start,
             Tenants(config.estimates, config.seed),
-            draw_faults(config, len(topology.servers), trace.start),
-            TrueSlowdowns(profiles, [server.type.cpu for server in topology.servers], config.seed)
+            draw_faults(config, cluster.servers.size, trace.start),
+            TrueSlowdowns(profiles, cluster.servers.capacity[CPU].tolist(), config.seed)
             if profiles
             else None,
         )

@@ -1,6 +1,7 @@
 """What a server and a switch can hold."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -26,7 +27,7 @@ def _tier(word: object) -> object:
 
 
 def as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | Path) else value
 
 
 def _further_names(amounts: Mapping[str, int]) -> Mapping[str, int]:

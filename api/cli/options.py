@@ -12,6 +12,8 @@ from hire.common.documents import fold
 from hire.common.errors import InputError
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from hire.scheduler.framework.loading import PolicyChoice
 
 T = TypeVar("T")
@@ -69,6 +71,20 @@ console = Console(markup=False, highlight=False, emoji=False)
 """Prints users' text as text."""
 progress = Console(stderr=True, markup=False, highlight=False, emoji=False)
 """Its live displays appear only on a terminal."""
+
+
+def progress_bar() -> "Progress":
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    return Progress(
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=progress,
+        transient=True,
+        redirect_stdout=False,
+        disable=not progress.is_terminal,
+    )
 
 
 def print_json(report: object) -> None:

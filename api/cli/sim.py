@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from hire.cli import options
+from hire.cli import options, tables
 from hire.common.documents import PlacedError, validate
 from hire.common.errors import HireWarning, InputError
 from hire.common.units import CORE
@@ -25,6 +25,7 @@ def _time(about: str) -> Any:
 
 
 def sim(
+    context: typer.Context,
     trace: Annotated[
         list[Path] | None,
         typer.Option(
@@ -94,76 +95,32 @@ def sim(
     as_json: options.AsJson = False,
 ) -> None:
     """Play a trace through a policy, with no packets, and report how well it was served."""
-    from rich.progress import Progress
-
     from hire.sim.config import SimConfig
     from hire.sim.run import simulate
 
-    flags = {
-        "trace": trace,
-        "format": trace_format,
-        "topology": topology,
-        "compstore": compstore,
-        "preset": preset,
-        "switches": switches,
-        "policy": policy,
-        "options": options.key_values(option),
-        "equal-terms": equal_terms,
-        "objective": objective,
-        "fairness": fairness,
-        "estimates": estimates,
-        "tenants": tenants,
-        "slow": slow,
-        "slow-by": slow_by,
-        "failures": failures,
-        "fault-time": fault_time,
-        "profile": profile,
-        "critical": critical,
-        "mu": mu,
-        "load": load,
-        "seed": seed,
-        "start": start,
-        "duration": duration,
-        "warm-up": warm_up,
-    }
+    flags = {name: value for name, value in context.params.items() if name in SimConfig.model_fields}
+    flags |= {"format": trace_format, "options": options.key_values(option)}
     try:
         config = validate(SimConfig, flags)
     except PlacedError as error:
         raise InputError(f"--{error}") from None
     if not config.trace:
         _warn_if_too_small(config)
-    with Progress(console=options.progress, transient=True, disable=not options.progress.is_terminal) as bar:
+    with options.progress_bar() as bar:
         task = bar.add_task("Simulating", total=1)
         summary = simulate(config, out, lambda share: bar.update(task, completed=share))
-    if as_json:
-        options.print_json(summary)
-        return
-    workload = (
-        "a synthetic workload" if summary["synthetic"] else ", ".join(path.name for path in config.trace)
-    )
-    options.console.print(
-        f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}",
-        soft_wrap=True,
-    )
-    table = Table(box=None, show_header=False, pad_edge=False)
-    for row in _figures(summary):
-        table.add_row(*row)
-    options.console.print(table)
+    workload = "a synthetic workload" if summary["synthetic"] else ", ".join(p.name for p in config.trace)
+    heading = f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
+    parts = [heading, tables.facts(_figures(summary))]
     if summary["services"]:
-        options.console.print("", _services(summary["services"]))
-    if out is not None:
-        options.console.print(f"\nThe result is in {out}")
+        parts += ["", _services(summary["services"])]
+    options.show(as_json, summary, parts + [f"\nThe result is in {out}"] * bool(out))
 
 
 def _warn_if_too_small(config: "SimConfig") -> None:
     """Before the run, which on a swamped cluster is slow and serves almost nothing."""
-    from hire.scheduler.requests.compstore import load_compstore
-
-    cluster = load_compstore(config.compstore).topology(config.topology, config.preset)
-    cores, asked = (
-        sum(server.type.cpu for server in cluster.servers) // CORE,
-        round(BUILT_IN_CORES * config.load),
-    )
+    cores = sum(server.type.cpu for server in config.load_topology().servers) // CORE
+    asked = round(BUILT_IN_CORES * config.load)
     if asked > cores:
         warnings.warn(
             f"the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"
@@ -215,10 +172,9 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _services(services: Mapping[str, Mapping[str, float]]) -> Table:
-    table = Table("Service", box=None, pad_edge=False)
-    for heading in ("Composites", "Served", "Switch-seconds"):
-        table.add_column(heading, justify="right")
-    for name, figures in services.items():
-        shares = (_number(figures[key], " %") for key in ("served_composites", "served_switch_seconds"))
-        table.add_row(name, f"{figures['composites']:,}", *shares)
-    return table
+    shares = ("served_composites", "served_switch_seconds")
+    rows = [
+        (name, f"{of['composites']:,}", *(_number(of[key], " %") for key in shares))
+        for name, of in services.items()
+    ]
+    return tables.numbers(["Service", "Composites", "Served", "Switch-seconds"], rows)

@@ -13,6 +13,7 @@ import typer
 from hire.cli import options
 from hire.cli.options import flag
 from hire.common.errors import HireError, InputError
+from hire.common.units import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -56,7 +57,7 @@ def sweep(
     job = Sweep(grid, out, again=again, dry_run=dry_run)
     interrupted = False
     try:
-        with _stopping_cleanly(), _bar() as bar:
+        with _stopping_cleanly(), options.progress_bar() as bar:
             job.run(scheduler, workers, _Display(bar, as_json).show)
     except KeyboardInterrupt:
         interrupted = True
@@ -92,12 +93,12 @@ def report(
     """Draw the figures of some runs: one HTML page, and a PDF and a CSV file for each."""
     from hire.sim.report.write import write_report
 
-    with _bar() as bar:
+    with options.progress_bar() as bar:
         task = bar.add_task("Drawing", total=1)
         written = write_report(directories, out, png, lambda share: bar.update(task, completed=share))
     lines = []
     for experiment in written["experiments"]:
-        lines.append(f"{experiment['title']}: {_several(experiment['runs'], 'run')}")
+        lines.append(f"{experiment['title']}: {counted(experiment['runs'], 'run')}")
         lines += [f"  {note}" for note in experiment["notes"]]
     where = f"The report is {written['page']}, with a PDF and a CSV file of each figure beside it."
     options.show(as_json, written, [*lines, *written["notes"], where])
@@ -105,20 +106,6 @@ def report(
 
 def _say(text: str) -> None:
     options.console.print(text, soft_wrap=True)
-
-
-def _bar() -> "Progress":
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    return Progress(
-        BarColumn(bar_width=20),
-        TaskProgressColumn(),
-        TextColumn("{task.description}", markup=False),
-        console=options.progress,
-        transient=True,
-        redirect_stdout=False,
-        disable=not options.progress.is_terminal,
-    )
 
 
 class _Display:
@@ -139,8 +126,8 @@ class _Display:
             return
         self._once(
             "estimate",
-            f"{pending:,} of {_several(total, 'run')} to do: "
-            f"about {_duration(status.estimate_s)} on {_several(status.cores or 1, 'core')}.",
+            f"{pending:,} of {counted(total, 'run')} to do: "
+            f"about {_duration(status.estimate_s)} on {counted(status.cores or 1, 'core')}.",
         )
         failed = f", {status.count('failed'):,} failed" if status.count("failed") else ""
         self._bar.update(
@@ -200,16 +187,12 @@ def _failures(status: "SweepStatus") -> str:
     for run in status.runs:
         if run.state == "failed":
             by_cause.setdefault(run.error, []).append(run)
-    lines = [f"{status.count('failed'):,} of {_several(len(status.runs), 'run')} failed"]
+    lines = [f"{status.count('failed'):,} of {counted(len(status.runs), 'run')} failed"]
     for cause, (run, *others) in list(by_cause.items())[:_MOST_CAUSES]:
         cell = f"{run.config.policy}, {run.config.switches}, mu {run.config.mu:g}, seed {run.config.seed}"
         more = f" and {len(others):,} more" if others else ""
         lines.append(f"  {cell}{more}: {cause}" + (f" (see {run.log})" if run.log else ""))
     return "\n".join(lines)
-
-
-def _several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
 from hire.common.types import Json
 from hire.common.units import format_size
@@ -18,6 +18,28 @@ def table(*columns: str, rows: Iterable[Sequence[object]]) -> Table:
         made.add_column(column, overflow="fold")
     for row in rows:
         made.add_row(*map(str, row))
+    return made
+
+
+def facts(rows: Iterable[tuple[str, str]]) -> Table:
+    """Labels and their values, with no heading."""
+    made = Table(box=None, show_header=False, pad_edge=False)
+    for row in rows:
+        made.add_row(*row)
+    return made
+
+
+def numbers(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """A column of names, and columns of figures."""
+    made = Table(
+        headings[0],
+        *(Column(h, justify="right") for h in headings[1:]),
+        box=None,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for row in rows:
+        made.add_row(*row)
     return made
 
 

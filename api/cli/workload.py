@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 
-from hire.cli import options
+from hire.cli import options, tables
 from hire.cli.options import flag
 from hire.common.documents import fold
 from hire.common.errors import InputError
@@ -61,12 +60,9 @@ def analyze(
     if as_json:
         options.print_json(found.report | {"page": page})
         return
-    facts = Table(box=None, show_header=False, pad_edge=False)
-    for row in summary.facts(found.report):
-        facts.add_row(*row)
-    options.console.print(facts)
+    options.console.print(tables.facts(summary.facts(found.report)))
     for headings, rows in summary.tables(found.report):
-        options.console.print("", _table(headings, rows))
+        options.console.print("", tables.numbers(headings, rows))
     options.console.print(f"\nThe plots are in {page}" if page else "\nAdd --out DIR for the plots.")
 
 
@@ -160,12 +156,3 @@ def _names(traces: Sequence[Path]) -> str:
 def _keep_inputs(out: Path | None, inputs: Sequence[Path]) -> None:
     if out is not None and out.is_file() and any(path.is_file() and path.samefile(out) for path in inputs):
         raise InputError(f"--out: {out} is the input, and would be lost")
-
-
-def _table(headings: list[str], rows: list[list[str]]) -> Table:
-    table = Table(headings[0], box=None, pad_edge=False, collapse_padding=True)
-    for heading in headings[1:]:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        table.add_row(*row)
-    return table

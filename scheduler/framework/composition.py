@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.framework.policy import Events, hooks_of
-from hire.scheduler.model.decisions import Decisions
-from hire.scheduler.model.draft import Draft
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Decisions, Draft, Group, Job
 
 PRIORITY_BITS = 200
 """What high priority adds to a bid: more than work and fairness can make up for."""
@@ -50,7 +47,7 @@ class Round:
     candidates: list[Candidate] = field(default_factory=list)
 
 
-class Plugin(Events):
+class PolicyPlugin(Events):
     """One concern of a policy. It hears of all `Events`, and each round calls the methods below in turn."""
 
     simulator_only: str | None = None
@@ -69,7 +66,7 @@ class Plugin(Events):
         """After all allocations: complete `round.decisions`."""
 
 
-class Placer(Plugin, ABC):
+class Placer(PolicyPlugin, ABC):
     """The plug-in that picks servers. It assumes them in the draft, and turns that into placements."""
 
     sold_out = False
@@ -94,12 +91,12 @@ class Composition(Events):
 
     def __init__(
         self,
-        plugins: Sequence[Plugin | None],
+        plugins: Sequence[PolicyPlugin | None],
         placer: Placer,
         serve: Callable[[Round], None] = highest_bid_first,
     ) -> None:
         self.event_listeners = [plugin for plugin in plugins if plugin]
-        self._hooks = hooks_of(Plugin, self.event_listeners)
+        self._hooks = hooks_of(PolicyPlugin, self.event_listeners)
         self.placer = placer
         self._serve = serve
         self._known: set[Job] = set()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from hire.scheduler.model.jobs import Composite, Flavor, Job
+from hire.scheduler.model import Composite, Flavor, Job
 
 PATIENCE_MS = 2000
 """How long a switch group may wait, as published."""

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.decisions import Decisions, Placement
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Decisions, Group, Job, Placement
 
 
 class Ended(NamedTuple):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from hire.scheduler.model.jobs import Group, Job, Spread
+from hire.scheduler.model.jobs import Group, Job, SpreadLimits
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.parsing import Request, ServerNeed
 
@@ -38,13 +38,13 @@ def loosening_spreads(job: Job, request: Request, cluster: Cluster) -> Iterator[
 
 def _spread_evenly(group: Group, cluster: Cluster) -> None:
     def holds(per_server: int, per_rack: int) -> bool:
-        group.spread = Spread(per_server, per_rack)
+        group.spread = SpreadLimits(per_server, per_rack)
         return cluster.holds(group)
 
     limits = range(1, group.count)
     per_server = 1 + bisect_left(limits, True, key=lambda limit: holds(limit, group.count))
     per_rack = 1 + bisect_left(limits, True, key=lambda limit: holds(per_server, limit))
-    group.spread = Spread(per_server, per_rack)
+    group.spread = SpreadLimits(per_server, per_rack)
 
 
 def failures_survived(need: ServerNeed | None, servers: Sequence[int]) -> int | None:

@@ -17,7 +17,7 @@ Terms = dict[str, int]
 """The named costs by which a policy chose a machine."""
 
 
-class Spread(NamedTuple):
+class SpreadLimits(NamedTuple):
     """The most tasks of one group that may share a server, and a rack."""
 
     per_server: int
@@ -52,7 +52,7 @@ class Group:
     """Rises whenever `running` changes, so that a policy can keep what it worked out from it."""
     profile: Profile | None = field(default=None, repr=False)
     """Of a server group's program: how it slows its neighbours, and they it."""
-    spread: Spread | None = field(default=None, repr=False)
+    spread: SpreadLimits | None = field(default=None, repr=False)
     filters: tuple[tuple[str, Mask], ...] = field(default=(), init=False, repr=False)
     """Hard constraints: what the machines are that one rules out, and [machine] those that it allows."""
     on_switches: bool = field(init=False, repr=False)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
-from hire.scheduler.framework.composition import Plugin, Round
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.framework.composition import PolicyPlugin, Round
+from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job
 from hire.scheduler.plugins.booking import Booker, Booking, SwitchPricing
 from hire.scheduler.plugins.forecast import Forecast, SwitchRequest
 from hire.scheduler.plugins.locality import LinkLocality
@@ -46,7 +45,7 @@ class _Claim:
         )
 
 
-class Admission(Plugin):
+class Admission(PolicyPlugin):
     """Books whole flavors that are worth their switches. Others use servers after `patience_ms`."""
 
     def __init__(self, locality: LinkLocality, objective: float, price: float, patience_ms: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.framework.composition import Round
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.pools import CPU, MEM, SLOTS
+from hire.scheduler.model import CPU, MEM, Group
+from hire.scheduler.model.pools import SLOTS
 from hire.scheduler.plugins.forecast import Forecast, Holes, SwitchRequest
 from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality
 from hire.scheduler.plugins.options import DEFAULT_PRICE

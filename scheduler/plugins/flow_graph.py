@@ -11,9 +11,7 @@ import numpy as np
 
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.mincost import FlowNetwork, Solver
-from hire.scheduler.model.decisions import Decisions, Placement
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Decisions, Group, Placement
 from hire.scheduler.plugins.booking import Booking
 from hire.topologies.racks import Racks
 

@@ -8,15 +8,12 @@ import numpy as np
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.composition import Placer, Round
 from hire.scheduler.framework.mincost import Solver, solve
-from hire.scheduler.model.decisions import REST_MS
-from hire.scheduler.model.feasibility import count_each, fill
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import CPU, MEM
+from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, count_each
+from hire.scheduler.model.feasibility import fill
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.flow_graph import ServerBid, place, server_side, switch_side
 from hire.scheduler.plugins.interference import InterferenceCosts, Pressures
-from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality, Site
+from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, GroupSite, LinkLocality
 
 SPARE_SERVERS = 2
 """Beyond those that a group should need, so that the flow can move it aside for another."""
@@ -160,7 +157,7 @@ class _Bidder:
     def _holds(self, server: int, group: Group, tasks: int) -> bool:
         return self._draft.room_on(group, server, tasks) == tasks
 
-    def _home(self, group: Group, tasks: int, partners: list[Site]) -> int:
+    def _home(self, group: Group, tasks: int, partners: list[GroupSite]) -> int:
         """In the rack nearest to its partners: one's own server if that holds the group, or the emptiest."""
         if not partners:
             return int(self._emptiness.argmax())
@@ -175,7 +172,7 @@ class _Bidder:
                 return server
         return self._emptiest(int(rack))
 
-    def _roomy_home(self, tasks: int, partners: list[Site], room: Ints) -> int:
+    def _roomy_home(self, tasks: int, partners: list[GroupSite], room: Ints) -> int:
         """For a group that needs several servers, or whose nearest rack is full."""
         rack_room = self._racks.reduce(room)
         spilt = 1 - np.minimum(rack_room / tasks, 1)
@@ -207,7 +204,7 @@ class _Bidder:
         return expected
 
     def _bid_by_interference(
-        self, group: Group, tasks: int, room: Ints, partners: list[Site], pressures: Pressures
+        self, group: Group, tasks: int, room: Ints, partners: list[GroupSite], pressures: Pressures
     ) -> Ints:
         """It bids for the cheapest offers that hold it, wherever they lead, and for a few more."""
         own = self._own_costs(group, partners)
@@ -224,7 +221,7 @@ class _Bidder:
         self.bids.append(ServerBid(group, len(expected), servers.tolist(), sizes.tolist(), costs.tolist()))
         return expected
 
-    def _own_costs(self, group: Group, partners: list[Site]) -> dict[str, Floats]:
+    def _own_costs(self, group: Group, partners: list[GroupSite]) -> dict[str, Floats]:
         """[server], by term: of one task."""
         hops = self._locality.hops_to(partners).take(self._racks.of_server)
         return {
@@ -232,10 +229,10 @@ class _Bidder:
             "crowding": CROWDING_COST * (1 - self._emptiness),
         }
 
-    def _explain_home(self, group: Group, home: int, partners: list[Site]) -> None:
+    def _explain_home(self, group: Group, home: int, partners: list[GroupSite]) -> None:
         terms = {name: costs[home] for name, costs in self._own_costs(group, partners).items()}
         # `_home` takes a partner's own server when it can, which saves two hops.
         terms["hops"] -= (
-            self._locality.hop_cost / group.count * SPILL_HOPS * partners.count(Site(False, [home]))
+            self._locality.hop_cost / group.count * SPILL_HOPS * partners.count(GroupSite(False, [home]))
         )
         self._round.decisions.explain(group, home, **terms)

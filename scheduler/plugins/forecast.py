@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hire.common.types import Floats, Ints, Mask
-from hire.scheduler.model.feasibility import tasks_that_fit
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.pools import SwitchPool
+from hire.scheduler.model import Group, SwitchPool, tasks_that_fit
 
 SAMPLE = 48
 """So many of the latest requests stand for those to come. With fewer, nothing is forecast."""

@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Floats, Ints, Mask
-from hire.scheduler.framework.composition import Plugin, Round
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.framework.composition import PolicyPlugin, Round
+from hire.scheduler.model import CPU, Cluster, Group
 from hire.scheduler.model.neighbours import WHOLE_JOB, Residents, part_of_job
-from hire.scheduler.model.pools import CPU
 from hire.scheduler.profiles.profile import SHARED, Pressure
 
 UNPROFILED = Pressure(cpu=1).vector
@@ -53,7 +51,7 @@ class _Harm(NamedTuple):
     """Whether a high-priority task there would be slowed further, and beyond the limit."""
 
 
-class InterferenceCosts(Plugin):
+class InterferenceCosts(PolicyPlugin):
     """Prices servers by the profiles of what runs there. It does nothing until a profile is in play."""
 
     def prepare(self, round: Round) -> None:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Floats, Ints
-from hire.scheduler.framework.composition import Plugin, Round
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.framework.composition import PolicyPlugin, Round
+from hire.scheduler.model import Cluster, Group, Job
 from hire.topologies.racks import racks_of
 
 HOP_COST = 100
@@ -18,7 +17,7 @@ SPILL_HOPS = 2
 """What a link grows by, at least, for a task that has to leave its server or its rack."""
 
 
-class Site(NamedTuple):
+class GroupSite(NamedTuple):
     """Where a group is: all its switches, or the one server that is its home."""
 
     on_switches: bool
@@ -29,7 +28,7 @@ class Sites:
     """Where each group of one job has been placed so far, and which groups are linked."""
 
     def __init__(self, job: Job) -> None:
-        self._sites: dict[Group, Site] = {}
+        self._sites: dict[Group, GroupSite] = {}
         self._linked: dict[Group, list[Group]] = {}
         for group in job.groups:
             for partner in group.links:
@@ -37,27 +36,27 @@ class Sites:
                 self._linked.setdefault(partner, []).append(group)
 
     def settle(self, group: Group, machines: list[int]) -> None:
-        self._sites[group] = Site(group.on_switches, machines)
+        self._sites[group] = GroupSite(group.on_switches, machines)
 
-    def of(self, group: Group) -> Site | None:
+    def of(self, group: Group) -> GroupSite | None:
         """A group that this policy did not place is found by its running tasks."""
         site = self._sites.get(group)
         if site is None and (running := group.running):
             home = list(running) if group.on_switches else [max(running, key=running.__getitem__)]
-            return Site(group.on_switches, home)
+            return GroupSite(group.on_switches, home)
         return site
 
     def links(self, group: Group) -> int:
         return sum(not partner.dead for partner in self._linked.get(group, ()))
 
-    def partners(self, *groups: Group) -> list[Site]:
+    def partners(self, *groups: Group) -> list[GroupSite]:
         """The sites of the groups linked to these, once for each link in either direction."""
         return [
             site for group in groups for partner in self._linked.get(group, ()) if (site := self.of(partner))
         ]
 
 
-class LinkLocality(Plugin):
+class LinkLocality(PolicyPlugin):
     """Draws each group towards those that it is linked to. When not `enabled`, a hop costs nothing."""
 
     def __init__(self, enabled: bool = True) -> None:
@@ -77,7 +76,7 @@ class LinkLocality(Plugin):
     def sites(self, job: Job) -> Sites:
         return self._sites.get(job) or self._sites.setdefault(job, Sites(job))
 
-    def attractors(self, group: Group) -> list[Site]:
+    def attractors(self, group: Group) -> list[GroupSite]:
         """What a server group should be near."""
         return self.sites(group.job).partners(group) if self.hop_cost else []
 
@@ -88,7 +87,7 @@ class LinkLocality(Plugin):
         if group.on_switches and group.job in self._sites:
             self._sites[group.job].settle(group, machines.tolist())
 
-    def hops_to(self, sites: list[Site]) -> Floats:
+    def hops_to(self, sites: list[GroupSite]) -> Floats:
         """[rack]: from one of its servers, summed over the sites."""
         racks, total = self.racks, None
         for on_switches, machines in sites:
@@ -107,7 +106,7 @@ class JobLocality(LinkLocality):
 
     def on_start(self, cluster: Cluster) -> None:
         super().on_start(cluster)
-        self._homes: dict[Job, list[Site]] = {}
+        self._homes: dict[Job, list[GroupSite]] = {}
 
     def prepare(self, round: Round) -> None:
         self._sites.clear()
@@ -115,9 +114,9 @@ class JobLocality(LinkLocality):
     def on_departure(self, job: Job) -> None:
         self._homes.pop(job, None)
 
-    def attractors(self, group: Group) -> list[Site]:
+    def attractors(self, group: Group) -> list[GroupSite]:
         return self._homes.get(group.job, [])
 
     def gather(self, job: Job, rack: int) -> None:
         if self.hop_cost and job not in self._homes:
-            self._homes[job] = [Site(False, [self.racks.members[rack].item(0)])]
+            self._homes[job] = [GroupSite(False, [self.racks.members[rack].item(0)])]

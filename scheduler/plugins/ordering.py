@@ -7,10 +7,9 @@ from functools import partial
 from operator import itemgetter, truediv
 
 from hire.common.types import Ints
-from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Plugin, Round
+from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, PolicyPlugin, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Group, Job
 from hire.scheduler.model.pools import LEAST_SIZE
 from hire.scheduler.plugins.running import RunningTasks
 
@@ -48,7 +47,7 @@ def _serve_first_task(group: Group, round: Round, bid: float, _most: float) -> f
     )
 
 
-class OldestFirst(Plugin):
+class OldestFirst(PolicyPlugin):
     """High priority first, and then by arrival + OVERTAKEN_MS * (the group's share of the cluster)."""
 
     def offer(self, round: Round) -> None:
@@ -72,7 +71,7 @@ class _Standing:
     stale_at: float
 
 
-class LeastWorkFirst(Plugin):
+class LeastWorkFirst(PolicyPlugin):
     """bid = -log2(the job's work left), plus bits for priority, waiting and, with `fairness`, slowdown.
 
     Fractional flow time counts each piece of a job's work as that share of the job, so it falls fastest

@@ -12,11 +12,8 @@ import numpy as np
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.composition import Placer, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model.decisions import REST_MS, Placement
-from hire.scheduler.model.feasibility import count_each, fill
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import CPU, MEM, ServerPool
+from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, Placement, ServerPool, count_each
+from hire.scheduler.model.feasibility import fill
 from hire.scheduler.plugins.interference import InterferenceCosts
 from hire.scheduler.plugins.locality import CROWDING_COST, HOP_COST, LinkLocality
 from hire.scheduler.plugins.ordering import PATIENCE

@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.model import Group, Job
 
 GUESS_MS = 30_000
 FIRST_VARIANCE = {True: 0.25, False: 2.25}

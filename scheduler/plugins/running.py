@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hire.common.types import Ints
-from hire.scheduler.framework.composition import Plugin
+from hire.scheduler.framework.composition import PolicyPlugin
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model.feasibility import count_each
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Group, Job, count_each
 from hire.scheduler.model.pools import LEAST_SIZE
 from hire.scheduler.plugins.run_times import RunTimes
 
@@ -36,7 +34,7 @@ class Track:
             del self.waves[start]
 
 
-class RunningTasks(Plugin):
+class RunningTasks(PolicyPlugin):
     """Follows the events for the plug-ins that order, share and speculate. It must come before them."""
 
     def on_start(self, cluster: Cluster) -> None:

@@ -6,10 +6,9 @@ from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
-from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Plugin, Round
+from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, PolicyPlugin, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model.decisions import Copy
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Copy
 from hire.scheduler.plugins.running import RunningTasks, Track
 
 LATE = 1.2
@@ -46,7 +45,7 @@ class Wave(NamedTuple):
         ]
 
 
-class Speculation(Plugin):
+class Speculation(PolicyPlugin):
     """It must come after the plug-in that orders jobs: a copy bids no more than the rest of its job."""
 
     simulator_only = "speculation"

@@ -20,8 +20,7 @@ from hire.common.units import (
     parse_percent,
     parse_size,
 )
-from hire.scheduler.model.jobs import SERVER
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import SERVER, Cluster
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
 from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list

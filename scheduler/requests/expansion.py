@@ -6,8 +6,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job, Spread
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job, SpreadLimits
 from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
 
@@ -44,7 +43,7 @@ def _server_group(name: str, job: Job, need: ServerNeed, cluster: Cluster) -> Gr
             "not among its hosts", np.array([name in need.hosts for name in cluster.servers.names])
         )
     if need.spread in ("server", "rack"):
-        group.spread = Spread(per_server=1, per_rack=1 if need.spread == "rack" else need.count)
+        group.spread = SpreadLimits(per_server=1, per_rack=1 if need.spread == "rack" else need.count)
     return group
 
 

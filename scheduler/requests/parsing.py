@@ -23,7 +23,7 @@ from hire.common.documents import (
 )
 from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT, Count, Duration, Percent, Rate, Size, parse_count
-from hire.scheduler.model.jobs import SERVER
+from hire.scheduler.model import SERVER
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
 from hire.scheduler.requests.compstore import (

@@ -11,7 +11,7 @@ import numpy as np
 
 from hire.common.errors import HireError, InputError
 from hire.common.types import Floats, Ints, Mask
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.models.inc import trace_jobs
@@ -56,9 +56,7 @@ def problem_of(config: SimConfig) -> Problem:
     """The composites that `simulate(config)` counts, with their true durations."""
     if config.duration_ms is None:
         raise InputError("a bound needs a duration")
-    compstore = load_compstore(config.compstore)
-    topology = compstore.topology(config.topology, config.preset)
-    cluster = compstore.cluster(topology.with_setup(config.switches, list(compstore.services), config.seed))
+    compstore, cluster = load_compstore(config.compstore), config.empty_cluster()
     trace = load_trace(config)
     end = trace.start + config.duration_ms
     needs = []

@@ -12,7 +12,6 @@ from polars import col
 
 from hire.common.errors import HireError, InputError
 from hire.common.types import Floats, Ints
-from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.traces.sources import load_trace
 
@@ -83,7 +82,7 @@ def least_mean_flow_time(config: SimConfig) -> float:
 
 def _groups(config: SimConfig) -> pl.DataFrame:
     """Jobs are numbered from the one with the most work."""
-    topology = load_compstore(config.compstore).topology(config.topology, config.preset)
+    topology = config.load_topology()
     servers = [server.type for server in topology.servers]
     fits = (
         pl.all_horizontal(col(name) <= getattr(kind, name) for name in ("cpu", "mem", "gpu"))

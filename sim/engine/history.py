@@ -1,10 +1,10 @@
 """What has happened to a job so far, and whether anything can."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Group, Job
 from hire.sim.engine.progress import Batch, Fate
 
 
@@ -12,7 +12,6 @@ from hire.sim.engine.progress import Batch, Fate
 class Attempt:
     """A group's tasks since it arrived, or since its job was last withdrawn."""
 
-    group: Group
     machines: list[Ints] = field(default_factory=list)
     last_start: int = 0
     finished: int = 0
@@ -21,12 +20,17 @@ class Attempt:
 
 
 @dataclass(slots=True)
-class FailureCounts:
-    """How many of one group's tasks were copied, beaten by a copy or an original, and lost with a server."""
+class TaskCounts:
+    """What became of one group's tasks, over all its attempts."""
 
+    started: int = 0
+    """Copies included."""
+    killed: int = 0
     copies: int = 0
     beaten: int = 0
+    """By a copy or an original that finished first."""
     lost: int = 0
+    """With a server."""
 
 
 @dataclass(eq=False, slots=True)
@@ -38,10 +42,8 @@ class JobHistory:
     """Rises in order of arrival."""
     running: int = 0
     attempts: dict[Group, Attempt] = field(default_factory=dict)
-    starts: dict[Group, int] = field(default_factory=dict)
-    """Every task that was started, whatever became of it."""
-    kills: dict[Group, int] = field(default_factory=dict)
-    failures: dict[Group, FailureCounts] = field(default_factory=dict)
+    counts: dict[Group, TaskCounts] = field(default_factory=lambda: defaultdict(TaskCounts))
+    given_up: set[Group] = field(default_factory=set)
     true_durations: dict[Group, int] = field(default_factory=dict)
     """Of the groups whose own `duration` is only an estimate."""
 
@@ -49,16 +51,16 @@ class JobHistory:
         return self.true_durations.get(group, group.duration)
 
     def started(self, group: Group, machines: Ints, time: int) -> None:
-        attempt = self.attempts.get(group) or self.attempts.setdefault(group, Attempt(group))
+        attempt = self.attempts.get(group) or self.attempts.setdefault(group, Attempt())
         attempt.machines.append(machines)
         attempt.last_start = time
-        self.starts[group] = self.starts.get(group, 0) + len(machines)
+        self.counts[group].started += len(machines)
         self.running += len(machines)
 
     def copied(self, group: Group) -> None:
-        self.starts[group] += 1
+        self.counts[group].started += 1
         self.running += 1
-        self.failures.setdefault(group, FailureCounts()).copies += 1
+        self.counts[group].copies += 1
 
     def ended(self, batch: Batch, fate: Fate, now: int) -> None:
         """Of tasks that were not killed."""
@@ -69,13 +71,14 @@ class JobHistory:
             attempt.finished += tasks
             attempt.finished_ms += tasks * (now - batch.start + batch.head_start)
         elif fate is Fate.LOST:
-            self.failures.setdefault(batch.group, FailureCounts()).lost += tasks
+            self.counts[batch.group].lost += tasks
         else:
-            self.failures[batch.group].beaten += tasks
+            self.counts[batch.group].beaten += tasks
 
     def killed(self, group: Group, tasks: int) -> None:
         self.attempts.pop(group, None)
-        self.kills[group] = self.kills.get(group, 0) + tasks
+        self.counts[group].killed += tasks
+        self.given_up.add(group)
         self.running -= tasks
 
 

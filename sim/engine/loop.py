@@ -7,9 +7,7 @@ from functools import partial
 from itertools import count
 
 from hire.scheduler.framework.policy import Policy, PolicyRunner
-from hire.scheduler.model.decisions import Decisions
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Decisions, Group, Job
 from hire.sim.engine.history import JobHistory, never_fits
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
 from hire.sim.models.estimates import Tenants
@@ -213,8 +211,9 @@ class Engine:
 
     def _may_finish(self, group: Group) -> bool:
         history = self._histories[group.job]
-        lost = history.failures[group].lost if group in history.failures else 0
-        return history.duration(group) is not None and lost < HOPELESS_LOSSES * group.count
+        return (
+            history.duration(group) is not None and history.counts[group].lost < HOPELESS_LOSSES * group.count
+        )
 
     def _expect_next_fault(self) -> None:
         if self._faults and (fault := next(self._faults, None)):

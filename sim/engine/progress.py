@@ -10,9 +10,7 @@ from functools import partial
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.decisions import Copy
-from hire.scheduler.model.feasibility import OverdrawnError
-from hire.scheduler.model.jobs import Group
+from hire.scheduler.model import Copy, Group, OverdrawnError
 
 Slowdowns = Callable[[int, Mapping[Group, int]], Mapping[Group, float]]
 """Given a server and its tasks by group: how many times longer each group's take there. 1 if left out."""

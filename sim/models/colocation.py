@@ -10,8 +10,7 @@ from random import Random
 import numpy as np
 
 from hire.common.types import Floats
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.pools import CPU
+from hire.scheduler.model import CPU, Group, Job
 from hire.scheduler.profiles.named import checked
 from hire.scheduler.profiles.profile import SHARED, Profile, builtin_profiles, load_profile
 

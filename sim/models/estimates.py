@@ -6,7 +6,7 @@ from typing import Literal
 
 from hire.common.documents import fold
 from hire.common.errors import InputError
-from hire.scheduler.model.jobs import Composite, Group, Job
+from hire.scheduler.model import Composite, Group, Job
 
 Estimates = Literal["exact", "none"] | float
 """A number: wrong by up to that factor, either way."""

@@ -12,8 +12,8 @@ import polars as pl
 
 from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT
-from hire.scheduler.model.jobs import SERVER, Composite, Flavor, Group, Job
-from hire.scheduler.model.pools import STAGES, ServerPool
+from hire.scheduler.model import SERVER, Composite, Flavor, Group, Job, ServerPool
+from hire.scheduler.model.pools import STAGES
 from hire.scheduler.requests.compstore import CompStore, Shape
 from hire.sim.traces.trace import GROUPS, Trace
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.pools import ServerPool
+from hire.scheduler.model import Group, Job, ServerPool
 
 WAITING_MS = 1000
 """A group that arrived more recently is only being placed, and does not count as waiting."""

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from hire.scheduler.model.jobs import SERVER
+from hire.scheduler.model import SERVER
 from hire.sim.results.store import TableName
 
 JOB_STATES = ("finished", "running", "waiting", "rejected")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.feasibility import count_each
+from hire.scheduler.model import count_each
 from hire.scheduler.model.pools import FEW
 from hire.topologies.graph import Topology
 from hire.topologies.tree import tree_of

@@ -12,10 +12,8 @@ from hire.common.types import Ints
 from hire.scheduler.framework.composition import Composition
 from hire.scheduler.framework.mincost import FlowNetwork, Solver
 from hire.scheduler.framework.policy import Policy
-from hire.scheduler.model.decisions import Decisions
-from hire.scheduler.model.jobs import Composite, Group, Job
-from hire.scheduler.model.ledger import Cluster
-from hire.sim.engine.history import Attempt, FailureCounts, JobHistory
+from hire.scheduler.model import Cluster, Composite, Decisions, Group, Job
+from hire.sim.engine.history import Attempt, JobHistory
 from hire.sim.engine.progress import Batch
 from hire.sim.results.fairness import tenant_fairness
 from hire.sim.results.paths import Footprint, Paths
@@ -25,7 +23,6 @@ JobOutcome = Literal["finished", "running", "waiting", "rejected"]
 LEAST_UNPLACED_LATENCY_MS = 1000
 UNCOUNTED_SERVICE = "r2p2"
 """The published switch utilisation leaves it out."""
-_NO_FAILURES = FailureCounts()
 
 
 @runtime_checkable
@@ -129,7 +126,7 @@ class Recorder:
         if state != "rejected":
             footprints = _Footprints(history, self._paths)
             for group in job.groups:
-                if group.arrival <= now and (not group.dead or group in history.starts):
+                if group.arrival <= now and (not group.dead or history.counts[group].started):
                     self._group(history, group, footprints, now, running(group))
 
     def _size(self, history: JobHistory) -> tuple[float, float]:
@@ -157,7 +154,7 @@ class Recorder:
         if arrival > now:
             return False
         served = flavor is chosen and not any(group.unplaced for group in flavor.groups)
-        given_up = any(group in history.kills for group in flavor.groups)
+        given_up = any(group in history.given_up for group in flavor.groups)
         switch_tasks = switch_ms = 0
         for group in flavor.groups:
             if group.on_switches:
@@ -192,7 +189,7 @@ class Recorder:
             latency = attempt.last_start - group.arrival
         elif not dead:
             latency = max(now - group.arrival, LEAST_UNPLACED_LATENCY_MS)
-        killed, failures = history.kills.get(group, 0), history.failures.get(group, _NO_FAILURES)
+        counts = history.counts[group]
         row = (
             history.job.name,
             group.name,
@@ -202,14 +199,14 @@ class Recorder:
             group.arrival,
             history.duration(group),
             group.count,
-            history.starts.get(group, 0) - killed - failures.lost - failures.beaten,
-            killed,
+            counts.started - counts.killed - counts.lost - counts.beaten,
+            counts.killed,
             latency,
             detour,
             len(hops),
             sum(hops) / len(hops) if hops else None,
-            failures.copies,
-            failures.lost,
+            counts.copies,
+            counts.lost,
             attempt.finished_ms / attempt.finished if attempt and attempt.finished else None,
             attempt and _slowdown(attempt, history.duration(group), running, now),
         )

@@ -5,7 +5,6 @@ from pathlib import Path
 import polars as pl
 
 from hire.common.errors import InputError
-from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.traces.formats import check_format, format_of
 from hire.sim.traces.log import read_log
@@ -40,6 +39,4 @@ def _drawn(config: SimConfig, path: Path | None) -> Trace:
 def _for_servers(groups: pl.DataFrame, config: SimConfig) -> pl.DataFrame:
     if not groups["parallel"].any():
         return groups.select(GROUPS.names())
-    return packed(
-        groups, load_compstore(config.compstore).topology(config.topology, config.preset).server_types
-    )
+    return packed(groups, config.load_topology().server_types)

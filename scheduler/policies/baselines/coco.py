@@ -5,17 +5,13 @@ a task as to postponing it, which changes no optimum, so it is left out.
 """
 
 from collections.abc import Sequence
-from random import Random
 
 import numpy as np
 
 from hire.common.types import Ints, Mask
 from hire.scheduler.framework.mincost import OVERLOAD, Solver, overload_limit, solve, think_ms
-from hire.scheduler.model.feasibility import tasks_that_fit
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
-from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.model import Cluster, Group, Pool, tasks_that_fit
+from hire.scheduler.policies.baselines.base import Baseline
 from hire.scheduler.policies.baselines.machines import loads
 from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 from hire.scheduler.policies.baselines.transport import Shipment, assign
@@ -37,10 +33,14 @@ def _first(fits: Mask, wanted: Ints | int) -> Mask:
     return np.asarray(fits & (fits.cumsum(axis=1, dtype=np.int32) <= np.reshape(wanted, (-1, 1))))
 
 
-class _CocoScheduler(BaselineScheduler):
-    def __init__(self, cluster: Cluster, random: Random, policy: "Coco") -> None:
-        super().__init__(cluster, True, random)
-        self._policy = policy
+class Coco(Baseline):
+    """CoCo++: Firmament's cost model, as a min-cost flow over a flat graph."""
+
+    timeouts = True
+    solver: Solver = staticmethod(solve)
+
+    def on_start(self, cluster: Cluster) -> None:
+        super().on_start(cluster)
         self._entries: list[QueueEntry] = []
         self._racks = racks_of(cluster.topology)
         self._everywhere = np.ones(cluster.servers.size, dtype=np.bool_)
@@ -72,7 +72,7 @@ class _CocoScheduler(BaselineScheduler):
     def _auction(self, bidders: dict[QueueEntry, Shipment], prices: Ints) -> int:
         """Returns how many tasks took part."""
         if bidders:
-            won = assign(list(bidders.values()), prices, self._policy.solver)
+            won = assign(list(bidders.values()), prices, self.solver)
             for (entry, bidder), machines in zip(bidders.items(), won, strict=True):
                 if machines:
                     self.queue.place(entry, machines, demand=bidder.bids[0][1], price=prices.take(machines))
@@ -123,13 +123,3 @@ class _CocoScheduler(BaselineScheduler):
             entries[row]: self._bidder(entries[row].group, self.cluster.switches, reach)
             for row, reach in zip(rows.tolist(), _first(fits[rows], MAX_TARGETS), strict=True)
         }
-
-
-class Coco(Baseline):
-    """CoCo++: Firmament's cost model, as a min-cost flow over a flat graph."""
-
-    timeouts = True
-    solver: Solver = staticmethod(solve)
-
-    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
-        return _CocoScheduler(cluster, random, self)

@@ -1,12 +1,9 @@
 """K8++: Kubernetes' queues and back-off, with next-fit placement. docs/rivals.md describes it."""
 
 from dataclasses import dataclass
-from random import Random
 
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
-from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.model import Cluster, Group, Pool
+from hire.scheduler.policies.baselines.base import Baseline
 from hire.scheduler.policies.baselines.machines import scan_ms
 from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 
@@ -55,9 +52,11 @@ class _PodHeap:
         return bool(self._heap)
 
 
-class _K8Scheduler(BaselineScheduler):
-    def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
-        super().__init__(cluster, timeouts, random)
+class K8(Baseline):
+    """K8++: Kubernetes' queues and back-off, with next-fit placement."""
+
+    def on_start(self, cluster: Cluster) -> None:
+        super().on_start(cluster)
         self._cursors: dict[Pool, int] = {cluster.servers: 0, cluster.switches: 0}
         self._high, self._low = _PodHeap(), _PodHeap()
         self._parked: list[_Pod] = []
@@ -133,13 +132,6 @@ class _K8Scheduler(BaselineScheduler):
             queue.timers.set(queue.now + wait, pod, self._activate)
         elif queue.timeouts or not pod.group.on_switches or not queue.fall_back(pod.state):
             self._parked.append(pod)
-
-
-class K8(Baseline):
-    """K8++: Kubernetes' queues and back-off, with next-fit placement."""
-
-    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
-        return _K8Scheduler(cluster, self.timeouts, random)
 
 
 class K8Timeout(K8):

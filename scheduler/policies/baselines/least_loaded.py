@@ -1,24 +1,22 @@
 """`least-loaded`: each task goes to the machine with the least load. The baseline for co-location."""
 
-from random import Random
-
 import numpy as np
 
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.flavors import PATIENCE_MS
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
-from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.model import Cluster, Group, Pool
+from hire.scheduler.policies.baselines.base import Baseline
 from hire.scheduler.policies.baselines.machines import FULL_SCAN_MS
 from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 
 
-class _LeastLoadedScheduler(BaselineScheduler):
-    """A round serves the oldest group that has room, high priority first."""
+class LeastLoaded(Baseline):
+    """Each task goes to the machine with the least load, the oldest group with room first."""
 
-    def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
-        super().__init__(cluster, timeouts, random)
+    shared_per_task = False
+
+    def on_start(self, cluster: Cluster) -> None:
+        super().on_start(cluster)
         self._high: list[QueueEntry] = []
         self._low: list[QueueEntry] = []
 
@@ -58,12 +56,3 @@ def _least_loaded(group: Group, pool: Pool, space: Ints) -> tuple[Ints, Floats]:
     before = loads[machines] + earlier * (group.demand / capacity.T[machines]).sum(axis=1)
     chosen = before.argsort(kind="stable")[: group.unplaced]
     return machines[chosen], before[chosen]
-
-
-class LeastLoaded(Baseline):
-    """Each task goes to the machine with the least load."""
-
-    shared_per_task = False
-
-    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
-        return _LeastLoadedScheduler(cluster, self.timeouts, random)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.pools import SLOTS, Pool
+from hire.scheduler.model import Pool
+from hire.scheduler.model.pools import SLOTS
 
 FULL_SCAN_MS = 16
 

@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hire.scheduler.framework.flavors import given_up, timeout_at, whole_job
-from hire.scheduler.model.decisions import Decisions, Placement
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Composite, Decisions, Flavor, Group, Job, Placement
 
 
 @dataclass(eq=False, slots=True)

@@ -7,12 +7,9 @@ that can change nothing are counted against the scheduler's capacity, but are no
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from random import Random
 
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
-from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.model import Cluster, Group, Pool
+from hire.scheduler.policies.baselines.base import Baseline
 from hire.scheduler.policies.baselines.machines import PoolChanges
 from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 
@@ -42,9 +39,11 @@ class _Batch(QueueEntry):
     """Its next re-check is set."""
 
 
-class _SparrowScheduler(BaselineScheduler):
-    def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
-        super().__init__(cluster, timeouts, random)
+class Sparrow(Baseline):
+    """Sparrow++: batch sampling with late binding."""
+
+    def on_start(self, cluster: Cluster) -> None:
+        super().on_start(cluster)
         self._changes: dict[Pool, PoolChanges] = {
             pool: PoolChanges(pool) for pool in (cluster.servers, cluster.switches)
         }
@@ -187,13 +186,6 @@ class _SparrowScheduler(BaselineScheduler):
         return machine in group.running or (
             self.cluster.switches.has_slot(group.service, machine) and self._empty.fits_switch(group, machine)
         )
-
-
-class Sparrow(Baseline):
-    """Sparrow++: batch sampling with late binding."""
-
-    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
-        return _SparrowScheduler(cluster, self.timeouts, random)
 
 
 class SparrowTimeout(Sparrow):

@@ -3,9 +3,7 @@
 from typing import Generic, NamedTuple, TypeVar
 
 from hire.common.types import Ints
-from hire.scheduler.model.feasibility import tasks_that_fit
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
+from hire.scheduler.model import Cluster, Pool, tasks_that_fit
 from hire.scheduler.policies.baselines.machines import PoolChanges
 from hire.scheduler.policies.baselines.queue import QueueEntry
 

@@ -3,15 +3,12 @@
 from collections import deque
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from random import Random
 
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
-from hire.scheduler.model.pools import Pool
-from hire.scheduler.policies.baselines.base import Baseline, BaselineScheduler
+from hire.scheduler.model import Cluster, Group, Job, Pool
+from hire.scheduler.policies.baselines.base import Baseline
 from hire.scheduler.policies.baselines.machines import loads, scan_ms
 from hire.scheduler.policies.baselines.queue import JobState, QueueEntry
 from hire.scheduler.policies.baselines.unschedulable import UnschedulableQueue
@@ -41,9 +38,11 @@ class _Ask(QueueEntry):
     failures_anywhere: int = 0
 
 
-class _YarnScheduler(BaselineScheduler):
-    def __init__(self, cluster: Cluster, timeouts: bool, random: Random) -> None:
-        super().__init__(cluster, timeouts, random)
+class Yarn(Baseline):
+    """Yarn++: dominant resource fairness between jobs, and delay scheduling."""
+
+    def on_start(self, cluster: Cluster) -> None:
+        super().on_start(cluster)
         self._empty = cluster.emptied()
         self._unschedulable: UnschedulableQueue[_Ask] = UnschedulableQueue(cluster, RECHECK_MS)
         tiers = cluster.topology.tiers
@@ -214,13 +213,6 @@ class _YarnScheduler(BaselineScheduler):
         if ask.level is _Level.ANYWHERE:
             return RECHECK_MS * max(LEAST_ANYWHERE_RECHECKS, ask.failures_anywhere + 1)
         return min(RECHECK_MS, max(1, self._time_left(ask)))
-
-
-class Yarn(Baseline):
-    """Yarn++: dominant resource fairness between jobs, and delay scheduling."""
-
-    def scheduler(self, cluster: Cluster, random: Random) -> BaselineScheduler:
-        return _YarnScheduler(cluster, self.timeouts, random)
 
 
 class YarnTimeout(Yarn):

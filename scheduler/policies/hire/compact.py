@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from hire.common.types import Ints, Mask
 from hire.scheduler.framework.mincost import FlowNetwork
-from hire.scheduler.model.decisions import Placement
+from hire.scheduler.model import Placement
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.pricing import Prices
 from hire.topologies.tree import Tree

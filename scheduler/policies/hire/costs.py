@@ -85,7 +85,7 @@ def scarcity(unplaced: int, capacity: int) -> int:
 
 
 def flavor_costs(scores: Mapping[Key, int]) -> dict[Key, int]:
-    """Spread the raw scores of one job's flavors over 50..100."""
+    """SpreadLimits the raw scores of one job's flavors over 50..100."""
     highest = max(scores.values())
     lowest = min((score for score in scores.values() if score), default=highest)
     half = SCALE // 2

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from hire.scheduler.framework.flavors import PATIENCE_MS
-from hire.scheduler.model.decisions import Placement
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
+from hire.scheduler.model import Composite, Flavor, Group, Job, Placement
 
 TOO_OLD_MS = 180_000
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Group
+from hire.scheduler.model import Group
 from hire.scheduler.policies.hire.costs import SCALE
 from hire.topologies.tree import Tree
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from hire.common.types import Ints
 from hire.scheduler.framework.mincost import FlowNetwork
-from hire.scheduler.model.decisions import Placement
+from hire.scheduler.model import Placement
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.pricing import Prices
 

@@ -8,9 +8,7 @@ from hire.common.types import Ints
 from hire.scheduler.framework.flavors import PATIENCE_MS, given_up, whole_job
 from hire.scheduler.framework.mincost import FlowNetwork, Solver, solve, think_ms
 from hire.scheduler.framework.policy import Events
-from hire.scheduler.model.decisions import REST_MS, Decisions, Placement
-from hire.scheduler.model.jobs import Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import REST_MS, Cluster, Decisions, Job, Placement
 from hire.scheduler.policies.hire.compact import CompactGraph
 from hire.scheduler.policies.hire.fallback import Fallback
 from hire.scheduler.policies.hire.pricing import Pricer, Prices

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Flavor, Group, Terms
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Flavor, Group, Terms
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.locality import Locality
 from hire.scheduler.policies.hire.queue import Waiting

@@ -7,8 +7,7 @@ from itertools import islice
 from operator import attrgetter
 
 from hire.scheduler.framework.mincost import LEAST_LIMIT, OVERLOAD, overload_limit
-from hire.scheduler.model.jobs import Group, Job
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Group, Job
 from hire.scheduler.model.pools import SLOTS
 
 MAX_SERVER_GROUPS = 800

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.types import Ints, Mask
-from hire.scheduler.model.feasibility import tasks_that_fit
-from hire.scheduler.model.jobs import Group
-from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model import Cluster, Group, tasks_that_fit
 from hire.scheduler.model.pools import SLOTS
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.locality import Locality
