@@ -1,4 +1,4 @@
-"""The live side at k = 4, each figure beside a yardstick from the same run. Needs root, Mininet and BMv2."""
+"""The live side at k = 4, each figure beside a baseline from the same run. Needs root, Mininet and BMv2."""
 
 import os
 import subprocess
@@ -128,13 +128,13 @@ def milliseconds_until_live(cluster, template, service):
     return median(times)
 
 
-def row(what, ours, yardstick, against):
+def row(what, ours, baseline, against):
     digits = 1 if ours < 20 else 0
-    print(f"| {what} | {ours:,.{digits}f} | {yardstick:,.{digits}f} ({against}) | {ours / yardstick:.2f} |")
+    print(f"| {what} | {ours:,.{digits}f} | {baseline:,.{digits}f} ({against}) | {ours / baseline:.2f} |")
 
 
 def main():
-    print("| | HIRE | Yardstick | Ratio |\n|---|---|---|---|")
+    print("| | HIRE | Baseline | Ratio |\n|---|---|---|---|")
     row("Seconds until ready", *start_up(), "bare Mininet, BMv2 and the push")
     row(f"Entries a second, in a diff of {ENTRIES:,}", *write_rates(), "a bare finsy loop")
     rates, memory, latencies = [], [], []

@@ -1,4 +1,4 @@
-"""The yardstick for start-up: a k = 4 fat-tree of BMv2 switches in plain Mininet, with the pipeline pushed.
+"""The baseline for start-up: a k = 4 fat-tree of BMv2 switches in plain Mininet, with the pipeline pushed.
 
 live.py runs it in private namespaces. It prints a line when it is ready, and ends.
 """

@@ -62,8 +62,8 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
         for name, composite in request["composites"].items():
             if composite["reason"]:
                 yield f"{request['name']}/{name} runs on servers: {composite['reason']}"
-            if composite.get("survives_host_failures") == 0:
-                yield f"{request['name']}/{name} survives no failure: its replicas cannot spare any one host"
+            if composite.get("warning"):
+                yield f"{request['name']}/{name}: {composite['warning']}"
             if composite.get("state_lost"):
                 yield f"{request['name']}/{name} lost its data in a failure"
             if crashes := composite.get("crashes"):

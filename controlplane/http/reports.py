@@ -13,7 +13,7 @@ from hire.controlplane.lifecycle.wiring import FATES, recirculation_rate
 from hire.controlplane.p4runtime.session import SwitchError
 from hire.controlplane.timing import now_ms
 from hire.p4src.tables import Entries, Key
-from hire.scheduler.live.report import describe_request, describe_switches
+from hire.scheduler.live.report import describe_request, describe_servers, describe_switches
 
 MEASURE_S = 2.0
 """A switch that takes longer is left out of the figures."""
@@ -66,6 +66,7 @@ def status(controller: Controller) -> Json:
     return {
         "requests": [request_status(controller, each) for each in controller.reconcilers.values()],
         "switches": switches,
+        "servers": describe_servers(controller.scheduler.cluster),
         "broken_links": [[topology.switches[end].name for end in link] for link in sorted(manager.broken)],
         "dead_servers": [topology.servers[i].name for i in sorted(controller.context.outages.servers)],
     }

@@ -53,15 +53,21 @@ def describe_servers(cluster: Cluster) -> Json:
 def describe_request(state: RequestState, topology: Topology) -> Json:
     def composite(name: str) -> Json:
         placed = state.assignments.get(name)
-        implementation = placed and state.request.composites[name].implementations[placed.implementation]
+        implementations = state.request.composites[name].implementations
+        survives = (
+            failures_survived(implementations[placed.implementation].servers, placed.servers)
+            if placed
+            else None
+        )
         return {
             "implementation": placed.implementation if placed else None,
             "switches": [topology.switches[i].name for i in placed.switches] if placed else [],
             "servers": [topology.servers[i].name for i in placed.servers] if placed else [],
             "reason": state.notes.get(name),
-            "survives_host_failures": placed
-            and implementation
-            and failures_survived(implementation.servers, placed.servers),
+            "survives_host_failures": survives,
+            "warning": "it survives no failure: one host holds too many of its replicas"
+            if survives == 0
+            else None,
         }
 
     return {

@@ -128,6 +128,7 @@ def test_default_replicas_are_in_different_racks(policy, template, flavor, survi
 def test_replicas_with_too_few_servers_are_spread_evenly(policy, topology, asked, on_each, survives):
     (replicas,) = placed([containers(template="coordinator", **asked)], topology, policy)
     assert sorted(Counter(replicas["servers"]).values()) == on_each
+    assert bool(replicas["warning"]) == (survives == 0)
     assert replicas["survives_host_failures"] == survives
 
 

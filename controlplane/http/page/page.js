@@ -171,6 +171,7 @@ function explainComposite([name, composite]) {
   return [
     html("h3", {}, where ? `${name}: ${composite.implementation} on ${where}` : `${name}: not placed`),
     composite.reason && html("p", {}, composite.reason),
+    composite.warning && html("p", { class: "trouble" }, composite.warning),
     composite.state_lost && html("p", { class: "trouble" }, "Its data was lost in a failure."),
     ...costs,
     ...nearest.map((near) => html("small", {}, `${near.switch} is ${near.obstacles.join(", ")}`)),
