@@ -1,8 +1,8 @@
 """A replicated store with a fixed leader: under Harmonia, under HovercRaft, or on servers alone.
 
-The leader decides each write against its own latest state, and logs the outcome. A follower takes entries
-only in order, and asks for any that it missed. There are no timers: a client's retransmission becomes a new
-entry that changes nothing, and acknowledging that entry acknowledges all before it.
+The leader decides each write against its own latest state, and logs the outcome. A follower applies entries
+in order, holds those that come early, and asks for any that it missed. There are no timers: a client's
+retransmission becomes a new entry that changes nothing, and acknowledging it acknowledges all before it.
 """
 
 from collections import deque
@@ -38,6 +38,10 @@ class Replica(TaskServer):
         self._applied = 0
         self._written_under: dict[bytes, int] = {}
         """The switch's number for the last write of each key."""
+        # A follower's own
+        self._early: dict[int, Packet] = {}
+        self._newest = self._asked_to = 0
+        """The highest index that it has seen, and the last that it has asked for."""
         # The leader's own
         self._latest = KeyValueStore()
         self._log: deque[Packet] = deque(maxlen=LOG_ENTRIES)
@@ -65,7 +69,7 @@ class Replica(TaskServer):
             self._matched[packet.member] = max(self._matched[packet.member], packet.version)
             self._commit(sorted(self._matched)[-self._acks_needed])
         elif packet.op == Op.MISSING and packet.member < len(self._followers):
-            self._resend(packet.version, self._followers[packet.member])
+            self._resend(packet.version, self._followers[packet.member], packet.stamp)
 
     def _read(self, packet: Packet, source: Address) -> None:
         safe = self._harmonia and not newer(self._written_under.get(packet.key, packet.stamp), packet.stamp)
@@ -107,17 +111,32 @@ class Replica(TaskServer):
             self._completed = entry.stamp
             self.send(source, answer._replace(op=Op.STORED if self._harmonia else Op.REPLY))
 
-    def _resend(self, first: int, follower: Address) -> None:
+    def _resend(self, first: int, follower: Address, count: int = REPAIR_ENTRIES) -> None:
         if self._log and (start := first - self._log[0].version) >= 0:
-            for position in range(start, min(start + REPAIR_ENTRIES, len(self._log))):
+            for position in range(start, min(start + count, len(self._log))):
                 self.send(follower, self._log[position])
 
     def _follow(self, entry: Packet) -> None:
-        if entry.version > self._applied + 1:
-            self.send(self._leader, Packet(Op.MISSING, member=self.index - 1, version=self._applied + 1))
-            return
-        if entry.version == self._applied + 1:
-            self._apply(entry)
+        if entry.version <= self._applied:
+            self._acknowledge(entry)
+        elif entry.version <= self._applied + LOG_ENTRIES:
+            self._early[entry.version] = entry
+        while due := self._early.pop(self._applied + 1, None):
+            self._apply(due)
+            self._acknowledge(due)
+        # A resent entry that comes early asks for nothing, or each repair would set off many more.
+        if self._early and (entry.version > self._newest or self._applied >= self._asked_to):
+            self._ask_for_gap()
+        self._newest = max(self._newest, entry.version)
+
+    def _ask_for_gap(self) -> None:
+        """The request has the first index in `version`, and the number of entries in `stamp`."""
+        first = self._applied + 1
+        count = next((n for n in range(REPAIR_ENTRIES) if first + n in self._early), REPAIR_ENTRIES)
+        self._asked_to = self._applied + count
+        self.send(self._leader, Packet(Op.MISSING, member=self.index - 1, version=first, stamp=count))
+
+    def _acknowledge(self, entry: Packet) -> None:
         self.send(self._fan_out or self._leader, entry._replace(op=Op.ACK, member=self.index - 1))
 
     def _apply(self, entry: Packet) -> None:
