@@ -1,5 +1,6 @@
 """A testbed with its controller, as one object."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -50,9 +51,16 @@ class LiveCluster(Remote):
         return self._controller
 
 
-def connect(state: str | Path = ".hire") -> LiveCluster:
-    """To what `hire up` started."""
-    return LiveCluster(state)
+class _Unnamed(str):
+    """The default state folder, as opposed to the same name given by a caller."""
+
+
+_DEFAULT_STATE = _Unnamed(".hire")
+
+
+def connect(state: str | Path = _DEFAULT_STATE) -> LiveCluster:
+    """To what `hire up` started. As for the commands, the default is `HIRE_STATE`, or else `.hire`."""
+    return LiveCluster(os.environ.get("HIRE_STATE") or state if state is _DEFAULT_STATE else state)
 
 
 @contextmanager

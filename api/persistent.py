@@ -1,6 +1,8 @@
 """The testbed that `hire up` keeps: found again by a new controller, and reclaimed after a crash."""
 
 import os
+import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,22 +20,39 @@ STOP_TIMEOUT_S = 30
 OWNER_FILE = "owner"
 
 
-def own_testbed(state: StateFolder) -> Testbed | None:
-    """The one that was started for this state folder, running or not. It names the folder in return."""
-    folder = state.testbed.resolve()
-    owner = folder / OWNER_FILE
-    ours = (
-        folder.name.startswith(FOLDER_PREFIX) and owner.exists() and owner.resolve() == state.folder.resolve()
-    )
-    return Testbed(folder) if state.testbed.is_symlink() and ours else None
+def own_testbeds(state: StateFolder) -> list[Testbed]:
+    """Those that were started for this state folder, running or not. There is one, unless folders were moved.
+
+    The folder links to its testbed, which names the folder in return. Either link is enough once the folder
+    has been moved or deleted. But a copy of the folder does not own the original's testbed.
+    """
+    linked = state.testbed.resolve()
+    candidates = dict.fromkeys([linked, *Path(tempfile.gettempdir()).resolve().glob(f"{FOLDER_PREFIX}*")])
+
+    def is_own(folder: Path) -> bool:
+        with suppress(OSError):
+            owner = StateFolder((folder / OWNER_FILE).readlink())
+            if owner.folder.resolve() == state.folder.resolve():
+                # Anyone can make a folder in the temporary one.
+                return folder == linked or folder.lstat().st_uid == os.geteuid()
+            return folder == linked and owner.testbed.resolve() != folder
+        return False
+
+    return [Testbed(each) for each in candidates if each.name.startswith(FOLDER_PREFIX) and is_own(each)]
+
+
+def _link(state: StateFolder, testbed: Testbed) -> None:
+    for link, target in ((testbed.folder / OWNER_FILE, state.folder), (state.testbed, testbed.folder)):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
 
 
 def adoptable(
     state: StateFolder, topology: Topology | None, switch: str, net: str
 ) -> tuple[Testbed, Setup] | None:
     """The testbed that outlived the last controller, provided that it is what the user now asks for."""
-    testbed = own_testbed(state)
-    if testbed is None or not testbed.running or not testbed.socket.exists():
+    testbed = next((each for each in own_testbeds(state) if each.running and each.socket.exists()), None)
+    if testbed is None:
         return None
     about = testbed.ask("about")
     running = read_description(testbed.folder).topology
@@ -43,25 +62,29 @@ def adoptable(
             f"a testbed with another topology, switch or net still runs for {state.folder};"
             " leave those flags out to adopt it, or end it with `hire down`"
         )
+    _link(state, testbed)
     return testbed, Setup(about["switch"], about["net"], "adopted as it runs")
 
 
 def start_testbed(state: StateFolder, topology: Topology, setup: Setup, pcap: Path | None) -> Testbed:
     stop_testbed(state)
     testbed = new_testbed(partial(describe, topology))
-    (testbed.folder / OWNER_FILE).symlink_to(state.folder)
-    state.testbed.symlink_to(testbed.folder)
-    launch(testbed, setup, pcap, exit_with_parent=False)
+    try:
+        _link(state, testbed)
+        launch(testbed, setup, pcap, exit_with_parent=False)
+    except BaseException:
+        testbed.stop()
+        raise
     return testbed
 
 
 def stop_testbed(state: StateFolder) -> bool:
     """Returns whether one was running."""
-    testbed = own_testbed(state)
-    running = bool(testbed and testbed.running)
-    if testbed:
-        if running and testbed.lock.stat().st_uid != os.geteuid() != 0:
+    running = False
+    for testbed in own_testbeds(state):
+        if testbed.running and testbed.lock.stat().st_uid != os.geteuid() != 0:
             raise HireError("the testbed belongs to another user")
+        running |= testbed.running
         testbed.stop()
     if state.testbed.is_symlink():
         state.testbed.unlink(missing_ok=True)
@@ -72,7 +95,13 @@ def stop_controller(state: StateFolder) -> bool:
     """Returns whether one was running."""
     if not state.in_use:
         return False
-    Remote(state.folder).call("POST", "/v1/stop")
-    if not wait_until(lambda: not state.in_use, STOP_TIMEOUT_S):
+
+    def has_ended() -> bool:
+        # One that is still starting, or is ending by itself, does not answer.
+        with suppress(HireError):
+            Remote(state.folder).call("POST", "/v1/stop")
+        return not state.in_use
+
+    if not wait_until(has_ended, STOP_TIMEOUT_S, poll_s=0.1):
         raise HireError(f"the controller in {state.folder} has not ended after {STOP_TIMEOUT_S} s")
     return True

@@ -107,7 +107,7 @@ def report_start(error: HireError | None = None) -> None:
     """In a child: ends the parent's `wait_until_ready`, which raises `error` if there is one."""
     outcome = {"error": str(error), "bad_input": isinstance(error, InputError)} if error else {}
     with suppress(ConnectionError):
-        os.write(sys.stdout.fileno(), json.dumps(outcome).encode() + b"\n")
+        os.write(sys.stdin.fileno(), json.dumps(outcome).encode() + b"\n")
 
 
 def stop_event(exit_with_parent: bool) -> asyncio.Event:

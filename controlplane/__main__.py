@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from hire.common.errors import HireError
@@ -21,6 +22,9 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--give-up-after", type=float, default=Timing.give_up_after, help="seconds")
     parser.add_argument("--exit-with-parent", action="store_true", help="end when standard input does")
+    parser.add_argument("--policy-timeout", type=float, default=Options.policy_timeout)
+    parser.add_argument("--trust-journal", action="store_true")
+    parser.add_argument("--take-over", action="store_true")
     given = parser.parse_args()
     state = StateFolder(given.state)
     try:
@@ -30,6 +34,12 @@ def main() -> None:
             given.program,
             given.record,
             given.give_up_after,
+        )
+        options = replace(
+            options,
+            policy_timeout=given.policy_timeout,
+            trust_journal=given.trust_journal,
+            take_over=given.take_over,
         )
         with state.sole_use():
             asyncio.run(

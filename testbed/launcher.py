@@ -129,9 +129,13 @@ class Testbed:
 
     def stop(self) -> None:
         """Safe to repeat, and on what a killed testbed left."""
-        with suppress(HireError):
-            self.ask("down")
-        if not wait_until(lambda: not self.running, STOP_TIMEOUT_S):
+
+        def has_ended() -> bool:
+            with suppress(HireError):  # one that is still starting does not answer yet
+                self.ask("down")
+            return not self.running
+
+        if not wait_until(has_ended, STOP_TIMEOUT_S):
             # The lock is still held, so this is still the group that we made.
             signal_group(int(self.lock.read_text()), signal.SIGKILL)
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The entry point: wires up the commands and turns errors into one message and an exit status."""
+"""Wires up the commands and turns errors into one message and an exit status."""
 
 import os
 import pkgutil
@@ -105,3 +105,7 @@ def main() -> None:
     except (InputError, HireError) as error:
         print(f"hire: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except PermissionError as error:
+        sys.exit(f"hire: {error.filename}: {error.strerror}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,5 +1,7 @@
 """`hire plan` and `hire replay`: the live scheduler with no switch involved."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -26,9 +28,11 @@ def plan(
     from hire.planning import planned
     from hire.scheduler.live import explanation, report
 
-    scheduler = planned(
-        requests, topology, compstore, options.policy_choice(policy, option), switches, seed, preset
-    )
+    # What a user's policy prints must not mix with the report.
+    with redirect_stdout(sys.stderr):
+        scheduler = planned(
+            requests, topology, compstore, options.policy_choice(policy, option), switches, seed, preset
+        )
     document = report.report(scheduler)
     shown = [*tables.report(document)]
     if explain:
@@ -48,7 +52,7 @@ def replay(
     from hire.scheduler.live import report
 
     try:
-        with recording.open(encoding="utf-8-sig", errors="replace") as lines:
+        with recording.open(encoding="utf-8-sig", errors="replace") as lines, redirect_stdout(sys.stderr):
             played = recordings.replay(lines)
     except OSError as error:
         raise InputError(f"{recording}: {error.strerror}") from None

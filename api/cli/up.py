@@ -1,7 +1,10 @@
 """`hire up` and `hire down`: a persistent testbed and controller."""
 
+import signal
+import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,10 +50,22 @@ def up(
         str,
         _flag("--give-up-after", "How long to wait for a silent machine with the only copy of data.", "TIME"),
     ] = GIVE_UP_AFTER,
+    policy_timeout: Annotated[
+        str, _flag("--policy-timeout", "The most that one call of the policy may take.", "TIME")
+    ] = "30s",
+    trust_journal: Annotated[
+        bool,
+        _flag("--trust-journal", "Go on with a journal that is behind the network, at the cost of data."),
+    ] = False,
+    take_over: Annotated[
+        bool, _flag("--take-over", "Outbid the controller that holds the switches.")
+    ] = False,
     state_folder: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
 ) -> None:
     """Start a testbed (default: fat-tree:4) and a controller, or a new controller for one that still runs."""
+    # Nothing has to be cleaned up yet, and a library that is interrupted as it loads prints a traceback.
+    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
     import asyncio
 
     from hire import persistent
@@ -60,10 +75,20 @@ def up(
     from hire.controlplane.network.description import read_network
 
     give_up_s = options.parsed("--give-up-after", give_up_after, parse_duration) / 1000
-    state, settings = (
-        StateFolder(state_folder),
-        Options.from_flags(compstore, options.policy_choice(policy, option), program, record, give_up_s),
-    )
+    state, screen = StateFolder(state_folder), sys.stdout
+    # What a user's policy prints must not mix with the report.
+    with redirect_stdout(sys.stderr):
+        settings = Options.from_flags(
+            compstore, options.policy_choice(policy, option), program, record, give_up_s
+        )
+    signal.signal(signal.SIGINT, usual)
+    if not (timeout_s := options.parsed("--policy-timeout", policy_timeout, parse_duration) / 1000):
+        raise InputError("--policy-timeout must be more than 0")
+    rules: dict[str, Any] = {
+        "policy_timeout": timeout_s,
+        "trust_journal": trust_journal,
+        "take_over": take_over,
+    }
     if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
         raise InputError(
             "--attach starts no testbed, so it takes no --topology, --switch, --net, --pcap or --prompt"
@@ -82,9 +107,9 @@ def up(
     def announce() -> None:
         endpoint = state.read_endpoint() | {"state": str(state.folder), "socket": str(state.socket)}
         ending = "End it with `hire down`." if detach else "Ctrl-C ends it." if not prompt else ""
-        options.show(
-            as_json, facts | endpoint, [first_line, f"Live page: {endpoint['page']}", f"HIRE is up. {ending}"]
-        )
+        lines = [first_line, f"Live page: {endpoint['page']}", f"HIRE is up. {ending}"]
+        with redirect_stdout(screen):
+            options.show(as_json, facts | endpoint, lines)
 
     with ExitStack() as undo:
         with state.sole_use():
@@ -92,7 +117,8 @@ def up(
             if started:
                 undo.callback(persistent.stop_testbed, state)
             if not detach and not prompt:
-                asyncio.run(serve(description, state, settings, port, False, announce))
+                with redirect_stdout(sys.stderr):
+                    asyncio.run(serve(description, state, replace(settings, **rules), port, False, announce))
                 persistent.stop_testbed(state)
                 return
         flags = {
@@ -102,11 +128,16 @@ def up(
             "port": port,
             "give_up_after": give_up_s,
         }
-        controller = ControllerProcess(description, state.folder, not detach, settings.policy, **flags)
+        controller = ControllerProcess(
+            description, state.folder, not detach, settings.policy, **flags, **rules
+        )
+        undo.callback(controller.stop)
         controller.start()
+        if detach:
+            # It is up, whether or not anyone reads the report.
+            undo.pop_all()
         announce()
         if detach:
-            undo.pop_all()
             return
         from hire.testbed.launcher import Testbed
         from hire.testbed.prompt import run_prompt
@@ -159,11 +190,13 @@ def down(
     from hire import persistent
 
     state = StateFolder(state_folder)
-    if not state.folder.is_dir():
+    if not state.folder.is_dir() and not persistent.own_testbeds(state):
         raise HireError(f"{state.folder} is not the state folder of any controller")
     stopped = {"controller": persistent.stop_controller(state), "testbed": persistent.stop_testbed(state)}
     if forget:
-        for ending in ("", "-wal", "-shm"):
+        from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS
+
+        for ending in JOURNAL_ENDINGS:
             Path(f"{state.journal}{ending}").unlink(missing_ok=True)
     options.show(
         as_json, {"stopped": stopped}, ["HIRE is down." if any(stopped.values()) else "Nothing was running."]

@@ -16,10 +16,12 @@ from hire.controlplane.lifecycle.catalogue import Catalogue, plugins
 from hire.controlplane.lifecycle.controller import Controller
 from hire.controlplane.lifecycle.deployer import Deployer
 from hire.controlplane.lifecycle.journal import Journal
+from hire.controlplane.lifecycle.provenance import IssuedIds, JournalBehindError, check_journal
 from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.rounds import POLICY_TIMEOUT_S, RoundRunner
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import Connect, SwitchManager
+from hire.controlplane.p4runtime.arbitration import TakeOver
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.controlplane.timing import Timing
 from hire.hosts.directory import Directory
@@ -43,6 +45,10 @@ class Options:
     record: Path | None = None
     timing: Timing = field(default_factory=Timing)
     policy_timeout: float = POLICY_TIMEOUT_S
+    trust_journal: bool = False
+    """Go on even if the network holds what the journal does not know."""
+    take_over: bool = False
+    """Outbid whoever holds the switches."""
 
     @classmethod
     def from_flags(
@@ -90,7 +96,7 @@ def _append(recording: Path, line: str) -> None:
 
 @asynccontextmanager
 async def open_controller(
-    network: Network, options: Options, agent: AgentClient | None = None, connect: Connect = Session
+    network: Network, options: Options, agent: AgentClient | None = None, connect: Connect | None = None
 ) -> AsyncIterator[Controller]:
     description = network.description
     if agent is None and description.agent:
@@ -99,14 +105,23 @@ async def open_controller(
     assert bindings is not None
     catalogue = Catalogue(options.compstore, options.program, can_start_tasks=agent is not None)
     parts = network.topology, options.compstore, options.policy.load_live(), catalogue.why_not_live
+    connect = connect or partial(Session, take_over=TakeOver() if options.take_over else None)
+    switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
     with Journal(options.journal) as journal:
+        ids = IssuedIds(journal)
+        try:
+            await check_journal(journal, ids, switch_manager, agent, options.trust_journal)
+        except JournalBehindError:
+            if not options.take_over:
+                # A controller that is running explains it better.
+                await switch_manager.check_vacant()
+            raise
         if options.record:
             record = partial(_append, options.record)
             options.record.touch()
             make_private(options.record)
             record(opening_line(network.topology, options.compstore, options.policy))
         scheduler = RecordingScheduler(*parts, write=record) if options.record else LiveScheduler(*parts)
-        switch_manager = SwitchManager(network, Pipeline(options.program), options.timing, connect)
         deployer, directory = Deployer(switch_manager, catalogue, agent), Directory(private_folder(bindings))
         context = ControllerContext(
             scheduler,
@@ -116,6 +131,7 @@ async def open_controller(
             directory,
             options.timing,
             RoundRunner(scheduler, options.policy_timeout),
+            ids,
         )
         async with (controller := Controller(context)).running():
             yield controller

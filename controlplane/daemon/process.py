@@ -1,5 +1,6 @@
 """Starting a controller in a process of its own."""
 
+import os
 from pathlib import Path
 
 from hire.common.files import write_private
@@ -13,7 +14,7 @@ STOP_TIMEOUT_S = 10
 class ControllerProcess:
     """A controller's process, which can be started again after it is killed.
 
-    `flags` are compstore, program, record, port and give_up_after.
+    `flags` are those of `controlplane/__main__.py`.
     """
 
     def __init__(
@@ -23,7 +24,9 @@ class ControllerProcess:
         self._command = python_module("hire.controlplane", description.absolute(), self._state.folder)
         self._command += ["--exit-with-parent"] if exit_with_parent else []
         self._command += [
-            f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items() if value is not None
+            f"--{flag.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for flag, value in flags.items()
+            if value is not None and value is not False
         ]
         self._policy = policy.pickled()
         self._child: Child | None = None
@@ -32,7 +35,7 @@ class ControllerProcess:
         """Returns when it answers."""
         self._state.prepare()
         write_private(self._state.policy, self._policy)
-        self._child = Child(self._command, self._state.log, answers=True)
+        self._child = Child(self._command, self._state.log, env=os.environ | {"PYTHONUNBUFFERED": "1"})
         self._child.wait_until_ready("the controller")
 
     def stop(self, grace_s: float = STOP_TIMEOUT_S) -> None:

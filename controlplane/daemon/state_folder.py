@@ -30,10 +30,19 @@ class StateFolder:
         self.testbed = self.folder / "testbed"
         """A link to the folder of the testbed that `hire up` started."""
         self._lock = self.folder / "lock"
+        self._held: os.stat_result | None = None
 
     @property
     def in_use(self) -> bool:
         return is_locked(self._lock)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Inside `sole_use`: whether the folder has been neither moved nor deleted."""
+        try:
+            return self._held is not None and os.path.samestat(self._held, self._lock.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def read_endpoint(self) -> Json:
         return dict(json.loads(self.endpoint.read_bytes()))
@@ -45,6 +54,8 @@ class StateFolder:
             private_folder(self.folder)
         except OSError as error:
             raise InputError(f"{self.folder}: {error.strerror}") from None
+        if not os.access(self.folder, os.W_OK | os.X_OK):
+            raise InputError(f"{self.folder} cannot be written to; choose another --state")
 
     @contextmanager
     def sole_use(self) -> Iterator[None]:
@@ -56,9 +67,11 @@ class StateFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise HireError(f"a controller is already running in {self.folder}") from None
+            self._held = os.fstat(lock.fileno())
             self.endpoint.unlink(missing_ok=True)
             try:
                 yield
             finally:
-                self.endpoint.unlink(missing_ok=True)
-                self.socket.unlink(missing_ok=True)
+                if self.is_in_place:  # or else they may be another controller's
+                    self.endpoint.unlink(missing_ok=True)
+                    self.socket.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -71,6 +72,19 @@ async def _body(request: web.Request) -> object:
     return data
 
 
+class Tokens(NamedTuple):
+    """The bearer tokens of the loopback address."""
+
+    full: str
+    read_only: str
+    """For the live page, whose address others may see. It shows no tenant's data or secrets."""
+
+
+def _bears(request: web.Request, token: str) -> bool:
+    given = request.headers.get("Authorization", "").encode(errors="replace")
+    return secrets.compare_digest(given, f"Bearer {token}".encode())
+
+
 class Api:
     """The HTTP routes of one controller, and their handlers."""
 
@@ -78,15 +92,17 @@ class Api:
         self._controller = controller
         self._stopping = stopping
 
-    def application(self, token: str | None) -> web.Application:
-        """With a token, everything but the page's own files needs it."""
+    def application(self, tokens: Tokens | None) -> web.Application:
+        """With tokens, everything but the page's own files needs one."""
+        readers = (self._view, self._status, self._rounds, self._request, self._explain, self._metrics)
 
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            authorised = not token or secrets.compare_digest(given, f"Bearer {token}".encode())
-            if not authorised and request.path not in ASSETS:
-                raise web.HTTPUnauthorized(text="send the token as `Authorization: Bearer TOKEN`")
+            if tokens and request.path not in ASSETS and not _bears(request, tokens.full):
+                if not _bears(request, tokens.read_only):
+                    raise web.HTTPUnauthorized(text="send the token as `Authorization: Bearer TOKEN`")
+                if request.match_info.handler not in readers:
+                    raise web.HTTPForbidden(text="this token only watches; use `token` of controller.json")
             return await handler(request)
 
         app = web.Application(middlewares=[_errors_as_json, guard], client_max_size=MAX_REQUEST_BYTES)

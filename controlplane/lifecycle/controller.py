@@ -15,6 +15,7 @@ from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
 from hire.controlplane.network.switch_manager import Listener
 from hire.controlplane.timing import now_ms
+from hire.p4src.tables import Entries
 from hire.scheduler.model.feasibility import OverdrawnError
 from hire.scheduler.requests.parsing import Request, parse_request
 
@@ -80,7 +81,7 @@ class Controller:
         """On leaving, the switches and server tasks run on as they are."""
         self._resume()
         deployer = self.deployer
-        events = Listener(self._wiped, deployer.adopt_learned, deployer.inspector.packet_in, deployer.digest)
+        events = Listener(self._wiped, self._found, deployer.inspector.packet_in, deployer.digest)
         try:
             async with self._tasks:
                 loops = [self._tasks.create_task(self.switch_manager.run(events))]
@@ -156,6 +157,10 @@ class Controller:
         while not condition():
             await self._changed.wait()
 
+    def _found(self, switch: int, entries: Entries) -> None:
+        self.context.ids.check_switch(self.switch_manager.switches[switch].name, entries)
+        self.deployer.adopt_learned(switch, entries)
+
     def _wiped(self, switch: int) -> None:
         for deployment in self.deployer.deployments.values():
             if switch in deployment.switches:
@@ -179,13 +184,13 @@ class Controller:
                 journal.save(name, records[name])
             journal.set("drained", [])
             journal.set("topology", topology)
-        self.detector.drained = set(journal.setting("drained"))
+        self.detector.drained = set(journal.setting("drained") or ())
         for name, record in records.items():
             try:
                 state = self.scheduler.restore(requests[name], record.assignments, now_ms())
                 self.reconcilers[name] = RequestReconciler(state, self.context)
                 self.reconcilers[name].resume(record)
-            except (OverdrawnError, UnfitError, KeyError):
+            except (OverdrawnError, UnfitError, LookupError):
                 raise InputError(
                     f"request {name} was placed under another CompStore or other services"
                 ) from None

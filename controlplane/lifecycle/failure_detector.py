@@ -85,7 +85,7 @@ class FailureDetector:
             census = answered.result()
             self._judge_tasks(census)
             ours = {task for deployment in deployments.values() for task in deployment.instance.task_ids}
-            await asyncio.gather(*map(agent.stop, census.known - ours))
+            await asyncio.gather(*map(agent.stop, filter(self._context.ids.has_task, census.known - ours)))
         except AgentError as error:
             if not self.agent_error:
                 log.warning("%s", error)

@@ -68,7 +68,7 @@ class Instance:
 
 
 class Allocator:
-    """Hands out instance ids and the lowest free pages, groups and ports. The ledger keeps enough free."""
+    """Hands out the lowest free pages, groups and ports. The ledger keeps enough free."""
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
@@ -76,6 +76,7 @@ class Allocator:
 
     def create(
         self,
+        number: int,
         state: RequestState,
         composite: str,
         placed: Assignment,
@@ -94,8 +95,7 @@ class Allocator:
             name=f"{request.name}/{composite}",
             implementation=placed.implementation,
             driver=service,
-            # Random, so that it differs from what any earlier controller left on a switch or a host.
-            id=self._take("id", 0, first=1 + secrets.randbelow(2**31)),
+            id=number,
             token=secrets.randbits(64),
             epoch=secrets.randbelow(2**48 - 1) + 1,
             nodes=tuple(self._node(switch, demand[SRAM]) for switch in placed.switches),
@@ -132,7 +132,6 @@ class Allocator:
 
 
 def _holdings(instance: Instance) -> set[_Holding]:
-    held = {("id", 0, instance.id)}
-    held |= {("port", server, port) for server, port in instance.tasks + instance.workers}
+    held = {("port", server, port) for server, port in instance.tasks + instance.workers}
     held |= {("group", node.switch, node.group) for node in instance.nodes}
     return held | {("page", node.switch, page) for node in instance.nodes for page in node.pages}

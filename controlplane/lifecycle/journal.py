@@ -2,21 +2,23 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from hire.common.errors import HireError
-from hire.common.files import make_private
+from hire.common.files import make_private, write_private
 from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.lifecycle.outages import Crashes
 from hire.scheduler.requests.expansion import Assignment
 
 JOURNAL_VERSION = 1
+JOURNAL_ENDINGS = ("", "-wal", "-shm", "-mark")
+"""Of the names of a journal's files."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE requests (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
@@ -24,6 +26,7 @@ CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA user_version = {JOURNAL_VERSION};
 COMMIT;
 """
+_SET = "INSERT OR REPLACE INTO settings VALUES (?, ?)"
 
 
 class JournalError(HireError):
@@ -51,16 +54,32 @@ class JournalRecord:
 _RECORD = TypeAdapter(JournalRecord)
 
 
+def _is_record(name: str, text: bytes) -> bool:
+    try:
+        record = _RECORD.validate_json(text)
+    except ValidationError:
+        return False
+    return record.request.get("name") == name and record.instances.keys() <= record.wiped.keys()
+
+
 class Journal:
-    """The durable record of requests and settings. With no path it lives in memory."""
+    """The durable record of requests and settings. With no path it lives in memory.
+
+    SQLite silently drops a damaged end of its log. So changes are counted, and after each the count is copied
+    to a file beside the database, which is therefore never ahead of a database that is whole.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
-        self._name = str(path or ":memory:")
-        if path:
-            # SQLite gives its other files the owner and mode of this one. It holds the instances' tokens.
-            path.touch()
-            make_private(path)
-        self.database = sqlite3.connect(self._name, isolation_level=None)
+        self.name = str(path or ":memory:")
+        self._mark = Path(f"{path}-mark") if path else None
+        marked = self._marked() if path and path.exists() else 0
+        with self._errors("opened"):
+            if path:
+                # SQLite gives its other files the owner and mode of this one. It holds the instances' tokens.
+                path.touch()
+                make_private(path)
+            self.database = sqlite3.connect(self.name, isolation_level=None)
+        self.database.text_factory = bytes
         try:
             with self._errors("opened"):
                 version = self.database.execute("PRAGMA user_version").fetchone()[0]
@@ -71,6 +90,9 @@ class Journal:
                 self.database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
                 if not version:
                     self.database.executescript(_SCHEMA)
+                self._changes = int(self.setting("changes") or 0)
+                self.lost_changes = max(marked - self._changes, 0)
+                """How many acknowledged changes the database no longer had when it was opened."""
         except JournalError:
             self.database.close()
             raise
@@ -81,11 +103,14 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def requests(self) -> dict[str, JournalRecord]:
+    def requests(self, skipping: Collection[str] = ()) -> dict[str, JournalRecord]:
         """In the order of their arrival."""
         with self._errors("read"):
-            rows = self.database.execute("SELECT name, record FROM requests ORDER BY position").fetchall()
-        return {name: _RECORD.validate_json(record) for name, record in rows}
+            return {name: _RECORD.validate_json(text) for name, text in self._rows() if name not in skipping}
+
+    def damaged(self) -> list[str]:
+        """The requests whose records cannot be read."""
+        return [name for name, text in self._rows() if not _is_record(name, text)]
 
     def save(self, name: str, record: JournalRecord) -> None:
         self._write(
@@ -96,23 +121,41 @@ class Journal:
         )
 
     def forget(self, name: str) -> None:
-        self._write("DELETE FROM requests WHERE name = ?", name)
+        self._write(
+            "DELETE FROM requests WHERE CAST(name AS BLOB) = ?", name.encode(errors="surrogateescape")
+        )
 
     def setting(self, name: str) -> Any:
         with self._errors("read"):
             row = self.database.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else None
+            return json.loads(row[0]) if row else None
 
     def set(self, name: str, value: object) -> None:
-        self._write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+        self._write(_SET, name, json.dumps(value))
 
-    def _write(self, statement: str, *values: str) -> None:
-        with self._errors("written"):
+    def _rows(self) -> list[tuple[str, bytes]]:
+        with self._errors("read"):
+            rows = self.database.execute("SELECT name, record FROM requests ORDER BY position").fetchall()
+        return [(name.decode(errors="surrogateescape"), text) for name, text in rows]
+
+    def _write(self, statement: str, *values: str | bytes) -> None:
+        with self._errors("written"), self.database:
+            self.database.execute("BEGIN")
             self.database.execute(statement, values)
+            self.database.execute(_SET, ("changes", str(self._changes + 1)))
+        self._changes += 1
+        if self._mark:
+            with suppress(OSError):  # a mark that lags is harmless
+                write_private(self._mark, str(self._changes))
+
+    def _marked(self) -> int:
+        with suppress(OSError, ValueError):
+            return int(self._mark.read_bytes()) if self._mark else 0
+        return 0
 
     @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise JournalError(f"the journal {self._name} cannot be {verb}: {error}") from None
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise JournalError(f"the journal {self.name} cannot be {verb}: {error}") from None

@@ -13,6 +13,7 @@ from hire.common.errors import InputError
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.lifecycle.journal import Journal, JournalRecord
 from hire.controlplane.lifecycle.outages import CRASH_LOOP, Crashes, Outages
+from hire.controlplane.lifecycle.provenance import IssuedIds
 from hire.controlplane.lifecycle.rounds import RoundRunner
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
@@ -40,6 +41,7 @@ class ControllerContext:
     directory: Directory
     timing: Timing
     rounds: RoundRunner
+    ids: IssuedIds
     outages: Outages = field(default_factory=Outages)
 
 
@@ -286,7 +288,9 @@ class RequestReconciler:
         driver = deployer.catalogue.drivers[service]
         data = self._carried.get(composite)
         deployment = deployer.register(
-            deployer.allocator.create(self.state, composite, placed, service, driver, data or Snapshot())
+            deployer.allocator.create(
+                self._context.ids.issue(), self.state, composite, placed, service, driver, data or Snapshot()
+            )
         )
         try:
             await deployer.install(deployment, data or Snapshot())

@@ -119,6 +119,35 @@ class SwitchManager:
             if isinstance(error, NotPrimaryError) or len(self.last_errors) == len(self.switches):
                 raise error
 
+    async def peek(self) -> dict[int, Entries]:
+        """Before `run`: the entries of the switches that answer and have our program. It changes nothing."""
+        found: dict[int, Entries] = {}
+
+        async def read(switch: int, session: Session) -> None:
+            if await session.cookie() == self._pipeline.cookie:
+                found[switch] = await session.read_entries(self.codec)
+
+        await self._visit(read)
+        return dict(sorted(found.items()))
+
+    async def check_vacant(self) -> None:
+        """Before `run`: raises if another controller holds a switch."""
+        await self._visit(lambda _, session: session.open())
+
+    async def _visit(self, action: Callable[[int, Session], Awaitable[None]]) -> None:
+        async def visit(switch: SwitchReconciler) -> None:
+            session = self._connect(switch.name, self.network.access(switch.switch))
+            try:
+                await action(switch.switch, session)
+            except NotPrimaryError:
+                raise
+            except SwitchError:
+                pass
+            finally:
+                await session.close()
+
+        await all_of(map(visit, self.switches))
+
     def probe(self) -> None:
         """Call it once a tick. It drops the connection of a switch that has stalled."""
         now, connected = time.monotonic(), {switch.switch for switch in self.switches if switch.session}

@@ -29,3 +29,5 @@ class SwitchAccess(Section):
     ports: Mapping[Name, Annotated[Count, Field(le=SIZES["MAX_PORTS"])]]
     """For each neighbour, the port that leads to it."""
     tls: Tls | None = None
+    election_id: Annotated[int, Field(gt=0, lt=1 << 128, strict=True)] | None = None
+    """The id to bid, in place of the one that suits the switch."""

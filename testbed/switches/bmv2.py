@@ -47,11 +47,6 @@ def _isolation() -> list[str]:
     return prefix
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 class Bmv2Target:
     """One BMv2 process, which answers P4Runtime at `address` while this async context manager is open.
 
@@ -93,7 +88,8 @@ class Bmv2Target:
                 raise Bmv2Error(f"there is no interface {name!r} for port {port}")
             command += ["-i", f"{port}@{name}"]
         if _has_thrift(binary):
-            command += ["--thrift-port", str(_free_port())]
+            # The kernel picks the port as BMv2 binds it, so no two switches can get the same.
+            command += ["--thrift-port", "0"]
             if not self._interfaces:
                 command = _isolation() + command
         command += ["--", "--grpc-server-addr", self.address]

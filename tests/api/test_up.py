@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -13,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from live import EXAMPLES, HIRE, SETUPS, SWITCHES, eventually, hire, hire_json, one, processes_with
+from live import EXAMPLES, HIRE, ROOT, SETUPS, SWITCHES, eventually, hire, hire_json, one, processes_with
 
 import hire as package
 
@@ -111,6 +112,101 @@ def test_in_the_foreground_ctrl_c_takes_everything_down():
         running.send_signal(signal.SIGINT)
         assert running.wait() == 0
         assert processes_with(f"TMPDIR={there['cwd']}") == []
+
+
+SMALL = ["--topology", "single", "--switch", "builtin", "--net", "local"]
+
+
+def leftovers(there):
+    return processes_with(f"TMPDIR={there['cwd']}")
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_journal_that_has_lost_its_end_stops_hire_up_and_no_old_value_is_served(switch):
+    with home() as there:
+        endpoint = up(there, (switch, "local"))
+        cluster, log = package.connect(endpoint["state"]), Path(endpoint["state"], "journal.sqlite-wal")
+        placed = cluster.submit(one("r", "coordinator", {"netchain": {"ft": 0}}))["composites"]["x"]
+        with cluster.open("r/x", timeout=60) as client:
+            assert client.add("n", 1) == 1
+            length = log.stat().st_size
+            cluster.drain(placed["switches"][0])
+            assert cluster.request("r", wait=60)["live"]
+            assert client.add("n", 1) == 2
+            os.kill(endpoint["pid"], signal.SIGKILL)
+            eventually(lambda: not cluster.state.in_use)
+            os.truncate(log, length)
+            assert "--trust-journal" in hire("up", "--detach", status=1, **there).stderr
+            assert client.add("n", 1) == 3
+            hire("up", "--detach", "--trust-journal", "--take-over", **there)
+            assert cluster.request("r", wait=60)["composites"]["x"]["state_lost"]
+            assert client.add("n", 10) == 10
+
+
+def test_a_users_policy_may_print_raise_and_never_return():
+    with home() as there:
+        policy = Path(there["cwd"], "mine.py")
+        policy.write_text((ROOT / "tests/support/faulty_policy.py").read_text() + "print('loaded')\n")
+        cluster = package.connect(up(there, LOCAL, "--policy", policy, "--policy-timeout", "2s")["state"])
+        chain = ("coordinator", {"netchain": {"ft": 0}})
+        assert "ZeroDivisionError at mine.py" in cluster.submit(one("raises", *chain))["error"]
+        assert "within 2 s" in cluster.submit(one("endless", *chain))["error"]
+        assert cluster.submit(one("prints", *chain))["live"]
+        cluster.cancel("endless")
+        log = cluster.state.log.read_text()
+        assert ("return 1 / 0" in log, log.count("deciding")) == (True, 50_000)
+
+
+def test_a_report_that_nobody_reads_leaves_the_cluster_whole():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with home() as there, os.fdopen(writer) as closed_pipe:
+        subprocess.run([*HIRE, "up", "--detach", *SMALL], stdout=closed_pipe, timeout=300, **there)
+        assert package.connect(Path(there["cwd"], ".hire")).testbed.running
+
+
+@pytest.mark.parametrize("fate", ["moved", "deleted"])
+def test_hire_down_ends_everything_after_the_state_folder_is(fate):
+    with home() as there:
+        state = Path(hire_json("up", "--detach", *SMALL, **there)["state"])
+        if fate == "moved":
+            shutil.copytree(state, state.with_name("copy"), symlinks=True, ignore=lambda *_: ["api.sock"])
+            assert "Nothing was running" in hire("down", "--state", "copy", **there).stdout
+            state = state.rename(state.with_name("elsewhere"))
+        else:
+            shutil.rmtree(state)
+        assert hire_json("down", "--state", state, **there)["stopped"]["testbed"]
+        eventually(lambda: not leftovers(there))
+
+
+def test_a_state_folder_that_cannot_be_written_is_bad_input():
+    as_a_user = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override"]
+    command = [*as_a_user, *HIRE, "up", "--detach", *SMALL, "--state", "."]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o500)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=300)
+    assert (done.returncode, "cannot be written to" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("sign", ["lock", "testbed/testbed.log", "controller.log"])
+def test_ctrl_c_during_start_up_leaves_nothing(sign):
+    with home() as there:
+        command = [*HIRE, "up", "--detach", *SMALL]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **there
+        ) as starting:
+            eventually(Path(there["cwd"], ".hire", sign).exists)
+            starting.send_signal(signal.SIGINT)
+            assert b"Traceback" not in starting.communicate()[1]
+        eventually(lambda: not leftovers(there))
+
+
+def test_connect_finds_the_state_folder_as_the_commands_do(monkeypatch, tmp_path):
+    monkeypatch.setenv("HIRE_STATE", str(tmp_path))
+    assert package.connect().state.folder == tmp_path
+    assert package.connect(".hire").state.folder == Path(".hire").absolute()
+    monkeypatch.delenv("HIRE_STATE")
+    assert package.connect().state.folder == Path(".hire").absolute()
 
 
 @pytest.mark.mininet
@@ -220,6 +316,23 @@ class TestApi:
         ):
             assert self.call(endpoint, path, token="guess", method=method)[0] == 401
         assert self.call(endpoint, "/v1/requests/shop")[0] == 200
+
+    def test_the_pages_token_only_watches(self, running):
+        _, endpoint = running
+        token = endpoint["page"].partition("#token=")[2]
+        assert token == endpoint["read_token"] != endpoint["token"]
+        for path in ("/v1/view", "/v1/status", "/v1/requests/shop/explanation", "/metrics"):
+            assert self.call(endpoint, path, token=token)[0] == 200
+        for method, path in (
+            ("POST", "/v1/requests"),
+            ("POST", "/v1/stop"),
+            ("DELETE", "/v1/requests/shop"),
+            ("PUT", "/v1/switches/s1/drain"),
+            ("GET", "/v1/switches/s1/entries"),
+            ("GET", "/v1/requests/shop/composites/locks/state"),
+            ("DELETE", "/v1/requests/shop/composites/locks/state"),
+        ):
+            assert self.call(endpoint, path, token=token, method=method)[0] == 403
 
     @pytest.mark.parametrize(
         ("body", "code", "words"),

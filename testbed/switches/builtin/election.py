@@ -1,4 +1,4 @@
-"""Which stream is primary. As on BMv2 it is the highest live bid, with no roles and no history."""
+"""Which stream is primary: as on BMv2, or as the specification has it. Neither knows roles."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -19,11 +19,11 @@ class Stream:
 
     outbox: asyncio.Queue[p4r.StreamMessageResponse | None] = field(default_factory=asyncio.Queue)
     device_id: int | None = None
-    election_id: int = 0
+    election_id: int | None = None
 
 
 class Election:
-    """The streams of one device id, in the order of their election ids."""
+    """The streams of one device id. As on BMv2, the highest live bid wins, and no id counts as 0."""
 
     def __init__(self, device_id: int) -> None:
         self._device_id = device_id
@@ -33,17 +33,15 @@ class Election:
     def primary(self) -> Stream | None:
         return self.streams[0] if self.streams else None
 
-    def bid(self, stream: Stream, election_id: int) -> None:
+    def bid(self, stream: Stream, election_id: int | None) -> None:
+        election_id = election_id or 0
         known = stream in self.streams
         if known and stream.election_id == election_id:
             return
-        if not known and len(self.streams) >= MAX_STREAMS:
-            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"a device takes at most {MAX_STREAMS} streams")
-        if any(other.election_id == election_id for other in self.streams):
-            raise invalid(f"election id {election_id} is used by another stream")
+        self._check_bid(stream, election_id)
         was_primary = stream is self.primary
         stream.device_id, stream.election_id = self._device_id, election_id
-        self.streams = sorted({*self.streams, stream}, key=lambda other: other.election_id, reverse=True)
+        self.streams = sorted({*self.streams, stream}, key=lambda other: other.election_id or 0, reverse=True)
         self._announce([stream] if was_primary == (stream is self.primary) else self.streams)
 
     def leave(self, stream: Stream) -> None:
@@ -52,13 +50,25 @@ class Election:
         if was_primary:
             self._announce(self.streams)
 
+    def _check_bid(self, stream: Stream, election_id: int | None) -> None:
+        others = [other.election_id for other in self.streams if other is not stream]
+        if len(others) >= MAX_STREAMS:
+            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, f"a device takes at most {MAX_STREAMS} streams")
+        if election_id is not None and election_id in others:
+            raise invalid(f"election id {election_id} is used by another stream")
+
+    def _highest(self) -> int | None:
+        return self.streams[0].election_id
+
     def _announce(self, audience: list[Stream]) -> None:
         for stream in audience:
-            notice = p4r.MasterArbitrationUpdate(
-                device_id=self._device_id, election_id=U128.encode(self.streams[0].election_id)
-            )
+            notice = p4r.MasterArbitrationUpdate(device_id=self._device_id)
+            if (highest := self._highest()) is not None:
+                notice.election_id.CopyFrom(U128.encode(highest))
             if stream is self.primary:
                 notice.status.message = "this stream is the primary"
+            elif self.primary is None:
+                notice.status.code, notice.status.message = rpc_code.NOT_FOUND, "there is no primary"
             else:
                 notice.status.code, notice.status.message = rpc_code.ALREADY_EXISTS, "this stream is a backup"
             stream.outbox.put_nowait(p4r.StreamMessageResponse(arbitration=notice))
@@ -75,3 +85,32 @@ class Election:
     def tell_primary(self, message: p4r.StreamMessageResponse) -> None:
         if self.primary is not None and self.primary.outbox.qsize() < MAX_UNSENT:
             self.primary.outbox.put_nowait(message)
+
+
+class StrictElection(Election):
+    """By the specification: the primary has the highest id ever bid, and a stream with no id is a backup."""
+
+    _highest_ever: int | None = None
+
+    @property
+    def primary(self) -> Stream | None:
+        bidders = (stream for stream in self.streams if stream.election_id is not None)
+        return next((stream for stream in bidders if stream.election_id == self._highest_ever), None)
+
+    def bid(self, stream: Stream, election_id: int | None) -> None:
+        self._check_bid(stream, election_id)
+        before = self.primary
+        stream.device_id, stream.election_id = self._device_id, election_id
+        if stream not in self.streams:
+            self.streams.append(stream)
+        if election_id is not None:
+            self._highest_ever = max(election_id, self._highest_ever or 0)
+        self._announce(self.streams if stream in (before, self.primary) else [stream])
+
+    def check_writer(self, request: p4r.WriteRequest | p4r.SetForwardingPipelineConfigRequest) -> None:
+        if self.primary is None:
+            raise Refusal(StatusCode.PERMISSION_DENIED, "the device has no primary")
+        super().check_writer(request)
+
+    def _highest(self) -> int | None:
+        return self._highest_ever

@@ -26,9 +26,11 @@ class PacketFault(Exception):
 class Refusal(Exception):
     """A P4Runtime request, or one update in it, is refused with the code that BMv2 gives."""
 
-    def __init__(self, code: StatusCode, message: str) -> None:
+    def __init__(self, code: StatusCode, message: str, strict_code: StatusCode | None = None) -> None:
         super().__init__(message)
         self.code = code
+        self.strict_code = strict_code or code
+        """What the specification asks for."""
 
 
 invalid = partial(Refusal, StatusCode.INVALID_ARGUMENT)

@@ -3,14 +3,22 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import grpc
 from finsy.proto import U128, p4r, rpc_status
 
 from hire.testbed.switches.builtin.device import Device
-from hire.testbed.switches.builtin.election import Election, Stream
-from hire.testbed.switches.builtin.errors import ProgramError, Refusal, invalid, target_error, unimplemented
+from hire.testbed.switches.builtin.election import Election, Stream, StrictElection
+from hire.testbed.switches.builtin.errors import (
+    ProgramError,
+    Refusal,
+    invalid,
+    not_found,
+    target_error,
+    unimplemented,
+)
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _Set = p4r.SetForwardingPipelineConfigRequest
@@ -36,12 +44,13 @@ def _batch_details(errors: Sequence[p4r.Error]) -> bytes:
 
 
 class P4RuntimeService:
-    """The gRPC servicer of one switch."""
+    """The gRPC servicer of one switch. It follows BMv2, or if `strict`, the specification."""
 
-    def __init__(self, device_id: int, packet_out: Callable[[bytes], None]) -> None:
+    def __init__(self, device_id: int, packet_out: Callable[[bytes], None], strict: bool = False) -> None:
+        self._strict = strict
         self._device_id = device_id
         self._packet_out = packet_out
-        self._elections = {device_id: Election(device_id)}
+        self._elections = {device_id: (StrictElection if strict else Election)(device_id)}
         self._streams: dict[asyncio.Task[Any], Stream] = {}
         self.notify = self._elections[device_id].tell_primary
         # The two differ between VERIFY_AND_SAVE and COMMIT.
@@ -60,9 +69,15 @@ class P4RuntimeService:
 
     def _election(self, device_id: int) -> Election:
         """BMv2 holds an election for any device id, and only a pipeline push finds out that it is wrong."""
+        self._check_known(device_id)
         return self._elections.get(device_id) or Election(device_id)
 
+    def _check_known(self, device_id: int) -> None:
+        if self._strict and device_id != self._device_id:
+            raise not_found(f"there is no device {device_id}")
+
     def _device(self, device_id: int) -> Device:
+        self._check_known(device_id)
         if device_id != self._device_id or self._configured is None:
             message = f"there is no current forwarding pipeline config for device {device_id}"
             raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, message)
@@ -79,19 +94,38 @@ class P4RuntimeService:
             device = self._device(request.device_id)
             if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
                 raise unimplemented("the only atomicity is CONTINUE_ON_ERROR")
-            errors = [_apply(device, update) for update in request.updates]
-            if failed := [error for error in errors if error.canonical_code]:
-                context.set_trailing_metadata([("grpc-status-details-bin", _batch_details(errors))])
-                raise target_error(
-                    f"{len(failed)} of {len(errors)} updates failed; first: {failed[0].message}"
-                )
+            self._batch(
+                [partial(device.write, u.type, u.entity) for u in request.updates], "updates", context
+            )
         return p4r.WriteResponse()
 
     async def Read(self, request: p4r.ReadRequest, context: Context) -> None:
         async with _answering(context):
             device = self._device(request.device_id)
-            entities = [entity for wanted in request.entities for entity in device.read(wanted)]
-            await context.write(p4r.ReadResponse(entities=entities))
+            reply = p4r.ReadResponse()
+
+            def read(wanted: p4r.Entity) -> None:
+                reply.entities.extend(device.read(wanted))
+
+            if self._strict:
+                self._batch([partial(read, wanted) for wanted in request.entities], "reads", context)
+            else:
+                for wanted in request.entities:
+                    read(wanted)
+            await context.write(reply)
+
+    def _batch(self, parts: Sequence[Callable[[], None]], noun: str, context: Context) -> None:
+        """Tries every part. If any fails, raises UNKNOWN with the outcome of each in the details."""
+        errors = [p4r.Error() for _ in parts]
+        for part, error in zip(parts, errors, strict=True):
+            try:
+                part()
+            except Refusal as refusal:
+                error.canonical_code = (refusal.strict_code if self._strict else refusal.code).value[0]
+                error.message, error.space = str(refusal), _ERROR_SPACE
+        if failed := [error for error in errors if error.canonical_code]:
+            context.set_trailing_metadata([("grpc-status-details-bin", _batch_details(errors))])
+            raise target_error(f"{len(failed)} of {len(errors)} {noun} failed; first: {failed[0].message}")
 
     async def SetForwardingPipelineConfig(
         self, request: _Set, context: Context
@@ -133,6 +167,9 @@ class P4RuntimeService:
         self, request: _Get, context: Context
     ) -> p4r.GetForwardingPipelineConfigResponse:
         async with _answering(context):
+            self._check_known(request.device_id)
+            if self._strict and self._configured is None:
+                return p4r.GetForwardingPipelineConfigResponse()
             response = p4r.GetForwardingPipelineConfigResponse(config=self._device(request.device_id).config)
             if request.response_type not in _Get.ResponseType.values():
                 raise invalid("the response type is unknown")
@@ -179,7 +216,8 @@ class P4RuntimeService:
             if stream.device_id not in (None, device_id):
                 raise Refusal(grpc.StatusCode.FAILED_PRECONDITION, "a stream cannot change its device")
             election = self._elections[device_id] = self._election(device_id)
-            election.bid(stream, U128.decode(request.arbitration.election_id))
+            has_id = request.arbitration.HasField("election_id")
+            election.bid(stream, U128.decode(request.arbitration.election_id) if has_id else None)
         elif self._configured is not None and stream is self._elections[self._device_id].primary:
             if request.HasField("digest_ack"):
                 self._configured.digests.acknowledge(request.digest_ack)
@@ -194,11 +232,3 @@ class P4RuntimeService:
             election.leave(stream)
             if not election.streams and stream.device_id != self._device_id:
                 del self._elections[stream.device_id]
-
-
-def _apply(device: Device, update: p4r.Update) -> p4r.Error:
-    try:
-        device.write(update.type, update.entity)
-    except Refusal as refusal:
-        return p4r.Error(canonical_code=refusal.code.value[0], message=str(refusal), space=_ERROR_SPACE)
-    return p4r.Error()

@@ -32,16 +32,23 @@ class _CallGate(grpc.aio.ServerInterceptor):
 class BuiltinTarget:
     """The built-in switch, which serves P4Runtime at `address` while this async context manager is open.
 
-    Everything, `transmit` included, runs on the event loop that entered it.
+    Everything, `transmit` included, runs on the event loop that entered it. It answers as BMv2 does, or if
+    `strict`, as the P4Runtime specification says.
     """
 
     def __init__(
-        self, address: str, *, device_id: int, cpu_port: int | None, transmit: Callable[[int, bytes], None]
+        self,
+        address: str,
+        *,
+        device_id: int,
+        cpu_port: int | None,
+        transmit: Callable[[int, bytes], None],
+        strict: bool = False,
     ) -> None:
         self.address = address
         self._cpu_port = cpu_port
         self._transmit = transmit
-        self._service = P4RuntimeService(device_id, self._packet_out)
+        self._service = P4RuntimeService(device_id, self._packet_out, strict)
         self._gate = _CallGate()
         self._held: deque[tuple[int, bytes]] = deque(maxlen=_FRAMES_HELD)
 

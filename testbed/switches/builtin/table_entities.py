@@ -96,7 +96,9 @@ class TableEntities:
         if identity in self._table.entries:
             raise already_exists(f"{spec.name} has this entry already; MODIFY changes it")
         if len(self._table.entries) >= spec.size:
-            raise target_error(f"{spec.name} is full, with {spec.size} entries")
+            raise target_error(
+                f"{spec.name} is full, with {spec.size} entries", StatusCode.RESOURCE_EXHAUSTED
+            )
         return MatchEntry(*identity, NO_CALL)
 
     def _acquire(self, message: p4r.TableEntry) -> CompiledAction:

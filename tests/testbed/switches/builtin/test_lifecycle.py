@@ -135,5 +135,5 @@ def test_a_bmv2_with_thrift_is_isolated_or_refused(folder, monkeypatch):
         assert not (folder / "log").exists()
     else:
         arguments, namespace = (folder / "log").read_text().splitlines()
-        assert "--thrift-port" in arguments
+        assert "--thrift-port 0 " in arguments
         assert namespace != str(Path("/proc/self/ns/net").readlink())
