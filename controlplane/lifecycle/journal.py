@@ -79,7 +79,6 @@ class Journal:
                 path.touch()
                 make_private(path)
             self.database = sqlite3.connect(self.name, isolation_level=None)
-        self.database.text_factory = bytes
         try:
             with self._errors("opened"):
                 version = self.database.execute("PRAGMA user_version").fetchone()[0]
@@ -135,7 +134,8 @@ class Journal:
 
     def _rows(self) -> list[tuple[str, bytes]]:
         with self._errors("read"):
-            rows = self.database.execute("SELECT name, record FROM requests ORDER BY position").fetchall()
+            query = "SELECT CAST(name AS BLOB), CAST(record AS BLOB) FROM requests ORDER BY position"
+            rows = self.database.execute(query).fetchall()
         return [(name.decode(errors="surrogateescape"), text) for name, text in rows]
 
     def _write(self, statement: str, *values: str | bytes) -> None:
