@@ -24,8 +24,11 @@ from hire.p4src.wire import ETHERTYPE_PROBE
 
 BASE = "base"
 PUSHES_AT_ONCE = 8
+AUDIT_REST = 10
+"""After a reading, a switch is left alone for this many times as long, so that audits cannot swamp it."""
+LONGEST_AUDIT_REST_S = 60.0
 WATCHED_TIMEOUT_S = 60.0
-"""For a call to a switch that is being probed. If it stalls, the probes end its connection sooner."""
+"""For a call to a switch that has once answered. If it stalls, the probes end its connection sooner."""
 
 log = logging.getLogger(__name__)
 
@@ -198,6 +201,7 @@ class SwitchManager:
             session = self._connect(switch.name, self.network.access(switch.switch))
             try:
                 await session.open()
+                session.timeout_s = WATCHED_TIMEOUT_S
                 await self._serve(switch, session, listener)
             except HireError as error:
                 if switch.switch not in self.last_errors:
@@ -224,7 +228,7 @@ class SwitchManager:
             async with self._pushing:
                 await session.push(self._pipeline, replacing=cookie is not None)
             self.pushes += 1
-        switch.session, switch.actual, session.timeout_s = session, None, WATCHED_TIMEOUT_S
+        switch.session, switch.actual = session, None
         self._probes.switches[switch.switch].observe(heard=True, weight=1)
         self._stalled[switch.switch].clear()
         await _until_one_fails(
@@ -250,6 +254,8 @@ class SwitchManager:
                 async with asyncio.timeout(due - time.monotonic()):
                     await switch.behind.wait()
             switch.behind.clear()
-            if reread := time.monotonic() >= due:
-                due = time.monotonic() + self._timing.audit
-            await switch.sync(BASE, reread)
+            began = time.monotonic()
+            await switch.sync(BASE, reread=began >= due)
+            if began >= due:
+                ended = time.monotonic()
+                due = ended + max(self._timing.audit, min(AUDIT_REST * (ended - began), LONGEST_AUDIT_REST_S))
