@@ -10,7 +10,7 @@ from hire.common.types import Json
 from hire.hosts.agent import as_line
 from hire.testbed.switches.restartable import RestartableSwitch
 
-FRAMES_A_TURN = 64
+FRAMES_A_TURN = 16
 """Frames that are delivered before the event loop gets a turn, so that a flood cannot starve P4Runtime."""
 
 Tap = Callable[[str, bytes], None]
