@@ -144,6 +144,8 @@ class Deployer:
         instance = deployment.instance
         if deployment.wiring.driver.keeps_data == "nowhere":
             return []
+        if deployment.wiring.driver.keeps_data is None:
+            return self.silent_machines(deployment, outages)
         if deployment.data_on_switches:
             intact = deployment.intact
             return (

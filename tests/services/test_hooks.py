@@ -148,6 +148,17 @@ def test_a_move_loses_state_unless_the_driver_carries_it_or_says_it_has_none(
     assert move_off_its_switch(cluster, "moving")["state_lost"] == lost
 
 
+def test_a_service_that_says_nothing_of_its_data_waits_for_a_silent_switch(cluster):
+    cluster.submit(one("silent", "undeclared", {"undeclared": {"switches": 1, "locality": "core"}}))
+    first = instance_of(cluster, "silent")
+    cluster.testbed.pause_switch("spine1", True)
+    eventually(lambda: (cluster.request("silent")["composites"]["x"]["unavailable"] or {}).get("gives_up_at"))
+    cluster.testbed.pause_switch("spine1", False)
+    eventually(lambda: cluster.request("silent")["live"])
+    assert instance_of(cluster, "silent") == first
+    cluster.cancel("silent")
+
+
 def test_data_that_the_next_flavor_cannot_take_is_shown_as_lost(cluster):
     cluster.drain("leaf1")
     flavors = {"tickets": {"locality": "core"}, "undeclared": {"locality": "tor"}}

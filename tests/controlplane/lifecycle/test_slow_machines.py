@@ -140,7 +140,7 @@ def test_a_task_that_keeps_crashing_is_not_live_and_shows_its_traceback(cluster)
 def test_a_starved_testbed_repairs_a_chain_slowly_and_calls_no_other_switch_down(switch):
     with ExitStack() as stack:
         group = stack.enter_context(stack.enter_context(controls()).group({"cpu": 0.15}))
-        cluster = stack.enter_context(hire.live_cluster("fat-tree:4", switch=switch, net="local"))
+        cluster = stack.enter_context(hire.live_cluster("leaf-spine:2,4,8", switch=switch, net="local"))
         client, placed = filled(cluster, "coordinator", {"netchain": CHAIN | {"ft": 2}})
         clients = [stack.enter_context(cluster.open("a/x", f"h{1 + i % 16}", timeout=300)) for i in range(18)]
         testbed = psutil.Process(int(cluster.testbed.lock.read_text()))
