@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from hire.common.documents import fold
 from hire.common.errors import HireError
 from hire.common.files import make_private, write_private
 from hire.controlplane.lifecycle.instances import Instance
@@ -59,7 +60,8 @@ def _is_record(name: str, text: bytes) -> bool:
         record = _RECORD.validate_json(text)
     except ValidationError:
         return False
-    return record.request.get("name") == name and record.instances.keys() <= record.wiped.keys()
+    written = [str(value) for key, value in record.request.items() if fold(key) == "name"]
+    return written == [name] and record.instances.keys() <= record.wiped.keys()
 
 
 class Journal:

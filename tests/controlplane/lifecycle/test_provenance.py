@@ -11,7 +11,7 @@ from in_process import QUICK, bench_on
 from live import one
 
 from hire.controlplane.http import reports
-from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS, Journal, JournalError
+from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS, Journal, JournalError, JournalRecord
 from hire.controlplane.lifecycle.provenance import JournalBehindError
 
 STEADY = replace(QUICK, grace=60, audit=60)
@@ -121,6 +121,15 @@ def test_one_bad_byte_in_a_record_is_named_and_costs_only_that_request(byte):
             assert await trusting(bench) == {"chain": False}
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("written", "damaged"), [({"name": 12}, []), ({"Name": "12"}, []), ({"name": "13"}, ["12"])]
+)
+def test_a_record_must_bear_its_own_name_in_any_spelling(written, damaged):
+    with Journal() as journal:
+        journal.save("12", JournalRecord(written))
+        assert journal.damaged() == damaged
 
 
 def test_a_bad_setting_is_an_error_of_the_journal(tmp_path):
