@@ -57,7 +57,12 @@ def simulate(
     policy = policy_of(config)
     for sentence in config.idle_flags():
         warnings.warn(sentence, HireWarning, stacklevel=2)
-    cluster.switches.shared_per_task = getattr(policy, "shared_per_task", False) and not config.equal_terms
+    per_task = getattr(policy, "shared_per_task", False)
+    if config.equal_terms and not per_task:
+        warnings.warn(
+            f"--equal-terms has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=2
+        )
+    cluster.switches.shared_per_task = per_task and not config.equal_terms
     profiles = load_profiles(config.profile)
     trace = load_trace(config)
     jobs = trace_jobs(

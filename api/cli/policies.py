@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def policies(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME|FILE]...", help="Default: all that are installed.")
+        list[str] | None, typer.Argument(metavar="[NAME|FILE]", help="Default: all that are installed.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:

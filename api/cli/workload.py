@@ -1,5 +1,6 @@
 """`hire workload`: describe a trace, fit a model to it, and draw a new trace from a model."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ import typer
 from hire.cli import options, tables
 from hire.cli.options import flag
 from hire.common.documents import fold
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.common.units import parse_duration
 
 if TYPE_CHECKING:
@@ -146,7 +147,10 @@ def _read(traces: Sequence[Path], trace_format: str | None, start: str | None, d
     from hire.sim.traces.log import read_log
 
     known = check_format(trace_format and str(fold(trace_format)))
-    return read_log(traces, known, _time("--start", start), _time("--duration", duration))
+    log = read_log(traces, known, _time("--start", start), _time("--duration", duration))
+    if log.groups["gpu"].sum():
+        warnings.warn("the column gpus is left out of analyses and models", HireWarning, stacklevel=1)
+    return log
 
 
 def _names(traces: Sequence[Path]) -> str:

@@ -11,7 +11,8 @@ from functools import partial
 from typing import TypeVar
 
 from hire.controlplane.timing import now_ms
-from hire.scheduler.live.isolation import OverrunError, PolicyError, Step
+from hire.scheduler.framework.policy import PolicyError
+from hire.scheduler.live.isolation import OverrunError, Step
 from hire.scheduler.live.scheduler import LiveScheduler, RoundOutcome
 from hire.scheduler.live.screening import Bans, Screening
 from hire.scheduler.requests.parsing import Request

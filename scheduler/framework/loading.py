@@ -70,11 +70,13 @@ class PolicyOption(NamedTuple):
 
     def convert(self, value: object) -> object:
         """Text is tried as it stands, then as YAML, and then as a list with commas."""
-        readings = [value]
+        readings: list[object] = (
+            [None, value] if fold(value) == "none" and self.annotation is not Any else [value]
+        )
         if isinstance(value, str):
             with suppress(yaml.YAMLError):
-                readings.append(yaml.safe_load(value))
-            readings.append(None if fold(value) == "none" else value.split(","))
+                readings += [parsed for parsed in [yaml.safe_load(value)] if not isinstance(parsed, bool)]
+            readings.append(value.split(","))
         adapter = TypeAdapter(list[self.annotation], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[name-defined]
         faults = []
         for reading in readings:
@@ -82,7 +84,8 @@ class PolicyOption(NamedTuple):
                 return adapter.validate_python([reading])[0]
             except ValidationError as error:
                 faults.append(error.errors()[0])
-        cause = faults[0].get("ctx", {}).get("error") or faults[0]["msg"].removeprefix("Input ")
+        fault = faults[readings.index(value)]
+        cause = fault.get("ctx", {}).get("error") or fault["msg"].removeprefix("Input ")
         raise InputError(f"option {fold(self.parameter)}={value}: {cause}")
 
 
@@ -125,7 +128,11 @@ def locate(spec: str | Path) -> tuple[Path, str] | EntryPoint:
             sys.path.append(folder)
         return found
     if policy_name(spec) not in (installed := installed_policies()).names:
-        hint = "; a file's name must end in .py" if os.access(spec, os.F_OK) else ""
+        hint = (
+            "; a file is named as mine.py or mine.py:Class"
+            if ":" in str(spec) or os.access(spec, os.F_OK)
+            else ""
+        )
         raise InputError(unknown("policy", str(spec), sorted(installed.names)) + hint)
     return installed[policy_name(spec)]
 
@@ -139,14 +146,12 @@ def policy_class(spec: PolicySpec) -> Callable[..., Policy]:
 
 def policy_options(factory: Callable[..., Policy]) -> dict[str, PolicyOption]:
     """By the name that `--option` takes. Without an annotation, an option has the type of its default."""
-    try:
-        parameters = inspect.signature(factory, eval_str=True).parameters
-    except NameError:  # an annotation that only a type checker can resolve
-        parameters = inspect.signature(factory).parameters
-    options = {}
-    for name, parameter in parameters.items():
+    options, names = {}, getattr(sys.modules.get(factory.__module__), "__dict__", {})
+    for name, parameter in inspect.signature(factory).parameters.items():
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             annotation, default = parameter.annotation, parameter.default
+            with suppress(NameError):  # an annotation that only a type checker can resolve
+                annotation = eval(annotation, names) if isinstance(annotation, str) else annotation
             if annotation is parameter.empty or isinstance(annotation, str):
                 annotation = Any if default is None or default is parameter.empty else type(default)
             options[str(fold(name))] = PolicyOption(name, annotation, default)
@@ -177,7 +182,11 @@ def _arguments(
 ) -> Iterator[tuple[str, object]]:
     for key in given:
         if key not in known:
-            cause = unknown("option", key, known) if known else f"it has no options, so {key} cannot be set"
+            cause = (
+                unknown("option", key, known)
+                if known
+                else f"its constructor names no argument, so {key} cannot be set"
+            )
             raise InputError(f"policy {policy}: {cause}")
     for key, option in known.items():
         if key in given:

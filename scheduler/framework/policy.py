@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hire.common.errors import HireError
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Decisions, Group, Job, Placement
 
@@ -19,6 +20,10 @@ class Ended(NamedTuple):
     end: int
     finished: bool
     """False if they were killed, cancelled, lost with their server, or beaten by a copy or an original."""
+
+
+class PolicyError(HireError):
+    """A policy raised an exception, or gave an answer that cannot be carried out."""
 
 
 class Policy(Protocol):
@@ -51,6 +56,21 @@ class Events:
 
     def on_departure(self, job: Job) -> None:
         """The job has finished or was withdrawn, and holds nothing."""
+
+
+def checked(answer: object) -> Decisions:
+    """What a `round` returned, with each placement's machines as an array."""
+    if not isinstance(answer, Decisions):
+        raise PolicyError(f"`round` returned {type(answer).__name__}, not Decisions")
+    for position, (group, machines) in enumerate(answer.placements):
+        if type(machines) is not np.ndarray:
+            try:
+                answer.placements[position] = Placement(group, np.array(machines, dtype=np.int64, ndmin=1))
+            except (TypeError, ValueError):
+                raise PolicyError(
+                    f"{group.name} was placed on {machines!r}, not on positions of machines"
+                ) from None
+    return answer
 
 
 def hooks_of(base: type, owners: Sequence[object]) -> dict[str, list[Callable[..., Any]]]:
@@ -96,7 +116,12 @@ class PolicyRunner:
             flavor.composite.chosen = flavor
         for position, (group, machines) in enumerate(decisions.placements):
             if not group.on_switches and group.constrained:
-                machines = self._within_rules(group, np.asarray(machines, dtype=np.int64))
+                kept = self._cluster.within_rules(group, np.asarray(machines, dtype=np.int64))
+                if len(kept) < len(machines):
+                    # The policy takes them for placed, and may rest or have forgotten the group.
+                    decisions.backoff_ms = 0
+                    self.requeue(group, 0)
+                machines = kept
                 decisions.placements[position] = Placement(group, machines)
             self._cluster.claim(group, machines)
             if group.flavor is not None:
@@ -108,7 +133,7 @@ class PolicyRunner:
         return self._kill(decisions) if decisions.fallbacks or decisions.restarts else {}
 
     def requeue(self, group: Group, tasks: int) -> None:
-        """So many released tasks did not finish, and are unplaced again."""
+        """So many released tasks did not finish, and are unplaced again. With 0, the group only has some."""
         group.started -= tasks
         self._cluster.losses += 1
         self._tell("on_requeue", group)
@@ -118,11 +143,6 @@ class PolicyRunner:
         for hear in self._hooks[event]:
             wants_round |= bool(hear(*facts))
         return wants_round
-
-    def _within_rules(self, group: Group, servers: Ints) -> Ints:
-        if len(kept := self._cluster.within_rules(group, servers)) < len(servers):
-            self.requeue(group, 0)
-        return kept
 
     def _kill(self, decisions: Decisions) -> dict[Group, Ints]:
         killed: dict[Group, Ints] = {}

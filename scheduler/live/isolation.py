@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from hire.common.errors import HireError, InputError
-from hire.scheduler.framework.policy import Ended, Events, Policy, hooks_of
+from hire.common.errors import InputError
+from hire.scheduler.framework.policy import Ended, Events, Policy, PolicyError, checked, hooks_of
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.jobs import Composite, Group, Job
 from hire.scheduler.model.ledger import Cluster
@@ -20,10 +20,6 @@ from hire.scheduler.model.ledger import Cluster
 T = TypeVar("T")
 EXPLAINED_MACHINES = 4
 """Of each group: for how many the costs are shown."""
-
-
-class PolicyError(HireError):
-    """A policy raised an exception, or gave an answer that cannot be carried out."""
 
 
 class OverrunError(PolicyError):
@@ -113,9 +109,7 @@ class IsolatedPolicy:
         self._events.append((job, partial(_guarded, _call_each, handlers, subject, *more)))
 
     def _decide(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
-        decisions = self._policy.round(cluster, list(pending), now)
-        if not isinstance(decisions, Decisions):
-            raise PolicyError(f"`round` returned {type(decisions).__name__}, not Decisions")
+        decisions = checked(self._policy.round(cluster, list(pending), now))
         _check_subjects(decisions, pending)
         decisions.backoff_ms = int(decisions.backoff_ms)
         decisions.wake_at = None if decisions.wake_at is None else int(decisions.wake_at)

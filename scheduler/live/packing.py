@@ -19,8 +19,10 @@ SEARCH_EFFORT = 2.0
 """In CP-SAT's deterministic seconds, so that the answer is the same on every machine."""
 SEARCH_VARIABLES = 50_000
 
+Packing = list[Placement] | Literal["impossible", "unknown"]
 
-def pack(job: Job, cluster: Cluster) -> list[Placement] | Literal["impossible", "unknown"]:
+
+def pack(job: Job, cluster: Cluster) -> Packing:
     """The job must have nothing placed. It and the cluster are left as they were."""
     choices = [
         [flavor for flavor in c.flavors if all(map(cluster.holds, flavor.groups))] for c in job.composites
@@ -41,9 +43,7 @@ def _first_fit(choices: list[list[Flavor]], cluster: Cluster, inc_first: bool) -
     return draft.placements
 
 
-def _search(
-    choices: list[list[Flavor]], cluster: Cluster
-) -> list[Placement] | Literal["impossible", "unknown"]:
+def _search(choices: list[list[Flavor]], cluster: Cluster) -> Packing:
     # Slow to load, and few requests come this far.
     from ortools.sat.python import cp_model
 

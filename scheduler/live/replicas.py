@@ -2,19 +2,23 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, product
 
+from hire.scheduler.live.packing import Packing, pack
 from hire.scheduler.model.jobs import Group, Job, SpreadLimits
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.parsing import Request, ServerNeed
 
+MOST_FITTED = 8
+"""Of a job's replica groups: for how many a spread is searched if they do not all fit at their best."""
 
-def loosening_spreads(job: Job, request: Request, cluster: Cluster) -> Iterator[None]:
-    """Gives the job's replicas that state no `spread` one rule after another, from the strictest.
 
-    First each group is spread over servers and racks as evenly as it fits by itself, then only over
-    servers, and then not at all. The caller stops at the first with which the whole job fits.
+def pack_apart(job: Job, request: Request, cluster: Cluster, certain: bool) -> Packing:
+    """`pack`, having given each group of replicas that states no `spread` the strictest one that fits.
+
+    Unless `certain`, spreads of which that is not known are left to the policy to try.
     """
     groups = [
         flavor.groups[-1]
@@ -24,27 +28,28 @@ def loosening_spreads(job: Job, request: Request, cluster: Cluster) -> Iterator[
         and need.replicas
         and need.spread is None
     ]
-    if groups:
-        for group in groups:
-            _spread_evenly(group, cluster)
-        yield
-        for group in groups:
-            group.spread = group.spread and group.spread._replace(per_rack=group.count)
-        yield
-        for group in groups:
-            group.spread = None
-    yield
+    _tighten(groups, cluster.holds)
+    packing = pack(job, cluster)
+    if isinstance(packing, list) or not groups or (packing == "unknown" and not certain):
+        return packing
+    for group in groups:
+        group.spread = None
+    if isinstance(packing := pack(job, cluster), list):
+        _tighten(groups[:MOST_FITTED], lambda _: isinstance(pack(job, cluster), list))
+        return pack(job, cluster)
+    return packing
 
 
-def _spread_evenly(group: Group, cluster: Cluster) -> None:
-    def holds(per_server: int, per_rack: int) -> bool:
-        group.spread = SpreadLimits(per_server, per_rack)
-        return cluster.holds(group)
+def _tighten(groups: list[Group], fits: Callable[[Group], bool]) -> None:
+    """Lowers each group's limit for a server, and then each one's for a rack, as far as `fits` allows."""
 
-    limits = range(1, group.count)
-    per_server = 1 + bisect_left(limits, True, key=lambda limit: holds(limit, group.count))
-    per_rack = 1 + bisect_left(limits, True, key=lambda limit: holds(per_server, limit))
-    group.spread = SpreadLimits(per_server, per_rack)
+    def fits_with(group: Group, limit: str, tasks: int) -> bool:
+        group.spread = (group.spread or SpreadLimits(group.count, group.count))._replace(**{limit: tasks})
+        return fits(group)
+
+    for limit, group in product(SpreadLimits._fields, groups):
+        least = 1 + bisect_left(range(1, group.count), True, key=partial(fits_with, group, limit))
+        fits_with(group, limit, least)
 
 
 def failures_survived(need: ServerNeed | None, servers: Sequence[int]) -> int | None:

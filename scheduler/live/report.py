@@ -65,7 +65,7 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
             "servers": [topology.servers[i].name for i in placed.servers] if placed else [],
             "reason": state.notes.get(name),
             "survives_host_failures": survives,
-            "warning": "it survives no failure: one host holds too many of its replicas"
+            "warning": "it survives no failure: the death of one host can lose its data"
             if survives == 0
             else None,
         }

@@ -13,10 +13,9 @@ import numpy as np
 
 from hire.common.errors import HireWarning, InputError
 from hire.common.types import Ints
-from hire.scheduler.framework.policy import Policy, PolicyRunner
-from hire.scheduler.live.isolation import IsolatedPolicy, PolicyError, Step, Steps, run_inline
-from hire.scheduler.live.packing import pack
-from hire.scheduler.live.replicas import loosening_spreads
+from hire.scheduler.framework.policy import Policy, PolicyError, PolicyRunner
+from hire.scheduler.live.isolation import IsolatedPolicy, Step, Steps, run_inline
+from hire.scheduler.live.replicas import pack_apart
 from hire.scheduler.live.screening import (
     REFUSED,
     Bans,
@@ -217,11 +216,13 @@ class LiveScheduler:
                 "a live cluster starts no copies, so the policy's are dropped", HireWarning, stacklevel=1
             )
         offered = {group.job for group, machines in decisions.placements if len(machines)}
-        for (group, machine), terms in decisions.terms.items():
-            states[group.job].terms.setdefault(group, {}).setdefault(machine, terms)
         for group, machines in self._apply(decisions, states, now).items():
             self._ended(group, machines, now)
             states[group.job].terms.pop(group, None)
+        kept = {(group, machine) for group, machines in decisions.placements for machine in machines.tolist()}
+        for (group, machine), terms in decisions.terms.items():
+            if (group, machine) in kept and not group.dead:
+                states[group.job].terms.setdefault(group, {}).setdefault(machine, terms)
         advanced = {group.job for group, machines in decisions.placements if len(machines)}
         for job, state in states.items():
             if job in advanced:
@@ -302,11 +303,9 @@ class LiveScheduler:
         """Hands the missing composites to the policy, unless holding resources for them is pointless."""
         options = {name: viable for name, viable in state.viable.items() if name not in state.held}
         job = self._expand(state, options, now)
-        for _ in loosening_spreads(job, state.request, self.cluster):
-            packing = yield Step(partial(pack, job, self.cluster), is_policy=False)
-            if packing != "impossible" and not (packing == "unknown" and state.timed_out):
-                break
-        else:
+        search = partial(pack_apart, job, state.request, self.cluster, certain=state.timed_out)
+        packing = yield Step(search, is_policy=False)
+        if packing == "impossible" or (packing == "unknown" and state.timed_out):
             self._waiting[state], state.suspect, state.reason = False, False, self._why_waiting(job)
             return
         self._waiting[state] = False

@@ -44,8 +44,9 @@ def screen(request: Request, bans: Bans, empty: Cluster, cannot_run: RunFilter) 
         viable, causes = found.viable[composite.name], found.ruled_out[composite.name] = [], []
         for implementation, flavor in zip(everything[composite.name], composite.flavors, strict=True):
             unfit = bans.get(f"{composite.name}/{implementation.name}")
-            obstacle = implementation.obstacle or _unknown_host(implementation, empty)
-            if cause := obstacle or unfit or cannot_run(implementation):
+            if typo := _unknown_host(implementation, empty):
+                return found._replace(rejection=f"{composite.name}: {typo}")
+            if cause := implementation.obstacle or unfit or cannot_run(implementation):
                 causes.append(f"{implementation.name} cannot run: {cause}")
             elif cause := shortage(flavor, empty):
                 causes.append("; ".join([*refusing.values(), f"even on an empty cluster, {cause}"]))

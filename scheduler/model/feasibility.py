@@ -171,7 +171,7 @@ class Feasibility:
             wanted = f"{counted(self.unplaced(group), 'switch')}, with room on {space}"
             census = census or [f"the cluster has only {pool.size}"]
         else:
-            each = pool.describe(group.need)
+            each = pool.describe(group.need, group)
             wanted = f"{counted(self.unplaced(group), 'container')} of {each}, with room for {space}"
             if spread := group.spread:
                 census.append(f"at most {spread.per_server} on a server")
@@ -211,8 +211,8 @@ class Feasibility:
             causes.append("not to hold so many tasks of one group")
         return OverdrawnError(
             f"job {group.job.name}: the policy put {counted(tasks, 'task')} of {group.name} on {pool.kind}"
-            f" {pool.names[machine]}; a task needs {pool.describe(need)}, and"
-            f" {pool.describe(pool.free[:, machine].tolist())} were free"
+            f" {pool.names[machine]}; a task needs {pool.describe(need, group)}, and"
+            f" {pool.describe(pool.free[:, machine].tolist(), group)} were free"
             + (f" (it is {', '.join(causes)})" if causes else "")
         )
 

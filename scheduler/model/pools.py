@@ -1,6 +1,7 @@
 """The resources of all servers and of all switches, as arrays [resource, machine]."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from operator import add, sub, truediv
 from typing import Self
@@ -63,11 +64,16 @@ class Pool:
         """Charge (`change` 1) or refund (-1) so many tasks on each machine, unchecked."""
         raise NotImplementedError
 
-    def describe(self, amounts: Sequence[int]) -> str:
-        """Such as "2 cores, 4GB and 1 GPU"."""
+    def describe(self, amounts: Sequence[int], group: Group) -> str:
+        """Such as "2 cores, 4GB and 1 GPU". Of further resources, it names those that the group takes."""
         *others, last = (
-            _FORMATS[name](amount) if name in _FORMATS else f"{amount:,} {name}"
-            for name, amount in zip(self.resources[self.priced], amounts, strict=False)
+            _FORMATS[name](amount)
+            if name in _FORMATS
+            else f"{format_size(amount) if amount >= 10**6 else amount} {name}"
+            for position, (name, amount, need) in enumerate(
+                zip(self.resources[self.priced], amounts, group.need, strict=False)
+            )
+            if need or position < len(group.demand)
         )
         return f"{', '.join(others)} and {last}"
 
@@ -95,7 +101,10 @@ class ServerPool(Pool):
         """Make each task of the group take these too. One that no server has rules out all servers."""
         group.need = (*group.demand, *(extras.get(name, 0) for name in self.resources[2:]))
         for name in extras.keys() - self.resources:
-            group.restrict(f"without {name}", np.zeros(self.size, dtype=np.bool_))
+            nearest = "".join(
+                f" (but with {near})" for near in get_close_matches(name, self.resources[2:], n=1)
+            )
+            group.restrict(f"without {name}{nearest}", np.zeros(self.size, dtype=np.bool_))
 
     def task_size(self, group: Group) -> float:
         """In servers: the largest of a task's shares of the largest server's resources."""
@@ -198,9 +207,10 @@ class SwitchPool(Pool):
             if (alone := 0 in (before, before + change)) or self.shared_per_task:
                 context = self._contexts[:, service, switch].tolist()
                 charge = [*map(add, charge, context[:SLOTS]), alone]
-                # The first task pays for the context, or under `shared_per_task` only for the slot.
-                for resource in range(SLOTS * self.shared_per_task, SLOTS + 1) if alone else ():
-                    self.due[resource, service, switch] = 0 if change > 0 else context[resource]
+                if alone:
+                    # The first task pays for the whole context, or under `shared_per_task` only for the slot.
+                    paid = slice(SLOTS if self.shared_per_task else 0, None)
+                    self.due[paid, service, switch] = 0 if change > 0 else context[paid]
             for resource, amount in enumerate(charge):
                 if amount:
                     free[resource, switch] = free.item(resource, switch) - change * amount

@@ -106,9 +106,7 @@ class _Bidder:
     def bid(self, group: Group, tasks: int) -> int:
         """Returns for how many of the tasks the earlier bids leave room."""
         cpu, mem = group.demand
-        # A wide group needs more than a server, in tasks small enough to leave the headroom.
-        size = self._servers.task_size(group)
-        wide = group.count * size > 1 and size <= 0.5
+        wide = self._is_wide(group)
         if self._hopeless and any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
             return 0
         partners, sites = self._locality.attractors(group), self._locality.sites(group.job)
@@ -153,6 +151,14 @@ class _Bidder:
         np.subtract.at(self.free[: len(group.need)].T, servers, group.need)
         chosen: list[int] = servers.tolist()
         return chosen
+
+    def _is_wide(self, group: Group) -> bool:
+        """Whether it needs more than one server, in tasks small enough to leave the headroom there."""
+        cluster = self._round.cluster
+        if group.constrained or len(cluster.topology.server_types) > 1:
+            return bool(2 <= cluster.room(group, cluster.servers.capacity).max() < group.count)
+        size = self._servers.task_size(group)
+        return group.count * size > 1 and size <= 0.5
 
     def _holds(self, server: int, group: Group, tasks: int) -> bool:
         return self._draft.room_on(group, server, tasks) == tasks

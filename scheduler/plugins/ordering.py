@@ -17,7 +17,7 @@ OVERTAKEN_MS = 600_000
 """For how long narrow groups go before one that needs the whole cluster, and in proportion for others."""
 HORIZON = 20
 """In mean run times. Counted run time = horizon * ln(1 + run time / horizon), so far-off work counts less."""
-PATIENCE = 50
+PATIENCE_RUNS = 50
 """Waiting for so many mean run times adds one bit to a bid."""
 SLOWDOWN_BITS = 5
 """At full fairness, what a job gains each time that its slowdown doubles."""
@@ -134,7 +134,7 @@ class LeastWorkFirst(PolicyPlugin):
             for group, length in lengths.items()
         }
         waited = now - min(group.arrival for group in groups)
-        bonus = PRIORITY_BITS * job.high_priority + waited / (PATIENCE * mean_ms)
+        bonus = PRIORITY_BITS * job.high_priority + waited / (PATIENCE_RUNS * mean_ms)
         if self._fairness:
             started = (running.expected_ms(group, now) for group in running.tracks.get(job, ()))
             slowdown = 1 + (waited + NEXT_CHANCE * mean_ms) / max(*lengths.values(), *started, 1)

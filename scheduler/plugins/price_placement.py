@@ -16,7 +16,7 @@ from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, Placement, S
 from hire.scheduler.model.feasibility import fill
 from hire.scheduler.plugins.interference import InterferenceCosts
 from hire.scheduler.plugins.locality import CROWDING_COST, HOP_COST, LinkLocality
-from hire.scheduler.plugins.ordering import PATIENCE
+from hire.scheduler.plugins.ordering import PATIENCE_RUNS
 from hire.scheduler.plugins.running import RunningTasks
 
 BITS = 128
@@ -106,7 +106,7 @@ class PricePlacer(Placer):
         self._prices.advance(round.now, mean_ms)
         self.sold_out = False
         # A server that is held for tasks that never end would stay idle for ever.
-        self._may_hold = round.now - self._active_at < PATIENCE * mean_ms
+        self._may_hold = round.now - self._active_at < PATIENCE_RUNS * mean_ms
         self._beyond_reach: list[tuple[int, ...]] = []
         """Demands that no server has met in this round, and so none will at a lower bid."""
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import gt
 
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Group, Job
@@ -92,10 +93,12 @@ def never_fits(job: Job, empty: Cluster) -> str | None:
                 continue
             if group.service is not None:
                 return f"no switch can run a task of {empty.services[group.service]}"
-            causes = (cause for cause, servers in empty.obstacles(group).items() if servers.all())
-            if (cause := next(causes, None)) is None:
+            # [resource], or one more if it needs GPUs and no server has any
+            exceeds = [*map(gt, group.need, empty.servers.capacity.max(axis=1)), bool(group.filters)]
+            if not any(exceeds):
                 return "no server has all that a task needs"
-            return f"a task needs more {cause.split()[-1]} than a server has"
+            resource = ("CPU", "memory", "GPUs")[min(exceeds.index(True), 2)]
+            return f"a task needs more {resource} than a server has"
         return None
 
     for composite in job.composites:

@@ -11,7 +11,7 @@ import numpy as np
 from hire.common.types import Ints
 from hire.scheduler.framework.composition import Composition
 from hire.scheduler.framework.mincost import FlowNetwork, Solver
-from hire.scheduler.framework.policy import Policy
+from hire.scheduler.framework.policy import Policy, checked
 from hire.scheduler.model import Cluster, Composite, Decisions, Group, Job
 from hire.sim.engine.history import Attempt, JobHistory
 from hire.sim.engine.progress import Batch
@@ -64,7 +64,7 @@ class Recorder:
         """Hold a round, and note what it took."""
         self._solver_ms = None
         began = time.perf_counter()
-        decisions = policy.round(self._cluster, pending, now)
+        decisions = checked(policy.round(self._cluster, pending, now))
         wall_ms = 1000 * (time.perf_counter() - began)
         placed = sum(len(machines) for _, machines in decisions.placements)
         self._tables.add("rounds", (now, len(pending), placed, decisions.think_ms, wall_ms, self._solver_ms))

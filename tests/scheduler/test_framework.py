@@ -26,7 +26,7 @@ from typing import Literal
 
 class Typed:
     def __init__(self, depth: int, share: float = 0.5, eager: bool = True, mode: Literal["a", "b"] = "a",
-                 cap: int | None = 3, sizes: list[int] = (), label: str = "", bare=7):
+                 cap: int | None = 3, sizes: list[int] = (), label: str = "", bare=7, job: Unimported = None):
         self.given = depth, share, eager, mode, cap, sizes, label, bare
 
     def round(self, cluster, pending, now): ...
@@ -84,6 +84,16 @@ def test_an_overdraft_names_the_job_the_machine_the_demand_and_what_was_free(tra
     assert all(fact in str(raised.value) for fact in ("j1", "h3", "96 cores", "0 cores"))
 
 
+@pytest.mark.parametrize("answer", [lambda _: None, lambda group: Decisions([Placement(group, ["h1"])])])
+def test_an_answer_of_the_wrong_type_is_an_error_of_the_run(trace, answer):
+    class Wrong:
+        def round(self, cluster, pending, now):
+            return answer(next(iter(pending)).groups[0])
+
+    with pytest.raises(hire.HireError):
+        hire.simulate(hire.SimConfig(policy=Wrong, **trace))
+
+
 def test_a_policy_hears_the_same_events_live_and_simulated(trace):
     class Listening(type(load_policy(SMALLEST_FIRST))):
         def on_start(self, cluster):
@@ -134,6 +144,7 @@ def test_options_are_converted_by_their_annotations(tmp_path):
         (TYPED, ":Typo", {}, "did you mean 'Typed'"),
         (TYPED, ":Typed", {}, "--option depth="),
         (TYPED, ":Typed", {"depth": "deep"}, "depth=deep"),
+        (TYPED, ":Typed", {"depth": "true"}, "depth=true"),
         (TYPED, ":Typed", {"depth": "1", "shar": "1"}, "did you mean 'share'"),
         ("x = 1", "", {}, "no policy"),
         ("x = 1\ndef", "", {}, r"mine\.py:2: SyntaxError"),

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import hire
+from hire.planning import planned
 from hire.policies import Decisions, Placement
-from hire.scheduler.framework.loading import installed_policies
+from hire.scheduler.framework.loading import PolicyChoice, installed_policies
+from hire.scheduler.live.scheduler import HOLD_MS
 from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.loader import as_document, build
 
@@ -143,6 +145,35 @@ def test_replicas_share_a_server_if_the_request_fits_no_other_way():
         1,
         0,
     )
+
+
+def test_replicas_that_cannot_spread_do_not_keep_others_from_it():
+    composites = {
+        "c": hire.composite("coordinator", ["server"]),
+        "log": hire.composite("replicator", {"server": {"hosts": ["h1", "h2", "h3"]}}),
+        "web": hire.composite("server", {"server": {"cpu": 96, "hosts": "h1"}}),
+    }
+    got = hire.plan([hire.request("r", composites)])["requests"][0]["composites"]
+    assert (len(racks(got["c"]["servers"])), set(got["log"]["servers"])) == (3, {"h2", "h3"})
+
+
+def test_headroom_does_not_starve_tasks_that_need_the_whole_of_the_only_gpu_server(tmp_path):
+    (tmp_path / "t.yaml").write_text(
+        "leaf-spine: [1, 1, 2]\nserver-types: {g: {cpu: 16, gpu: 2}}\nservers: {h1: {type: g}}"
+    )
+    rows = [f"small{t},{t},0.5,1,1," for t in range(0, 300, 2)] + ["train,31,5,3,16,1"]
+    (tmp_path / "t.csv").write_text("\n".join(["job,arrival_s,duration_s,tasks,cores,gpus", *rows]))
+    summary = hire.simulate(hire.SimConfig(trace=tmp_path / "t.csv", topology=tmp_path / "t.yaml", mu=0))
+    assert summary["job_slowdown"]["max"] < 3
+
+
+@pytest.mark.parametrize("policy", OURS)
+def test_our_policies_spread_replicas_themselves_and_at_once(policy):
+    request = containers(template="coordinator")
+    scheduler = planned([request], "fat-tree:4", None, PolicyChoice(policy), "homogeneous", 0, None)
+    (state,) = scheduler.requests.values()
+    assert state.progress_at < HOLD_MS
+    assert [len(terms) for terms in state.terms.values()] == [3]
 
 
 def test_only_replicas_are_spread_by_default():

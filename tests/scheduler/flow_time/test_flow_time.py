@@ -33,7 +33,7 @@ def run(tmp_path_factory):
 def set_patience(monkeypatch):
     def set_patience(mean_run_times):
         for module in (ordering, price_placement):
-            monkeypatch.setattr(module, "PATIENCE", mean_run_times)
+            monkeypatch.setattr(module, "PATIENCE_RUNS", mean_run_times)
 
     return set_patience
 
