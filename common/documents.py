@@ -1,11 +1,11 @@
 """The YAML and JSON files that users write: one reader, and errors that name the file, line and key."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -82,6 +82,19 @@ class Section(BaseModel):
                 raise PlacedError((key,), "this key is given twice")
             folded[fold(key)] = value
         return {key: value for key, value in folded.items() if value is not None}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _lose_no_entry(cls, data: Any, read: Callable[[Any], Self]) -> Self:
+        """In a mapping of keywords, `SSD` and `ssd` would become one entry."""
+        section = read(data)
+        for key, given in data.items() if isinstance(data, Mapping) else ():
+            kept = vars(section).get(str(fold(key)).replace("-", "_"))
+            if isinstance(given, Mapping) and isinstance(kept, Mapping) and len(kept) < len(given):
+                first = {fold(name): name for name in reversed(list(given))}
+                for name in (name for name in given if first[fold(name)] != name):
+                    raise PlacedError((key, name), "this key is given twice")
+        return section
 
 
 S = TypeVar("S", bound=Section)
@@ -176,6 +189,25 @@ def _compose(path: Path, limit: int) -> yaml.Node:
     return node
 
 
+_SLIPS = {
+    r"^[^#]*\xa0": "this line has a no-break space; type a plain one",
+    r"^ *\t": "this line is indented with a tab; use spaces",
+    r"^\s*(//|/\*)": "a comment starts with #, and JSON has none",
+}
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError) -> tuple[int, object]:
+    """The line and the cause. The parser may stumble only on the line after a slip."""
+    if not (mark := error.problem_mark):
+        return 1, error.problem
+    lines = (mark.buffer or "").splitlines()
+    for at in range(max(mark.line - 1, 0), min(mark.line + 1, len(lines))):
+        for pattern, cause in _SLIPS.items():
+            if re.match(pattern, lines[at]):
+                return at + 1, cause
+    return mark.line + 1, error.problem
+
+
 @contextmanager
 def document(path: Path, limit: int = MAX_BYTES) -> Iterator[object]:
     """The data in a file. An `InputError` raised inside the block gains the file's name and line."""
@@ -191,7 +223,7 @@ def document(path: Path, limit: int = MAX_BYTES) -> Iterator[object]:
     except RecursionError:
         raise InputError(f"{path}: nested more than {MAX_DEPTH} deep") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}:{line}: not valid YAML or JSON: {error.problem}") from None
+        line, cause = _syntax_fault(error)
+        raise InputError(f"{path}:{line}: not valid YAML or JSON: {cause}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: not a UTF-8 text file") from None

@@ -96,6 +96,11 @@ class _Table:
         """Whether some cell is a number with a decimal point."""
         return any(_DECIMAL.fullmatch(cell) for _, cells in self.rows for cell in cells)
 
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        numbers = (cell for _, cells in self.rows for cell in cells if re.fullmatch(r"\d*,\d+%?", cell))
+        return self.separator != "," and not all(map(_THOUSANDS.fullmatch, numbers))
+
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}:{line}: {cause}" if line else f"{self.path}: {cause}")
 
@@ -127,6 +132,11 @@ class _Table:
         heading = self.header[at]
         texts = [cells[at] if at < len(cells) else "" for _, cells in self.rows]
         decimal_comma = self.separator != "," and any("," in text for text in texts)
+        dotted = [text.replace(".", ",") for text in texts if "." in text]
+        if dotted and self._has_decimal_commas and all(map(_THOUSANDS.fullmatch, dotted)):
+            raise self.error(
+                f"the points of {heading!r} may separate thousands; save its numbers without them"
+            )
         if (
             decimal_comma
             and self._has_points

@@ -1,6 +1,7 @@
 """From what a user names (`fat-tree:4`, a ready file, their own file) to a checked topology."""
 
 import os
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from hire.common.documents import (
     fold,
     validate,
 )
-from hire.common.errors import InputError, unknown
+from hire.common.errors import InputError, InputWarning, unknown
 from hire.common.units import Count
 from hire.topologies.families import check_size, fat_tree, leaf_spine
 from hire.topologies.graph import UNREACHABLE, Server, Switch, Topology
@@ -147,6 +148,10 @@ def build(
     by_link = bool(file.switches or file.links)
     if (file.fat_tree is not None) + (file.leaf_spine is not None) + by_link != 1:
         raise InputError("give one of: fat-tree; leaf-spine; or switches, servers and links")
+    _warn_if_unused("server", file.server_types, [file.server_type, *(s.type for s in file.servers.values())])
+    _warn_if_unused(
+        "switch", file.switch_types, [file.switch_type, *(s.type for s in file.switches.values())]
+    )
     if by_link:
         return _link_by_link(file, types, type_of)
     try:
@@ -157,6 +162,13 @@ def build(
     except InputError as error:
         raise PlacedError(("leaf-spine" if file.leaf_spine else "fat-tree",), str(error)) from None
     return _retyped(family, type_of) if type_of else family
+
+
+def _warn_if_unused(machine: str, defined: Collection[str], named: Collection[str | None]) -> None:
+    if defined and set(defined).isdisjoint(named):
+        example = f"`{machine}-type: {next(iter(defined))}`"
+        message = f"the topology's {machine}-types have no effect, since no {machine} has one; add {example}"
+        warnings.warn(message, InputWarning, stacklevel=1)
 
 
 def _retyped(family: Topology, type_of: Mapping[str, ServerType]) -> Topology:

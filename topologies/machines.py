@@ -17,6 +17,8 @@ TIERS: tuple[TierName, ...] = get_args(TierName)
 MAX_RESOURCES = 32
 """That an operator may name."""
 
+_OWN_KEYS = {"cpu": "cpu", "cpus": "cpu", "mem": "mem", "memory": "mem", "gpu": "gpu", "gpus": "gpu"}
+
 P4Version = Annotated[Literal[14, 16], BeforeValidator(parse_count)]
 
 
@@ -31,8 +33,8 @@ def as_list(value: object) -> object:
 
 
 def _further_names(amounts: Mapping[str, int]) -> Mapping[str, int]:
-    for name in amounts.keys() & {"cpu", "mem", "gpu"}:
-        raise PlacedError((name,), f"{name} has a key of its own, beside resources")
+    for name in sorted(amounts.keys() & _OWN_KEYS):
+        raise PlacedError((name,), f"{_OWN_KEYS[name]} has a key of its own, beside resources")
     if len(amounts) > MAX_RESOURCES:
         raise InputError(f"more than {MAX_RESOURCES} resources")
     return amounts

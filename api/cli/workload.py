@@ -52,6 +52,8 @@ def analyze(
     from hire.sim.workload import analysis, summary
 
     _keep_inputs(out, traces)
+    if keep_outliers and (eps is not None or min_points is not None):
+        warnings.warn("--eps and --min-points have no effect with --keep-outliers", HireWarning, stacklevel=1)
     found = analysis.analyze(_read(traces, trace_format, start, duration), eps, min_points, keep_outliers)
     page = None
     if out is not None:

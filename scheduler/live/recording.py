@@ -205,7 +205,7 @@ def replay(lines: Iterable[str]) -> Replay:
                 replayer.call(event)
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
-        except (KeyError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError):
             raise InputError(f"line {number} is not a line of a recording by `hire up --record`") from None
     if replayer is None:
         raise InputError("the file is empty")

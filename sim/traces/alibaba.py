@@ -8,6 +8,7 @@ from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import LATEST_S, MOST_TASKS, first_fault, milliseconds, shaped
 from hire.sim.traces.tables import Columns, find_layout
+from hire.sim.traces.totals import without_totals
 from hire.topologies.machines import ServerType
 
 BATCH_TASK = Columns(
@@ -194,19 +195,22 @@ def _container_groups(containers: pl.DataFrame, paper: bool) -> pl.DataFrame:
 
 def _read_machines(text: Text, log: Log, paper: bool) -> list[pl.DataFrame]:
     """The file holds no jobs, and gives only the cluster's cores."""
-    by_machine = {
-        machine: cores
-        for events in _whole(MACHINE_META, text)
-        for machine, cores in events.select("machine_id", "cpu_num").drop_nulls().rows()
-        if 0 < cores <= MOST_TASKS
-    }
+    by_machine: dict[str, float] = {}
+    for events in _whole(MACHINE_META, text):
+        for line, machine, cores in events.select("line", "machine_id", "cpu_num").rows():
+            if machine and 0 < (cores or 0) <= MOST_TASKS:
+                by_machine[machine] = cores
+            else:
+                text.warn("rows with no machine_id or no usable cpu_num are left out", line)
     log.cores = sum(by_machine.values()) or None
     return []
 
 
 def _whole(columns: Columns, text: Text) -> list[pl.DataFrame]:
     """The file as one table, or none if it has no rows."""
-    blocks = list(columns.read(text, find_layout(text)))
+    blocks = list(
+        without_totals(text, columns.read(text, find_layout(text)), columns.names[0], columns.numbers)
+    )
     return blocks and [pl.concat(blocks)]
 
 

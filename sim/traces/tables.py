@@ -13,7 +13,10 @@ from hire.sim.traces.headings import ALIKE, is_nameless, only_count, resemblance
 
 _SAMPLE = 40
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", r"\n")
+_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"
+_DECIMAL_POINT = re.compile(r"""(^|;)[ "]*(0\.\d+|\d{4,}\.\d+|\d*\.(\d\d?|\d{4,}))[ "]*(;|$)""", re.MULTILINE)
+"""A cell whose point cannot separate thousands."""
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", r"\n")
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,20 @@ def find_layout(text: Text) -> TableLayout:
         for number, line in enumerate(lines)
     }
     rows = {number: cells for number, cells in rows.items() if sum(map(bool, cells)) > 3}
-    # A comment may be the header, but only if no other line is.
     comments = {number for number, cells in rows.items() if cells[0].startswith("#")}
-    top = min(rows.keys() - comments, default=_SAMPLE)
-    above = (at for at in sorted(rows, reverse=True) if at <= top and _is_header(rows[at]))
-    body = [cells for number, cells in rows.items() if number not in comments]
-    if (at := next(above, None)) is None:
+    top = next((at for at in rows if at not in comments and not _is_header(rows[at])), _SAMPLE)
+    body = [cells for at, cells in rows.items() if at >= top and at not in comments]
+    # Above the first row, the header is the line with the most cells. It is a comment only if all are.
+    at = max(
+        (at for at in rows if at < top and _is_header(rows[at])),
+        key=lambda at: (at not in comments, sum(map(bool, rows[at])), at if at in comments else -at),
+        default=None,
+    )
+    if at is None:
         width = max(Counter(map(len, body)).most_common(1), default=(0,))[0]
         return TableLayout(separator, top if body else 0, (), width, 0, Counter(map(_kinds, body)))
     header, first = rows[at], _first_named(rows[at])
-    kinds = Counter(_kinds(cells[first:]) for cells in body[at == top :])
+    kinds = Counter(_kinds(cells[first:]) for cells in body)
     named = () if only_count(header[first:]) else tuple(header)
     return TableLayout(separator, at + 1, named, len(header), first, kinds)
 
@@ -159,14 +166,20 @@ class Columns:
         if layout.separator == ";" and re.search(r"\d,\d", text.head):
             # Beside decimal commas a point separates thousands, so it must not pass for a decimal one.
             cells, example = cells.str.replace_many({",": ".", ".": "'"}), "1234,5"
-        numbers = cells.cast(pl.Float64, strict=False)
+        elif layout.separator == ";" and not _DECIMAL_POINT.search(text.head):
+            for line, cell in table.filter(cells.str.contains(_THOUSANDS)).select("line", name)[:1].rows():
+                either = f"{cell.replace('.', '')} or {cell.replace('.', ',')}"
+                raise text.error(f"the point of {name} {cell} may separate thousands; write {either}", line)
+        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
         if numbers.null_count() > cells.null_count():
-            wrong = table.filter(numbers.is_null() & ~cells.str.to_lowercase().is_in(_EMPTY))
-            for line, cell in wrong.select("line", name).head(1).rows():
+            words = table.filter(numbers.is_null() & cells.is_not_null()).select("line", name)
+            for line, cell in words.filter(~pl.col(name).str.to_lowercase().is_in(_EMPTY))[:1].rows():
                 raise text.error(
                     f"{name} should be a plain number such as {example}, not {cell[:40]!r}", line
                 )
-        return numbers.fill_nan(None)
+            line, cell = words.row(0)
+            text.warn(f"{cell!r} in {name} is read as an empty cell", line)
+        return numbers
 
 
 def _cells(text: Text, block: str, first_line: int, separator: str, width: int) -> pl.DataFrame:

@@ -30,7 +30,7 @@ def without_totals(
                 if total:
                     text.warn(f"the row {label[:40]!r} sums up others, so such rows are left out", line)
                 else:
-                    text.warn(f"{label[:40]!r} is read as a {name}; delete the row if it is a summary", line)
+                    text.warn(f"{label[:40]!r} is read as a name; delete the row if it is a summary", line)
             table = table.filter(~pl.col("total"))
         sums = table.filter(~labelled).select(numbers).sum().row(0, named=True)
         above = {column: above[column] + sums[column] for column in numbers}

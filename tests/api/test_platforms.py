@@ -48,7 +48,7 @@ def test_a_sweep_needs_nothing_of_unix_and_passes_on_a_traces_warning(tmp_path):
     (tmp_path / "grid.yaml").write_text("trace: t.csv\ntopology: fat-tree:2\nseeds: [0, 1]")
     done = hire("sweep", "grid.yaml", "--json", cwd=tmp_path, env=WITHOUT_UNIX)
     assert json.loads(done.stdout)["done"] == 2
-    assert done.stderr == f"hire: {tmp_path / 't.csv'}: column 'notes' is ignored\n"
+    assert done.stderr.strip() == f"hire: {tmp_path / 't.csv'}: column 'notes' is ignored"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,11 @@ def test_commas_that_may_separate_thousands_are_refused(tmp_path):
         history(tmp_path, "cpu\tthroughput", lambda n: f"{n / 30:.2f}\t{1500 - 30 * n:,}")
 
 
+def test_points_beside_decimal_commas_are_refused(tmp_path):
+    with pytest.raises(InputError, match="points of 'throughput' may separate thousands"):
+        history(tmp_path, "cpu;throughput", lambda n: f"0,{n:02};" + f"{1500 - 30 * n:,}".replace(",", "."))
+
+
 def test_a_comment_that_names_the_columns_is_not_the_header(tmp_path):
     read = history(tmp_path, "# exported: cpu, disk, slowdown\ncpu,disk,slowdown", lambda n: f"{n / 30},0,2")
     assert read.samples.slowdowns.tolist() == [2] * 30

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from live import SMALL_SWITCH
 
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.loader import READY, as_document, build
 
@@ -107,10 +107,15 @@ def test_a_switch_takes_the_type_that_its_file_defines():
         ("fat-tree: 4\nswitch-type: smal\nswitch-types: {small: {}}", r":2: .*did you mean 'small'"),
         ("fat-tree: 4\nswitch-types:\n  t: {services: [netcash]}", r":3: .*did you mean 'netcache'"),
         ("fat-tree: 4\nversion: 2", "version"),
+        ("fat-tree: 4\nserver-types: {big: {}, Big: {}}", "server-types.Big: this key is given twice"),
+        ("fat-tree: 4\nserver: {resources: {SSD: 1, ssd: 2}}", "resources.ssd: this key is given twice"),
+        ("fat-tree: 4\nserver: {resources: {GPUs: 8}}", "gpu has a key of its own"),
+        ("version: 1\nserver:\n\tcpu: 4", ":3: .*indented with a tab"),
+        ("version:\xa01\nfat-tree: 4", ":1: .*no-break space"),
     ],
 )
 def test_a_bad_file_gets_its_line_and_cause(tmp_path, content, message):
-    (tmp_path / "t.yaml").write_text(content)
+    (tmp_path / "t.yaml").write_text(content, "utf-8")
     with pytest.raises(InputError, match=message):
         STORE.topology(tmp_path / "t.yaml")
 
@@ -122,6 +127,12 @@ def test_switches_may_be_a_list_of_names():
         for switches in (["s1", "s2"], {"s1": {}, "s2": {}})
     )
     assert as_document(listed) == as_document(mapped)
+
+
+@pytest.mark.parametrize("machine", ["server", "switch"])
+def test_types_that_no_machine_has_get_a_warning(machine):
+    with pytest.warns(HireWarning, match=f"add `{machine}-type: big`"):
+        build({"fat-tree": 2, f"{machine}-types": {"big": {}}}, (), {})
 
 
 def line(length, gap=None):

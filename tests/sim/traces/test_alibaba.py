@@ -38,6 +38,7 @@ def test_units_and_zero_durations(tmp_path):
         ({"name": ""}, "no name"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is read as an empty cell")
 def test_a_faulty_row_takes_its_whole_job_with_it(tmp_path, change, reason):
     lines = [task("M2", "bad", start=5), task(job="good"), task(job="bad", **change)]
     log = read_lines(tmp_path, lines)

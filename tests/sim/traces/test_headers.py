@@ -1,7 +1,7 @@
 """A table is read by its headings or refused, and nothing in it is dropped without a word."""
 
 import pytest
-from trace_files import BATCH_HEADER, read_lines, swf_job, task
+from trace_files import BATCH_HEADER, read_lines, swf_job, task, write
 
 from hire.common.errors import HireWarning, InputError
 from hire.sim.traces import files
@@ -95,8 +95,27 @@ def test_a_total_is_found_across_blocks(tmp_path, monkeypatch):
 
 
 def test_a_job_called_sum_stays_a_job(tmp_path):
-    with pytest.warns(HireWarning, match="'sum' is read as a job"):
+    with pytest.warns(HireWarning, match="'sum' is read as a name"):
         assert read_lines(tmp_path, [HEADER, *JOBS, "sum,w,10,5,2,4"]).groups["tasks"].sum() == 49
+
+
+def test_a_total_of_machines_is_no_machine(tmp_path):
+    machines = ["m_1,0,2,7,96,100,USING", "m_2,0,2,7,64,100,USING", "Total,0,4,14,160,200,"]
+    with pytest.warns(HireWarning, match="sums up"):
+        assert read_log([write(tmp_path / "m", machines), write(tmp_path / "b", [task()])]).cores == 160
+
+
+@pytest.mark.parametrize("word", ["#N/A", "NaN"])
+def test_a_missing_duration_does_not_silently_mean_for_ever(tmp_path, word):
+    with pytest.warns(HireWarning, match=f":2: '{word}' in duration_s is read as an empty cell"):
+        assert read_lines(tmp_path, [HEADER, f"a,w,0,{word},1,1"]).groups["duration"].to_list() == [None]
+
+
+def test_a_point_among_semicolons_needs_another_to_show_its_meaning(tmp_path):
+    lines = [HEADER.replace(",", ";"), "a;w;0;1.200;1;1"]
+    with pytest.raises(InputError, match=r":2: .* write 1200 or 1,200"):
+        read_lines(tmp_path, lines)
+    assert read_lines(tmp_path, [*lines, "b;w;0;1;1;0.5"]).groups["duration"].to_list() == [1200, 1000]
 
 
 def test_names_in_another_encoding_stay_apart(tmp_path):

@@ -28,6 +28,7 @@ SAVED = {
     "pandas": ",0,1,2,3,4,5,6,7,8\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
     "R": f"{','.join(f'V{i}' for i in range(1, 10))}\n{PLAIN}",
     "header as a comment": f"# from Monday, 1 May, by Ann, for Bob\n# {BATCH_HEADER}\n{PLAIN}",
+    "a title with commas": f"Jobs, tasks, CPU, and memory,,,,,\n{BATCH_HEADER}\n{PLAIN}",
     "comment and header": f"# tasks, times, cpu, memory\n{BATCH_HEADER}\n{PLAIN}",
     "two files joined": "\n".join([BATCH_HEADER, *ROWS[:2], BATCH_HEADER, *ROWS[2:]]),
     "Windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
