@@ -17,7 +17,7 @@ SHELL_PACKAGE = "p4runtime-shell==0.0.6"
 
 def run_on_host(
     host: Annotated[str, typer.Argument(metavar="HOST")],
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND")],
     state: options.StateFolder = options.DEFAULT_STATE,
 ) -> None:
     """Run a program on a testbed host, where `hire.open_composite` works. Exits as the program does."""

@@ -13,7 +13,7 @@ from hire.scheduler.defaults import DEFAULT_POLICY
 
 
 def plan(
-    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST...", help="YAML or JSON files.")],
+    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST", help="YAML or JSON files.")],
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:4",
     compstore: options.CompStoreFile = None,
     policy: options.PolicyName = DEFAULT_POLICY,

@@ -15,7 +15,7 @@ Composite = Annotated[str, typer.Argument(metavar="REQUEST/COMPOSITE")]
 
 
 def submit(
-    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST...", help="YAML or JSON files.")],
+    requests: Annotated[list[Path], typer.Argument(metavar="REQUEST", help="YAML or JSON files.")],
     wait: Annotated[str, typer.Option(metavar="TIME", help="How long to wait for each to settle.")] = "30s",
     state: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
@@ -32,7 +32,7 @@ def submit(
 
 
 def cancel(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Requests.")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Requests.")],
     state: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
 ) -> None:

@@ -82,7 +82,7 @@ def sweep(
 
 def report(
     directories: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Results of hire sweep or hire sim, at any depth.")
+        list[Path], typer.Argument(metavar="DIR", help="Results of hire sweep or hire sim, at any depth.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the page and its files go.")] = Path(
         "report"

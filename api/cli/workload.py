@@ -23,7 +23,7 @@ workload = typer.Typer(
 )
 
 Traces = Annotated[
-    list[Path], typer.Argument(metavar="TRACE...", help="SWF, tables of Alibaba's 2018 trace, or HIRE's CSV.")
+    list[Path], typer.Argument(metavar="TRACE", help="SWF, tables of Alibaba's 2018 trace, or HIRE's CSV.")
 ]
 TraceFormat = Annotated[str | None, flag("NAME", "Default: told from the content.", "--format")]
 Start = Annotated[str | None, flag("TIME", "Take the jobs from this trace time on.")]
