@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import pytest
 from linearizability import UNKNOWN, Call, step, until, violations
 from live import SWITCHES, eventually
-from scenarios import CLIENT_HOSTS, FAULTS, FLAVORS, Plan, Scenario, Step, staged
+from scenarios import CLIENT_HOSTS, FAULTS, FLAVORS, NEEDLESS_LOSS, Plan, Scenario, Step, staged
 from traffic import KEYS, Traffic
 
 from hire.p4src.wire import FIRST_SWITCH_PEER, Op, Packet
@@ -128,6 +128,12 @@ def test_a_scenario_catches_a_client_that_repeats_a_write(stage, monkeypatch):
     monkeypatch.setattr(KeyValue, "add", lambda *arguments: add(*arguments) and add(*arguments))
     outcome = Scenario(stage, Plan(0, "replicator", "harmonia", [Step((), 0)] * 2, {})).play()
     assert (outcome["linearizable"], len(outcome["problems"])) == (False, 1)
+
+
+def test_a_scenario_catches_a_loss_that_its_faults_do_not_excuse(stage, monkeypatch):
+    monkeypatch.setattr("scenarios.enough_to_lose", lambda *_: False)
+    outcome = Scenario(stage, Plan(0, "cache", "netcache", [Step(("crash-tasks",), 0)], {})).play()
+    assert (outcome["state_lost"], outcome["problems"][0]) == (True, NEEDLESS_LOSS)
 
 
 STRIKES = {

@@ -36,6 +36,7 @@ LEAVES, SPINES = ["leaf1", "leaf2", "leaf3"], ["spine1", "spine2", "spine3"]
 CLIENT_HOSTS = ["h1", "h3", "h4", "h6"]
 STARVED_CORES = 0.15
 BURST_CALLS = 10
+NEEDLESS_LOSS = "state_lost, though enough copies lived"
 
 SERVICES = {
     "cache": {"netcache": {"switches": 2}, "distcache": {"switches": 3}, "incbricks": {}},
@@ -219,7 +220,7 @@ class Scenario:
         except Exception:
             problems.append(traceback.format_exc(limit=-4))
         if lost and self._may_lose_from == math.inf:
-            problems.append("state_lost, though enough copies lived")
+            problems.append(NEEDLESS_LOSS)
         wrong, excused = traffic.judge(self._may_lose_from if lost else math.inf)
         problems += [f"not linearizable: {call}" for call in wrong]
         return {
