@@ -1,6 +1,7 @@
 """Real switches and tasks that stall, starve or crash: no data goes while a copy of it may live."""
 
 import json
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count
@@ -133,6 +134,17 @@ def test_a_task_that_keeps_crashing_is_not_live_and_shows_its_traceback(cluster)
     assert crashing["unavailable"]["waiting_for"] == []
     assert "crashing_service.py" in crashing["crashes"]["error"]
     assert "ArithmeticError: it choked" in command("status", "--state", cluster.state.folder).stdout
+
+
+def test_hire_up_states_how_long_to_wait():
+    with tempfile.TemporaryDirectory() as state, ExitStack() as stack:
+        flags = "--topology", "leaf-spine:1,2,1", "--switch", "builtin", "--net", "local"
+        command("up", "--detach", *flags, "--give-up-after", "0.5s", "--state", state)
+        stack.callback(command, "down", "--state", state)
+        cluster = hire.connect(state)
+        client, placed = filled(cluster, "coordinator", {"netchain": CHAIN | {"ft": 0}})
+        cluster.testbed.set_switch(placed["switches"][0], up=False)
+        assert (client.get("key0"), status(cluster)["state_lost"]) == (None, True)
 
 
 @pytest.mark.cgroups
