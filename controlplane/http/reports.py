@@ -26,6 +26,8 @@ def _unavailable(reconciler: RequestReconciler, composite: str) -> Json | None:
             f"it waits for {', '.join(machines)}, which may hold the only copy of its data, for another"
             f" {max(deadline - now_ms(), 0) // 1000} s or until `hire give-up {reconciler.name}/{composite}`"
         )
+        if error := reconciler.deployments[composite].export_error:
+            reason += f"; the data cannot be exported: {error}"
     elif machines:
         reason = f"no answer from {', '.join(machines)}"
     elif reconciler.keeps_crashing(composite):

@@ -47,6 +47,8 @@ class Deployment:
     gate: Gate = Gate.NOTHING
     wiped: set[int] = field(default_factory=set)
     """Switches that have lost its records. They admit nothing for it."""
+    export_error: str | None = None
+    """Why its driver could not make a snapshot of the records, which are still on its switches."""
 
     @property
     def instance(self) -> Instance:
@@ -140,7 +142,7 @@ class Deployer:
         return list(dict.fromkeys(names))
 
     def silent_holders(self, deployment: Deployment, outages: Outages) -> list[str]:
-        """The machines that do not answer, if they may hold acknowledged writes that no other has."""
+        """The machines that cannot be read, if they may hold acknowledged writes that no other has."""
         instance = deployment.instance
         if deployment.wiring.driver.keeps_data == "nowhere":
             return []
@@ -148,11 +150,8 @@ class Deployer:
             return self.silent_machines(deployment, outages)
         if deployment.data_on_switches:
             intact = deployment.intact
-            return (
-                [self.manager.switches[s].name for s in intact]
-                if self.manager.ready.isdisjoint(intact)
-                else []
-            )
+            unreadable = deployment.export_error or self.manager.ready.isdisjoint(intact)
+            return [self.manager.switches[s].name for s in intact] if unreadable else []
         servers = {task: server for task, (server, _) in zip(instance.task_ids, instance.tasks, strict=True)}
         stalled = servers.keys() & outages.stalled_tasks
         if len(stalled | (servers.keys() & outages.dead_tasks.keys())) < deployment.wiring.quorum:
@@ -262,7 +261,9 @@ class Deployer:
             except SwitchError as error:
                 failures[switch] = error
             except UnfitError as error:
-                log.warning("%s: %s", deployment.instance.name, error)
+                if not giving_up:
+                    deployment.export_error = str(error)
+                    raise
         for switch, failure in failures.items():
             if switch not in deployment.wiped and (switch in self.manager.ready or not giving_up):
                 raise failure

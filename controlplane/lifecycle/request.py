@@ -156,7 +156,7 @@ class RequestReconciler:
         for composite in list(self.state.assignments):
             if self._installable(composite) and not self.leaving:
                 await self._install(composite)
-        if self.state.phase == "rejected" and self.state.assignments:
+        if self._never_started and self.state.assignments:
             await self._remove_all()
             await self._replace(list(self.state.assignments))
         if self.live and self.live_at is None:
@@ -168,6 +168,11 @@ class RequestReconciler:
         await self._remove_all()
         async with self._context.rounds.between():
             self._context.scheduler.cancel(self.name, now_ms())
+
+    @property
+    def _never_started(self) -> bool:
+        """One that is rejected only later, in a move, keeps its other composites: they hold data."""
+        return self.state.phase == "rejected" and self.live_at is None
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
@@ -263,7 +268,7 @@ class RequestReconciler:
 
     def _installable(self, composite: str) -> bool:
         return (
-            self.state.phase != "rejected"
+            not self._never_started
             and composite not in self.deployments
             and self._driver(composite) is not None
             and all(partner in self.state.assignments for partner in self.state.request.partners(composite))

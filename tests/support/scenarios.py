@@ -36,6 +36,8 @@ LEAVES, SPINES = ["leaf1", "leaf2", "leaf3"], ["spine1", "spine2", "spine3"]
 CLIENT_HOSTS = ["h1", "h3", "h4", "h6"]
 STARVED_CORES = 0.15
 BURST_CALLS = 10
+HOLDS_S = [0.2, 1, 3.5, 6, 11]
+"""How long faults last. The last two outlast a failover, so that a copy comes back late."""
 NEEDLESS_LOSS = "state_lost, though enough copies lived"
 
 SERVICES = {
@@ -82,7 +84,7 @@ def plan_of(seed):
         faults = draw.choices(FAULTS, k=draw.choice([1, 1, 2]))
         if draw.random() < 0.2:  # to all copies at once
             faults = [draw.choice(["pause-switch", "pause-tasks", "cut-switch", "kill-switch"])] * 3
-        steps.append(Step(tuple(faults), draw.choice([0.2, 1, 3.5])))
+        steps.append(Step(tuple(faults), draw.choice(HOLDS_S)))
     impairments = [{}, {"reordering": 0.2}, {"loss": 0.005, "duplication": 0.03, "reordering": 0.1}]
     return Plan(seed, *FLAVORS[seed % len(FLAVORS)], steps, draw.choice(impairments))
 

@@ -4,19 +4,24 @@ import asyncio
 import time
 from dataclasses import replace
 
+import pytest
 from in_process import QUICK, bench_on
 from live import one
 
+from hire.controlplane.http.reports import request_status
 from hire.controlplane.p4runtime.entries import ADMISSION
 from hire.p4src.wire import Record
+from hire.services.chain.driver import NetChain
 
 RECORD = Record(b"key".ljust(16, b"\0"), b"value".ljust(16, b"\0"), version=1, size=5)
 SPEC = "leaf-spine:2,4,1"
 
 
-async def chain_with_data(bench, ft):
+async def chain_with_data(bench, ft, **neighbours):
     """Returns its deployment, and the devices of its switches."""
-    await bench.submit(one("a", "coordinator", {"netchain": {"ft": ft, "sram": "250kB", "locality": "core"}}))
+    request = one("a", "coordinator", {"netchain": {"ft": ft, "sram": "250kB", "locality": "core"}})
+    request["composites"] |= neighbours
+    await bench.submit(request)
     await bench.until(lambda: reconciler(bench).live)
     deployment = reconciler(bench).deployments["x"]
     for switch in deployment.switches:
@@ -52,6 +57,53 @@ def test_a_wait_keeps_its_start_through_a_restart_and_ends_at_the_deadline():
             await bench.start_controller()
             assert await held(bench) == ([], True)
             assert not bench.journal()["a"].waiting_since
+
+    asyncio.run(scenario())
+
+
+async def drain_the_chain(bench):
+    switch = reconciler(bench).deployments["x"].switches[0]
+    await bench.controller.drain(bench.network.topology.switches[switch].name, True)
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_data_that_a_driver_cannot_export_is_waited_for(monkeypatch, mended):
+    async def scenario():
+        async with bench_on(SPEC) as bench:
+            await chain_with_data(bench, ft=0)
+            monkeypatch.setattr(NetChain, "export_state", lambda self, records: 1 / 0)
+            await drain_the_chain(bench)
+            await bench.until(lambda: bench.journal()["a"].waiting_since)
+            assert "ZeroDivisionError" in request_status(bench.controller, reconciler(bench))["reason"]
+            if mended:
+                await bench.kill_controller()
+                monkeypatch.undo()
+                await bench.start_controller()
+                await bench.until(lambda: bench.controller.totals["repairs"])
+            else:
+                reconciler(bench).give_up("x")
+            assert await held(bench) == (([RECORD], False) if mended else ([], True))
+
+    asyncio.run(scenario())
+
+
+def test_a_request_that_is_rejected_in_a_move_loses_nothing(monkeypatch):
+    async def scenario():
+        async with bench_on(SPEC) as bench:
+            other = one("a", "coordinator", {"server": {}})["composites"]["x"]
+            await chain_with_data(bench, ft=0, other=other)
+            instance = reconciler(bench).deployments["other"].instance
+            monkeypatch.setattr(NetChain, "import_state", lambda self, data, slots: 1 / 0)
+            await drain_the_chain(bench)
+            await bench.until(
+                lambda: reconciler(bench).state.phase == "rejected" and bench.controller.settled
+            )
+            assert reconciler(bench).is_live("other")
+            await bench.kill_controller()
+            monkeypatch.undo()
+            await bench.start_controller()
+            assert await held(bench) == ([RECORD], False)
+            assert reconciler(bench).deployments["other"].instance == instance
 
     asyncio.run(scenario())
 
