@@ -90,15 +90,15 @@ class Topology:
         hops = shortest_path(graph, method="D", directed=False, unweighted=True)
         return np.asarray(np.nan_to_num(hops, copy=False, posinf=UNREACHABLE), dtype=np.int16)
 
-    def next_hop(self, switch: int, target: int, path_choice: int) -> int:
+    def next_hop(self, switch: int, target: int, spread: int) -> int:
         """A neighbour of `switch` that is nearer to `target`, so that routes cannot loop.
 
-        `path_choice` picks among equally good ones; pass the destination's number to use every path.
+        `spread` picks among equally good ones; pass the destination's number to use every path.
         """
         to_target = self.distances[target]
         nearer = [other for other in self.neighbours[switch] if to_target[other] < to_target[switch]]
-        # Each tier takes its own digit of `path_choice`, or all tiers would choose alike and idle most cores.
-        digit = path_choice if self.switches[switch].tier == "tor" else path_choice // len(nearer)
+        # Each tier takes its own digit of `spread`, or all tiers would choose alike and idle most cores.
+        digit = spread if self.switches[switch].tier == "tor" else spread // len(nearer)
         return nearer[digit % len(nearer)]
 
     def with_setup(self, setup: str, services: Sequence[str], seed: int) -> "Topology":

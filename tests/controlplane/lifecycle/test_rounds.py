@@ -10,7 +10,7 @@ from in_process import QUICK, bench_on
 from live import ROOT, one
 
 from hire.controlplane.http import reports
-from hire.scheduler.live import scheduler, screening
+from hire.scheduler.live import replicas, screening
 from hire.scheduler.live.recording import replay
 from hire.scheduler.live.report import report
 
@@ -90,7 +90,7 @@ def test_all_else_goes_on_during_a_slow_round_and_it_still_replays(tmp_path):
     assert (played.differences, report(played.scheduler)) == ([], reported)
 
 
-@pytest.mark.parametrize("caller", [screening, scheduler], ids=["on submission", "in a round"])
+@pytest.mark.parametrize("caller", [screening, replicas], ids=["on submission", "in a round"])
 def test_the_switches_are_served_during_an_exact_search(caller, monkeypatch):
     entered, release, pack = threading.Event(), threading.Event(), caller.pack
 
