@@ -119,6 +119,10 @@ class _ServiceParameters(Section):
     ft: Annotated[Count, Field(lt=MAX_SWITCHES)] | None = None
 
 
+class _AggregatorServers(ServerParameters):
+    algorithm: Annotated[Literal["parameter-servers", "ring"], BeforeValidator(fold)] | None = None
+
+
 def _names_as_mapping(value: object) -> object:
     """`[netcache, server]` means each with its defaults."""
     if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
@@ -229,7 +233,11 @@ def _on_servers(
     template, place = compstore.templates[entry.template], _place(name, SERVER)
     services = [compstore.services[each] for each in template.implementations if each != SERVER]
     defaults = {key: value for service in reversed(services) for key, value in service.parameters.items()}
-    own, given = _split_parameters(place, ServerParameters, defaults, offered.get(SERVER, {}))
+    aggregates = any(service.shape == "tree" for service in services)
+    section = _AggregatorServers if aggregates else ServerParameters
+    own, given = _split_parameters(place, section, defaults, offered.get(SERVER, {}))
+    if isinstance(given, _AggregatorServers) and given.algorithm:
+        own["ring"] = int(given.algorithm == "ring")
     asked = template.server.overridden_by(given)
     replicas: Quorum | None = "majority" if any(service.replicas for service in services) else None
     demand = asked.cpu, asked.mem

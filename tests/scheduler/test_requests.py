@@ -45,6 +45,16 @@ def test_a_tree_grows_with_its_workers():
     assert read_request(EXAMPLES / "requests/training.yaml", STORE).composites["gradients"].workers == 4
 
 
+def test_an_aggregator_on_servers_takes_an_algorithm():
+    asked = [{}, {"algorithm": "Ring"}, {"algorithm": "parameter_servers"}]
+    got = [resolved("aggregator", {"server": keys, "sharp": {}}).parameters for keys in asked]
+    assert got == [{}, {"ring": 1}, {"ring": 0}]
+    with pytest.raises(InputError, match="unknown value 'rign'; did you mean 'ring'"):
+        resolved("aggregator", {"server": {"algorithm": "rign"}})
+    with pytest.raises(InputError, match="unknown key 'algorithm'"):
+        resolved("cache", {"server": {"algorithm": "ring"}})
+
+
 def test_the_nine_services_have_their_published_shared_stages():
     assert {name: service.shared[0] for name, service in STORE.services.items()} == {
         "sharp": 0, "daiet": 18, "incbricks": 0, "netcache": 8, "distcache": 8,
