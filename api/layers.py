@@ -15,29 +15,29 @@ from scapy.fields import (
 from scapy.layers.inet import UDP
 from scapy.packet import Packet, bind_bottom_up, bind_layers
 
-from hire.p4src.wire import INC_PORT, KEY_BYTES, VALUE_BYTES, Op, Status
+from hire.p4src.wire import INC_FIELDS, INC_PORT, Field, Op, Status
+
+_NAMED = {"op": Op, "status": Status}
+_NUMBERS = {8: ByteField, 16: ShortField, 32: IntField}
+
+
+def _described(field: Field) -> Any:
+    if names := _NAMED.get(field.name):
+        return ByteEnumField(field.name, min(names).value, {each.value: each.name for each in names})
+    if field.kind == "address":
+        return IPField(field.name, "0.0.0.0")
+    if field.kind == "bytes":
+        return StrFixedLenField(field.name, b"", field.bits // 8)
+    if field.kind == "id":
+        return (XIntField if field.bits == 32 else XLongField)(field.name, 0)
+    return _NUMBERS[field.bits](field.name, 0)
 
 
 class Inc(Packet):
+    """The INC header. A wide payload is the layer that follows it."""
+
     name = "INC"
-    fields_desc: ClassVar[list[Any]] = [
-        XIntField("instance", 0),
-        XLongField("token", 0),
-        ByteEnumField("op", Op.GET.value, {op.value: op.name for op in Op}),
-        ByteEnumField("status", 0, {status.value: status.name for status in Status}),
-        ByteField("member", 0),
-        ByteField("via", 0),
-        XLongField("request", 0),
-        IPField("origin_ip", "0.0.0.0"),
-        ShortField("origin_port", 0),
-        ByteField("flags", 0),
-        ByteField("size", 0),
-        IntField("slot", 0),
-        IntField("version", 0),
-        IntField("stamp", 0),
-        StrFixedLenField("key", b"", KEY_BYTES),
-        StrFixedLenField("value", b"", VALUE_BYTES),
-    ]
+    fields_desc: ClassVar[list[Any]] = list(map(_described, INC_FIELDS))
 
     def mysummary(self) -> str:
         return str(self.sprintf("INC %op% %status% instance=%instance% key=%key% version=%version%"))

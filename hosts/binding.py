@@ -51,6 +51,7 @@ class Binding(NamedTuple):
                 version=o.version,
                 key=o.key,
                 value=o.value,
+                payload=o.payload,
             )
             for o in from_text(self.outcomes)
         }

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
-from hire.p4src.wire import MAX_PROBES, RECORD, Record, newer, spread
+from hire.p4src.wire import MAX_PROBES, Record, newer, spread
 
 REMEMBERED_CLIENTS = 65_536
 """How many clients' last writes are known. Those that wrote longest ago are forgotten."""
 
 
 def as_text(records: Iterable[Record]) -> list[str]:
-    return [RECORD.pack(*record).hex() for record in records]
+    return [record.pack().hex() for record in records]
 
 
 def from_text(records: Iterable[str]) -> tuple[Record, ...]:
-    return tuple(Record(*RECORD.unpack(bytes.fromhex(record))) for record in records)
+    return tuple(Record.unpack(bytes.fromhex(record)) for record in records)
 
 
 class Snapshot(NamedTuple):

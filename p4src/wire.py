@@ -1,16 +1,24 @@
-"""The INC header as end hosts see it: the twin of `headers.p4`. Standard library only."""
+"""The wire format of INC packets. Standard library only.
+
+This is its one source: `wire_p4.py` writes the switches' `wire.p4` from it, and `hire.layers` Scapy's layer.
+"""
 
 import hashlib
 import socket
 import struct
+from collections.abc import Iterable
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 INC_PORT = 18505
 ETHERTYPE_PROBE = b"\x88\xb5"
 ETHERTYPE_MAINTENANCE = b"\x88\xb6"
 VALUE_BYTES = 16
 KEY_BYTES = 16
+SMALL_PAYLOAD_BYTES = 128
+LARGE_PAYLOAD_BYTES = 1024
+PAYLOAD_BYTES = (0, SMALL_PAYLOAD_BYTES, LARGE_PAYLOAD_BYTES)
+"""The lengths that may follow the header. A switch's parser has a state for each."""
 NO_VERSION = 0xFFFFFFFF
 MAX_PROBES = 64
 """Slots that a key may try in a chain."""
@@ -42,6 +50,8 @@ class Op(IntEnum):
     POLL = 38
     SUBMIT = 39
     COLLECT = 40
+    PASS_ON = 41
+    RECEIVED = 42
     CALL = 48
     WORK = 49
     CREDIT = 50
@@ -59,11 +69,68 @@ class Status(IntEnum):
     BUSY = 3
 
 
-_LAYOUT = struct.Struct("!IQBBBBQ4sHBBIII16s16s")
+class Field(NamedTuple):
+    """One field of a header, big-endian."""
+
+    name: str
+    bits: int
+    kind: Literal["number", "id", "address", "bytes"] = "number"
+    meaning: str = ""
+
+
+INC_FIELDS = (
+    Field("instance", 32, "id"),
+    Field("token", 64, "id"),
+    Field("op", 8),
+    Field("status", 8),
+    Field("member", 8, meaning="which worker, replica or store"),
+    Field("via", 8, meaning="a second switch that the packet must visit, as a peer; 0 for none"),
+    Field("request", 64, "id", "chosen by the client, and returned in the reply"),
+    Field("origin_ip", 32, "address", "where the reply goes; the first switch fills it in"),
+    Field("origin_port", 16),
+    Field("flags", 8),
+    Field("size", 8, meaning="bytes of `value` in use: at most 16, unless there is a payload"),
+    Field("slot", 32, meaning="which of the instance's records the packet concerns"),
+    Field("version", 32),
+    Field("stamp", 32),
+    Field("key", 8 * KEY_BYTES, "bytes"),
+    Field("value", 8 * VALUE_BYTES, "bytes"),
+)
+RECORD_FIELDS = (
+    Field("key", 8 * KEY_BYTES, "bytes"),
+    Field("value", 8 * VALUE_BYTES, "bytes"),
+    Field("extra", 64),
+    Field("version", 32),
+    Field("stamp", 32),
+    Field("size", 8),
+    Field("flags", 8),
+)
+
+
+def _layout(fields: Iterable[Field]) -> struct.Struct:
+    numbers = {8: "B", 16: "H", 32: "I", 64: "Q"}
+    codes = (f"{f.bits // 8}s" if f.kind in ("address", "bytes") else numbers[f.bits] for f in fields)
+    return struct.Struct("!" + "".join(codes))
+
+
+_LAYOUT = _layout(INC_FIELDS)
+RECORD = _layout(RECORD_FIELDS)
+PACKET_BYTES = _LAYOUT.size
+"""Of the header, without a payload."""
 _NOWHERE = bytes(4)
 
 
+def padded(payload: bytes) -> bytes:
+    """The payload as it travels: filled with zeros to the next of PAYLOAD_BYTES."""
+    for length in PAYLOAD_BYTES:
+        if len(payload) <= length:
+            return payload.ljust(length, b"\0")
+    raise ValueError(f"a payload holds at most {LARGE_PAYLOAD_BYTES} bytes, not {len(payload)}")
+
+
 class Packet(NamedTuple):
+    """An INC header, with the fields of INC_FIELDS, and the payload that follows it."""
+
     op: int
     instance: int = 0
     token: int = 0
@@ -79,6 +146,7 @@ class Packet(NamedTuple):
     stamp: int = 0
     key: bytes = bytes(KEY_BYTES)
     value: bytes = bytes(VALUE_BYTES)
+    payload: bytes = b""
 
     @property
     def content(self) -> bytes:
@@ -87,23 +155,23 @@ class Packet(NamedTuple):
 
     def pack(self) -> bytes:
         ip, port = (socket.inet_aton(self.origin[0]), self.origin[1]) if self.origin else (_NOWHERE, 0)
-        return _LAYOUT.pack(self.instance, self.token, self.op, *self[3:7], ip, port, *self[8:])
+        header = _LAYOUT.pack(self.instance, self.token, self.op, *self[3:7], ip, port, *self[8:-1])
+        return header + padded(self.payload) if self.payload else header
 
     @classmethod
     def unpack(cls, data: bytes) -> Self | None:
-        """None unless `data` is exactly one header."""
-        if len(data) != _LAYOUT.size:
+        """None unless `data` is exactly one header and its payload."""
+        if len(data) - PACKET_BYTES not in PAYLOAD_BYTES:
             return None
-        instance, token, op, status, member, via, request, ip, port, *rest = _LAYOUT.unpack(data)
+        instance, token, op, status, member, via, request, ip, port, *rest = _LAYOUT.unpack_from(data)
         origin = None if ip == _NOWHERE else (socket.inet_ntoa(ip), port)
-        return cls(op, instance, token, status, member, via, request, origin, *rest)
-
-
-PACKET_BYTES = _LAYOUT.size
+        return cls._make(
+            (op, instance, token, status, member, via, request, origin, *rest, data[PACKET_BYTES:])
+        )
 
 
 class Record(NamedTuple):
-    """One cell of an instance's memory, as `record_t` in `service.p4`."""
+    """What one slot of an instance's memory holds: the fields of RECORD_FIELDS, and a payload."""
 
     key: bytes = bytes(KEY_BYTES)
     value: bytes = bytes(VALUE_BYTES)
@@ -112,9 +180,14 @@ class Record(NamedTuple):
     stamp: int = 0
     size: int = 0
     flags: int = 0
+    payload: bytes = b""
 
+    def pack(self) -> bytes:
+        return RECORD.pack(*self[:-1]) + padded(self.payload)
 
-RECORD = struct.Struct("!16s16sQIIBB")
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        return cls._make((*RECORD.unpack_from(data), data[RECORD.size :]))
 
 
 class Spread(NamedTuple):

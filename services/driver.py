@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from hire.hosts.snapshot import Snapshot, in_slots
 from hire.p4src.tables import Entries
-from hire.p4src.wire import Address, Record
+from hire.p4src.wire import LARGE_PAYLOAD_BYTES, Address, Record
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Driver:
     source: ClassVar[Path | None] = None
     control: ClassVar[str] = ""
     """A user's service names its P4 file, and the control in it."""
+    payload_bytes: ClassVar[Literal[0, 128, 1024]] = 0
+    """The payload that a record may hold. If not 0, the control also takes `payload` and `held`."""
     has_workers: ClassVar[bool] = False
     keeps_data: ClassVar[Literal["nowhere", "on switches", "on servers"] | None] = None
     """Where its keys and values are, which a move must carry over. If it does not say, a move loses them."""
@@ -91,6 +93,11 @@ class Driver:
     def import_state(self, data: Snapshot, slots: int) -> Mapping[int, Record] | None:
         """The records by slot with which each switch of a new instance starts, or None if they do not fit."""
         return in_slots(data.records, slots)
+
+    @property
+    def slot_bits(self) -> int:
+        """A slot takes 2^slot_bits cells of a page: a large payload needs four beside its record's own."""
+        return 3 if self.payload_bytes == LARGE_PAYLOAD_BYTES else 0
 
     def on_switches(self, switches: Sized) -> bool:
         """Whether an instance with these switches has its data there. A server flavor has no switches."""

@@ -108,7 +108,7 @@ async def measured_status(controller: Controller) -> Json:
 async def _usage(controller: Controller, deployment: Deployment, switch: int, counts: dict[Key, int]) -> Json:
     instance = deployment.instance
     return {
-        "records_reserved": instance.slots,
+        "records_reserved": deployment.wiring.binding.slots,
         "records_used": (await controller.deployer.inspector.summary(instance, switch)).used,
         "recirculation_pps_reserved": recirculation_rate(instance, switch, controller.network),
         "recirculated": counts.get(Key("passes", (instance.id, 1)), 0),

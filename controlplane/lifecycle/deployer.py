@@ -111,10 +111,10 @@ class Deployer:
         """Admits traffic last of all. If it raises, `remove` the deployment."""
         instance, binding, driver = deployment.instance, deployment.wiring.binding, deployment.wiring.driver
         with _driver_call():
-            records = driver.import_state(data, instance.slots) if deployment.data_on_switches else {}
+            records = driver.import_state(data, binding.slots) if deployment.data_on_switches else {}
         if records is None:
             raise UnfitError(
-                f"its {instance.slots} slots cannot hold the composite's {len(data.records)} keys"
+                f"its {binding.slots} slots cannot hold the composite's {len(data.records)} keys"
             )
         starts = [
             self._tasks.start(task, self._host(server), binding, index, data)
@@ -254,7 +254,7 @@ class Deployer:
         for switch in deployment.intact:
             try:
                 await self.manager.sync([switch], deployment.instance.id)
-                records = await self.inspector.dump(deployment.instance, switch)
+                records = await self.inspector.dump(deployment.wiring, switch)
                 with _driver_call():
                     data = deployment.wiring.driver.export_state(records)
                     return data.after(from_text(deployment.instance.outcomes)), True

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from finsy.proto import p4r
 
 from hire.controlplane.lifecycle.instances import Instance
+from hire.controlplane.lifecycle.wiring import Wiring
 from hire.controlplane.network.switch_manager import SwitchManager
 from hire.controlplane.p4runtime.entries import ADMISSION
 from hire.controlplane.p4runtime.session import SwitchError
@@ -46,21 +47,22 @@ class Inspector:
     def packet_in(self, frame: bytes) -> None:
         body = frame.removeprefix(_ETHERNET)
         packet, state = Packet.unpack(body[:PACKET_BYTES]), body[PACKET_BYTES:]
-        answer = self._open.get(packet.request) if packet and len(state) == 4 + RECORD.size else None
+        answer = self._open.get(packet.request) if packet and len(state) >= 4 + RECORD.size else None
         if answer and not answer.done():
-            answer.set_result(RecordReply(int.from_bytes(state[:4]), Record(*RECORD.unpack(state[4:]))))
+            answer.set_result(RecordReply(int.from_bytes(state[:4]), Record.unpack(state[4:])))
 
     async def summary(self, instance: Instance, switch: int) -> RecordReply:
         return await self._ask(instance, switch, Packet(Op.DUMP, flags=_SUMMARY))
 
-    async def dump(self, instance: Instance, switch: int) -> dict[int, Record]:
+    async def dump(self, wiring: Wiring, switch: int) -> dict[int, Record]:
         """The records that are not blank, by slot."""
+        instance, length = wiring.instance, wiring.binding.slots
         used = (await self.summary(instance, switch)).used
         records: dict[int, Record] = {}
-        for start in range(0, instance.slots, WINDOW):
+        for start in range(0, length, WINDOW):
             if len(records) >= used:
                 break
-            slots = range(start, min(start + WINDOW, instance.slots))
+            slots = range(start, min(start + WINDOW, length))
             reads = [self._ask(instance, switch, Packet(Op.DUMP, slot=slot)) for slot in slots]
             cells = await asyncio.gather(*reads)
             records |= {slot: c.record for slot, c in zip(slots, cells, strict=True) if c.record != Record()}
@@ -102,8 +104,12 @@ class Inspector:
         self, instance: Instance, switch: int, packet: Packet, record: Record | None = None
     ) -> RecordReply:
         request = secrets.randbits(64)
-        header = packet._replace(instance=instance.id, token=instance.token, request=request).pack()
-        frame = _ETHERNET + header + bytes(4) + RECORD.pack(*record or Record())
+        body = (record or Record()).pack()
+        # `stamp` tells the parser the length of the record's payload.
+        header = packet._replace(
+            instance=instance.id, token=instance.token, request=request, stamp=len(body) - RECORD.size
+        )
+        frame = _ETHERNET + header.pack() + bytes(4) + body
         answer = self._open[request] = asyncio.Future[RecordReply]()
         target = self._manager.switches[switch]
         admission = Key(ADMISSION, (instance.id, instance.token))

@@ -57,10 +57,9 @@ class Instance:
     outcomes: tuple[str, ...] = ()
     """Those of the snapshot that it started with, if its data is on switches, which have no room for them."""
 
-    @property
-    def slots(self) -> int:
-        """Records that it has on each switch: those of its pages, less one for the summary."""
-        return min((len(node.pages) * PAGE_RECORDS - 1 for node in self.nodes), default=0)
+    def slots(self, driver: Driver) -> int:
+        """Records that it has on each switch: those that its pages hold, less one for the summary."""
+        return min(((len(n.pages) * PAGE_RECORDS >> driver.slot_bits) - 1 for n in self.nodes), default=0)
 
     @property
     def task_ids(self) -> list[str]:

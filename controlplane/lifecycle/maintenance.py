@@ -35,7 +35,7 @@ async def _held(controller: Controller, request: str, composite: str) -> AsyncIt
 
 
 def _plain(record: Record) -> Json:
-    return record._asdict() | {"key": record.key.hex(), "value": record.value.hex()}
+    return {name: v.hex() if isinstance(v, bytes) else v for name, v in record._asdict().items()}
 
 
 async def dump(controller: Controller, request: str, composite: str) -> Json:
@@ -43,7 +43,7 @@ async def dump(controller: Controller, request: str, composite: str) -> Json:
     inspector, switches = controller.deployer.inspector, {}
     async with _held(controller, request, composite) as deployment:
         for switch in deployment.switches:
-            records = await inspector.dump(deployment.instance, switch)
+            records = await inspector.dump(deployment.wiring, switch)
             switches[controller.switch_manager.switches[switch].name] = {
                 "summary": _plain((await inspector.summary(deployment.instance, switch)).record),
                 "records": [{"slot": slot} | _plain(record) for slot, record in records.items()],

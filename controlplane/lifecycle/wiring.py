@@ -74,7 +74,7 @@ class Wiring:
             program=self.driver.program_of(instance.implementation),
             instance=instance.id,
             token=instance.token,
-            slots=instance.slots,
+            slots=instance.slots(self.driver),
             switches=list(layout.switches),
             servers=list(layout.servers),
             seats=seats,
@@ -108,7 +108,7 @@ class Wiring:
             admit = Admit(
                 service=self.driver.number,
                 open=int(gate is Gate.TRAFFIC),
-                slots=instance.slots,
+                slots=self.binding.slots,
                 home=node.pages[0] * PAGE_RECORDS,
                 epoch=instance.epoch,
                 group=node.group if part.members else 0,

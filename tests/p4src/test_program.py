@@ -65,9 +65,18 @@ def test_tables_hold_whatever_the_default_switch_type_admits():
     assert sizes["contexts"] >= sum(len(driver.ops) for driver in installed().values())
 
 
-def test_scapy_reads_what_end_hosts_send():
-    sent = Packet(Op.PUT, 7, 2**63, 1, 2, 3, 4, ("10.0.0.9", 5), 6, 8, 9, 10, 11, b"k" * 16, b"v" * 16)
+@pytest.mark.parametrize(("given", "length"), [(0, 0), (1, 128), (128, 128), (129, 1024), (1024, 1024)])
+def test_scapy_reads_what_end_hosts_send(given, length):
+    header = Packet(Op.PUT, 7, 2**63, 1, 2, 3, 4, ("10.0.0.9", 5), 6, 8, 9, 10, 11, b"k" * 16, b"v" * 16)
+    sent = header._replace(payload=b"p" * given)
     seen = IP(bytes(IP() / UDP(sport=INC_PORT, dport=40000) / sent.pack()))[Inc]
     assert (seen.origin_ip, seen.origin_port) == sent.origin
-    assert all(seen.getfieldval(name) == value for name, value in sent._asdict().items() if name != "origin")
-    assert Packet.unpack(bytes(seen)) == sent
+    fields = {name: value for name, value in sent._asdict().items() if name not in ("origin", "payload")}
+    assert all(seen.getfieldval(name) == value for name, value in fields.items())
+    assert Packet.unpack(bytes(seen)) == header._replace(payload=b"p" * given + bytes(length - given))
+
+
+def test_a_payload_has_one_of_three_lengths():
+    assert Packet.unpack(Packet(Op.PUT).pack() + bytes(127)) is None
+    with pytest.raises(ValueError, match="at most 1024 bytes, not 1025"):
+        Packet(Op.PUT, payload=bytes(1025)).pack()

@@ -37,7 +37,7 @@ def reconciler(bench):
 async def held(bench):
     await bench.until(lambda: reconciler(bench).live and bench.controller.settled)
     deployment = reconciler(bench).deployments["x"]
-    records = await bench.controller.deployer.inspector.dump(deployment.instance, deployment.switches[-1])
+    records = await bench.controller.deployer.inspector.dump(deployment.wiring, deployment.switches[-1])
     return list(records.values()), "x" in reconciler(bench).lost
 
 
