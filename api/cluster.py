@@ -18,6 +18,7 @@ from hire.scheduler.requests.compstore import load_compstore
 from hire.testbed.launcher import Testbed, running_testbed
 from hire.testbed.setups import NetKind, Setup, SwitchKind, choose
 from hire.topologies.graph import Topology
+from hire.topologies.speeds import Shaping
 
 
 class LiveCluster(Remote):
@@ -83,6 +84,9 @@ def cluster_on(
 def live_cluster(
     topology: str | Path = "fat-tree:4",
     *,
+    bandwidth: str | None = None,
+    oversubscription: str | float | None = None,
+    delay: str | None = None,
     switch: SwitchKind | Literal["auto"] = "auto",
     net: NetKind | Literal["auto"] = "auto",
     compstore: str | Path | None = None,
@@ -96,7 +100,11 @@ def live_cluster(
     """Starts a testbed and a controller, which end with the block or with this process."""
     chosen = PolicyChoice(policy, options)
     chosen.load_live()
-    graph = load_compstore(compstore).topology(topology)
+    graph = (
+        load_compstore(compstore)
+        .topology(topology)
+        .shaped(Shaping.from_flags(bandwidth, oversubscription, delay))
+    )
     flags = {
         "compstore": compstore,
         "program": program,

@@ -18,13 +18,17 @@ PERCENT = 100
 
 # Leaves room to sum a quantity over many machines, and to take per cents of it, in 64 bits.
 _LARGEST = 10**14
-_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z%]*)")
+_NUMBER_AND_UNIT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-zµμ%/]*)")
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _BYTES = {f"{prefix}b": scale for prefix, scale in _DECIMAL.items()} | {
     f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)
 }
 _MILLISECONDS = {"ms": 1, "": 1000, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
 _QUERIES = _DECIMAL | {f"{prefix}qps": scale for prefix, scale in _DECIMAL.items()} | {"bqps": 10**9}
+_BITS = {
+    prefix + unit: scale for prefix, scale in _DECIMAL.items() for unit in ("bit", "bit/s", "bps", "b/s")
+}
+_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
 
 
 def _quantity(value: object, units: Mapping[str, int], example: str) -> Decimal:
@@ -89,6 +93,32 @@ def parse_rate(value: object) -> int:
     return _rounded_up(_quantity(value, _QUERIES, "a rate, such as 200kQPS or 50MQPS"))
 
 
+def parse_bandwidth(value: object) -> int:
+    """Bits a second."""
+    if re.search(r"B(ps|/s)", str(value), re.IGNORECASE) and "B" in str(value):
+        raise InputError(f"{value!r} could be bytes or bits; give bits, such as 40Mbit")
+    if bits := _rounded_up(_quantity(value, _BITS, "a bandwidth with a unit, such as 5Mbit or 100Gbit")):
+        return bits
+    raise InputError("should be more than 0; leave it out for a link with no limit")
+
+
+def parse_delay(value: object) -> int:
+    """Nanoseconds."""
+    return _rounded_up(_quantity(value, _NANOSECONDS, "a delay with a unit, such as 50us or 2ms"))
+
+
+def parse_ratio(value: object) -> float:
+    """From `4`, `4:1` or `3:2`."""
+    example = "a ratio above 0, such as 4 or 3:2"
+    try:
+        above, below, *more = (_quantity(side, {"": 1}, example) for side in f"{value}:1".split(":"))
+        if above and below and len(more) <= 1:
+            return float(above / below)
+    except InputError:
+        pass
+    raise InputError(f"{value!r} is not {example}")
+
+
 def parse_count(value: object) -> int:
     count = _quantity(value, {"": 1}, "a whole number")
     if count % 1:
@@ -113,6 +143,14 @@ def format_size(size: int) -> str:
     return f"{size}B"
 
 
+def format_bandwidth(bits_a_second: float) -> str:
+    rounded = significant(bits_a_second)
+    for unit, scale in (("Tbit", 10**12), ("Gbit", 10**9), ("Mbit", 10**6), ("kbit", 10**3)):
+        if rounded >= scale:
+            return f"{rounded / scale:g}{unit}"
+    return f"{rounded:.0f}bit"
+
+
 Size = Annotated[int, BeforeValidator(parse_size)]
 Cores = Annotated[int, BeforeValidator(parse_cores)]
 Gpus = Annotated[int, BeforeValidator(parse_gpus)]
@@ -120,4 +158,7 @@ Amount = Annotated[int, BeforeValidator(parse_amount)]
 Percent = Annotated[int, BeforeValidator(parse_percent)]
 Duration = Annotated[int, BeforeValidator(parse_duration)]
 Rate = Annotated[int, BeforeValidator(parse_rate)]
+Bandwidth = Annotated[int, BeforeValidator(parse_bandwidth)]
+Delay = Annotated[int, BeforeValidator(parse_delay)]
+Ratio = Annotated[float, BeforeValidator(parse_ratio)]
 Count = Annotated[int, BeforeValidator(parse_count)]

@@ -1,7 +1,8 @@
 """The cluster as a graph of switches, with each server hanging from one of them."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hire.common.documents import choice
-from hire.common.types import Ints
+from hire.common.errors import InputError, InputWarning
+from hire.common.types import Floats, Ints
+from hire.topologies import speeds
 from hire.topologies.machines import TIERS, ServerType, SwitchType, TierName
 
 SwitchSetup = Literal["homogeneous", "random2"]
@@ -41,7 +44,56 @@ class Topology:
     switches: tuple[Switch, ...]
     servers: tuple[Server, ...]
     links: tuple[tuple[int, int], ...]
-    """Between switches."""
+    """Between switches. Arrays over [link] have these first, and then server i's at `len(links) + i`."""
+    shaping: speeds.Shaping = field(default_factory=speeds.Shaping)
+    own_speeds: speeds.OwnSpeeds = field(default_factory=dict)
+
+    @cached_property
+    def link_names(self) -> tuple[tuple[str, str], ...]:
+        """[link]: its two ends. A server comes before its switch."""
+        names = [switch.name for switch in self.switches]
+        trunks = [(names[a], names[b]) for a, b in self.links]
+        return (*trunks, *((server.name, names[server.switch]) for server in self.servers))
+
+    @cached_property
+    def link_numbers(self) -> dict[frozenset[str], int]:
+        """Each link's position in arrays over [link], by the names of its ends."""
+        return {frozenset(ends): link for link, ends in enumerate(self.link_names)}
+
+    @cached_property
+    def bandwidths(self) -> Floats:
+        """[link]: bits a second in each direction; infinite for a link with no limit."""
+        own = speeds.stated(self, "bandwidth")
+        bandwidths = np.where(np.isnan(own), speeds.defaults(self, "bandwidth", np.inf), own)
+        ratio = self.shaping.oversubscription
+        return speeds.oversubscribed(self, bandwidths, own, ratio) if ratio else bandwidths
+
+    @cached_property
+    def delays(self) -> Floats:
+        """[link]: seconds, one way."""
+        own = speeds.stated(self, "delay")
+        return np.where(np.isnan(own), speeds.defaults(self, "delay", 0), own) / 1e9
+
+    def shaped(self, flags: speeds.Shaping) -> "Topology":
+        """With `flags` in place of its defaults. What a single link states for itself stays."""
+        topology = replace(self, shaping=self.shaping.overridden_by(flags))
+        for key in speeds.LinkSpeed.model_fields:
+            if getattr(flags, key) is not None and not np.isnan(speeds.stated(self, key)).any():
+                warnings.warn(f"{key} has no effect, since each link has its own", InputWarning, stacklevel=1)
+        if flags.oversubscription:
+            topology.check_oversubscription()
+        return topology
+
+    def check_oversubscription(self) -> None:
+        for server, bandwidth in zip(self.servers, self.bandwidths[len(self.links) :], strict=True):
+            if np.isinf(bandwidth):
+                raise InputError(
+                    f"oversubscription needs a bandwidth, and the link of {server.name} has none"
+                )
+        own = speeds.stated(self, "bandwidth")
+        if not any(np.isnan(own[links]).any() for links in speeds.uplinks(self)):
+            message = "oversubscription has no effect, since no rack has an uplink that it could set"
+            warnings.warn(message, InputWarning, stacklevel=1)
 
     @cached_property
     def tiers(self) -> Ints:

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PlainValidator
 
 from hire.common.documents import (
     FormatVersion,
@@ -33,6 +33,7 @@ from hire.topologies.machines import (
     SwitchType,
     Tier,
 )
+from hire.topologies.speeds import LinkSpeed, Shaping
 
 Preset = Literal["paper"]
 MachineType = TypeVar("MachineType", ServerType, SwitchType)
@@ -54,6 +55,34 @@ def _three_numbers(value: object) -> object:
 
 
 Pair = Annotated[tuple[Name, Name], BeforeValidator(pair)]
+
+
+class _LinkEntry(NamedTuple):
+    ends: tuple[str, str]
+    speed: LinkSpeed | None
+
+
+class _Ends(Section):
+    ends: Pair
+
+
+def _link_entry(value: object) -> _LinkEntry:
+    """`[a, b]`, which may go on with a mapping or, in YAML's short form, `bandwidth: 1Mbit, delay: 2ms`."""
+    items = list(value) if isinstance(value, list | tuple) else []
+    if len(items) < 2 or not all(isinstance(item, Mapping) for item in items[2:]):
+        raise InputError("should be a pair of names, such as [a, b] or [a, b, {bandwidth: 5Mbit}]")
+    keys = [key for item in items[2:] for key in item]
+    for key in (key for key in keys if keys.count(key) > 1):
+        raise PlacedError((key,), "this key is given twice")
+    speed = (
+        validate(LinkSpeed, {key: amount for item in items[2:] for key, amount in item.items()})
+        if keys
+        else None
+    )
+    try:
+        return _LinkEntry(validate(_Ends, {"ends": items[:2]}).ends, speed)
+    except PlacedError as error:
+        raise PlacedError(error.place[1:], error.cause) from None
 
 
 class _SwitchEntry(Section):
@@ -79,7 +108,7 @@ def _names_as_mapping(machines: object) -> object:
     return entries
 
 
-class _TopologyFile(Section):
+class _TopologyFile(Shaping):
     version: FormatVersion = 1
     server: ServerType | None = None
     server_types: Mapping[Keyword, ServerType] = {}
@@ -90,7 +119,7 @@ class _TopologyFile(Section):
     leaf_spine: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_numbers)] | None = None
     switches: Annotated[Mapping[Name, _SwitchEntry], BeforeValidator(_names_as_mapping)] = {}
     servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(_names_as_mapping)] = {}
-    links: tuple[Pair, ...] = ()
+    links: tuple[Annotated[_LinkEntry, PlainValidator(_link_entry)], ...] = ()
 
 
 def load(
@@ -145,7 +174,8 @@ def build(
         name: _type_named("server", entry.type or file.server_type, server_types, ("servers", name, "type"))
         for name, entry in file.servers.items()
     }
-    by_link = bool(file.switches or file.links)
+    in_family = file.fat_tree is not None or file.leaf_spine is not None
+    by_link = bool(file.switches or (file.links and not in_family))
     if (file.fat_tree is not None) + (file.leaf_spine is not None) + by_link != 1:
         raise InputError("give one of: fat-tree; leaf-spine; or switches, servers and links")
     _warn_if_unused("server", file.server_types, [file.server_type, *(s.type for s in file.servers.values())])
@@ -153,7 +183,7 @@ def build(
         "switch", file.switch_types, [file.switch_type, *(s.type for s in file.switches.values())]
     )
     if by_link:
-        return _link_by_link(file, types, type_of)
+        return _with_speeds(_link_by_link(file, types, type_of), file)
     try:
         if file.leaf_spine:
             family = leaf_spine(*file.leaf_spine, switch_type, server_type)
@@ -161,7 +191,31 @@ def build(
             family = fat_tree(file.fat_tree or 0, switch_type, server_type)
     except InputError as error:
         raise PlacedError(("leaf-spine" if file.leaf_spine else "fat-tree",), str(error)) from None
-    return _retyped(family, type_of) if type_of else family
+    return _with_speeds(_retyped(family, type_of) if type_of else family, file)
+
+
+def _with_speeds(topology: Topology, file: _TopologyFile) -> Topology:
+    """In a family, `links` only gives speeds to links that it has."""
+    own: dict[frozenset[str], LinkSpeed] = {}
+    for i, ((a, b), speed) in enumerate(file.links):
+        ends = frozenset((a, b))
+        if not file.switches and (speed is None or ends not in topology.link_numbers):
+            cause = f"this family has no link between {a} and {b}" if speed else "give a bandwidth or a delay"
+            raise PlacedError(("links", i), f"{cause}; in a family, links only sets speeds")
+        if ends in own:
+            raise PlacedError(("links", i), f"the link between {a} and {b} is given twice")
+        if speed is not None:
+            own[ends] = speed
+    shaping = Shaping().model_copy(update={key: getattr(file, key) for key in Shaping.model_fields})
+    if not own and not shaping.as_document():
+        return topology
+    topology = replace(topology, shaping=shaping, own_speeds=own)
+    if shaping.oversubscription:
+        try:
+            topology.check_oversubscription()
+        except InputError as error:
+            raise PlacedError(("oversubscription",), str(error)) from None
+    return topology
 
 
 def _warn_if_unused(machine: str, defined: Collection[str], named: Collection[str | None]) -> None:
@@ -183,7 +237,6 @@ def _retyped(family: Topology, type_of: Mapping[str, ServerType]) -> Topology:
 def as_document(topology: Topology) -> dict[str, object]:
     """The content of a file that gives this topology, link by link."""
     kinds = {kind: f"type{i}" for i, kind in enumerate(dict.fromkeys(s.type for s in topology.switches), 1)}
-    names = [switch.name for switch in topology.switches]
     server_kinds = {kind: f"type{i}" for i, kind in enumerate(topology.server_types, 1)}
     servers: dict[str, object]
     if len(server_kinds) == 1:
@@ -196,12 +249,16 @@ def as_document(topology: Topology) -> dict[str, object]:
             "server-types": {name: kind.as_document() for kind, name in server_kinds.items()},
             "servers": {s.name: {"type": server_kinds[s.type]} for s in topology.servers},
         }
-    return servers | {
-        "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
-        "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
-        "links": [[names[a], names[b]] for a, b in topology.links]
-        + [[server.name, names[server.switch]] for server in topology.servers],
-    }
+    own = {ends: [speed.as_document()] for ends, speed in topology.own_speeds.items()}
+    return (
+        servers
+        | topology.shaping.as_document()
+        | {
+            "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
+            "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
+            "links": [[*ends, *own.get(frozenset(ends), ())] for ends in topology.link_names],
+        }
+    )
 
 
 def _type_named(machine: str, name: str, types: Mapping[str, MachineType], place: Place) -> MachineType:
@@ -247,7 +304,7 @@ def _sort_links(file: _TopologyFile) -> tuple[dict[str, str], list[tuple[str, st
     machines = file.servers.keys() | file.switches
     rack_of: dict[str, str] = {}
     trunks: dict[frozenset[str], tuple[str, str]] = {}
-    for i, link in enumerate(file.links):
+    for i, (link, _) in enumerate(file.links):
         for end in link:
             if end not in machines:
                 raise PlacedError(("links", i), unknown("machine", end, sorted(machines)))

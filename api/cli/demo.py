@@ -21,6 +21,9 @@ def demo(
     switch: options.SwitchKind = "auto",
     net: options.NetKind = "auto",
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:4",
+    bandwidth: options.Bandwidth = None,
+    oversubscription: options.Oversubscription = None,
+    delay: options.Delay = None,
     policy: options.PolicyName = DEFAULT_POLICY,
     option: options.PolicyOptions = None,
     trace: Annotated[Path | None, typer.Option(metavar="PATH", help="Play this trace's first jobs.")] = None,
@@ -41,7 +44,7 @@ def demo(
         raise InputError("give either a scenario or --trace")
     chosen = options.policy_choice(policy, option)
     chosen.load_live()
-    graph = load_compstore().topology(topology)
+    graph = load_compstore().topology(topology).shaped(options.shaping(bandwidth, oversubscription, delay))
     check_limits(graph)
     if trace:
         from hire.demo.trace import trace_scenario

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from hire.scheduler.framework.loading import PolicyChoice
+    from hire.topologies.speeds import Shaping
 
 T = TypeVar("T")
 
@@ -32,6 +33,15 @@ CompStoreFile = Annotated[
 TOPOLOGY = typer.Option(
     "--topology", metavar="T", help="fat-tree:K, leaf-spine:LEAVES,SPINES,HOSTS, a ready name or a file."
 )
+Bandwidth = Annotated[
+    str | None,
+    flag("RATE", "Of each link, such as 5Mbit. Default: the topology's, or no limit.", "--bandwidth"),
+]
+Oversubscription = Annotated[
+    str | None,
+    flag("RATIO", "A rack's bandwidth to its servers over that of its uplinks.", "--oversubscription"),
+]
+Delay = Annotated[str | None, flag("TIME", "Of each link, one way, such as 2ms.", "--delay")]
 PolicyName = Annotated[
     str,
     typer.Option(
@@ -117,6 +127,16 @@ def policy_choice(policy: str, pairs: Iterable[str] | None) -> "PolicyChoice":
     from hire.scheduler.framework.loading import PolicyChoice
 
     return PolicyChoice(policy, key_values(pairs))
+
+
+def shaping(bandwidth: str | None, oversubscription: str | None, delay: str | None) -> "Shaping":
+    """Of the flags with these names, for `Topology.shaped`."""
+    from hire.topologies.speeds import Shaping
+
+    try:
+        return Shaping.from_flags(bandwidth, oversubscription, delay)
+    except InputError as error:
+        raise InputError(f"--{error}") from None
 
 
 def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:

@@ -20,6 +20,7 @@ from hire.testbed.setups import choose, kinds_asked
 
 if TYPE_CHECKING:
     from hire.scheduler.requests.compstore import CompStore
+    from hire.topologies.speeds import Shaping
 
 
 def _flag(name: str, about: str, metavar: str | None = None) -> Any:
@@ -28,6 +29,9 @@ def _flag(name: str, about: str, metavar: str | None = None) -> Any:
 
 def up(
     topology: Annotated[str | None, options.TOPOLOGY] = None,
+    bandwidth: options.Bandwidth = None,
+    oversubscription: options.Oversubscription = None,
+    delay: options.Delay = None,
     switch: options.SwitchKind = "auto",
     net: options.NetKind = "auto",
     attach: Annotated[
@@ -93,6 +97,11 @@ def up(
         raise InputError(
             "--attach starts no testbed, so it takes no --topology, --switch, --net, --pcap or --prompt"
         )
+    shaping = options.shaping(bandwidth, oversubscription, delay)
+    if attach and shaping.as_document():
+        raise InputError(
+            "--attach shapes no links, so it takes no --bandwidth, --oversubscription or --delay"
+        )
     if detach and prompt:
         raise InputError("--prompt stays in the foreground; after --detach, use `hire prompt`")
     if attach:
@@ -102,7 +111,7 @@ def up(
         kinds = kinds_asked(switch, "mininet" if prompt and net == "auto" else net)
         if prompt and kinds[1] == "local":
             raise InputError("--prompt needs --net mininet")
-        find = _own_testbed(state, settings.compstore, topology, switches, seed, kinds, pcap)
+        find = _own_testbed(state, settings.compstore, topology, shaping, switches, seed, kinds, pcap)
 
     def announce() -> None:
         endpoint = state.read_endpoint() | {"state": str(state.folder), "socket": str(state.socket)}
@@ -159,6 +168,7 @@ def _own_testbed(
     state: StateFolder,
     compstore: "CompStore",
     spec: str | None,
+    shaping: "Shaping",
     switches: str,
     seed: int,
     kinds: tuple[str, str],
@@ -168,12 +178,12 @@ def _own_testbed(
     from hire import persistent
     from hire.controlplane.network.description import check_limits
 
-    whole = compstore.topology(spec or "fat-tree:4")
+    whole = compstore.topology(spec or "fat-tree:4").shaped(shaping)
     topology = whole.with_setup(switches, list(compstore.services), seed)
     check_limits(topology)
 
     def find() -> tuple[Path, str, dict[str, str], bool]:
-        found = persistent.adoptable(state, topology if spec else None, *kinds)
+        found = persistent.adoptable(state, topology if spec or shaping.as_document() else None, *kinds)
         setup = found[1] if found else choose(*kinds)
         testbed = found[0] if found else persistent.start_testbed(state, topology, setup, pcap)
         return testbed.description, str(setup), {"switch": setup.switch, "net": setup.net}, not found

@@ -6,6 +6,7 @@ from live import SMALL_SWITCH
 from hire.common.errors import HireWarning, InputError
 from hire.scheduler.requests.compstore import load_compstore
 from hire.topologies.loader import READY, as_document, build
+from hire.topologies.speeds import Shaping
 
 STORE = load_compstore()
 SPECS = ["fat-tree:2", "fat-tree:6", "leaf-spine:3,2,4", "single", "triangle", "mixed"]
@@ -106,6 +107,17 @@ def test_a_switch_takes_the_type_that_its_file_defines():
         ("switches: {a: }\nservers: [h1, h2]\nlinks: [[h1, a]]", "server h2 has no link"),
         ("fat-tree: 4\nswitch-type: smal\nswitch-types: {small: {}}", r":2: .*did you mean 'small'"),
         ("fat-tree: 4\nswitch-types:\n  t: {services: [netcash]}", r":3: .*did you mean 'netcache'"),
+        (TWO + "  - [a, b, 5Mbit]", r":5: .*such as .*bandwidth: 5Mbit"),
+        (TWO + "  - [a, b, {bw: 5Mbit}]", r":5: links\[1\].bw: unknown key"),
+        (TWO + "  - [a, b, delay: 1ms, delay: 2ms]", "given twice"),
+        ("fat-tree: 4\nbandwidth: 5", ":2: bandwidth: .*with a unit"),
+        ("fat-tree: 4\nbandwidth: 5MB/s", "bytes or bits"),
+        ("fat-tree: 4\nhost-links: {bandwidth: 0}", "more than 0"),
+        ("fat-tree: 4\ndelay: 5", "with a unit"),
+        ("fat-tree: 4\noversubscription: 4", ":2: .*needs a bandwidth"),
+        ("fat-tree: 4\noversubscription: 4:0", "not a ratio"),
+        ("fat-tree: 4\nlinks: [[h1, tor2, delay: 1ms]]", "no link between h1 and tor2"),
+        ("fat-tree: 4\nlinks: [[h1, tor1]]", "only sets speeds"),
         ("fat-tree: 4\nversion: 2", "version"),
         ("fat-tree: 4\nserver-types: {big: {}, Big: {}}", "server-types.Big: this key is given twice"),
         ("fat-tree: 4\nserver: {resources: {SSD: 1, ssd: 2}}", "resources.ssd: this key is given twice"),
@@ -133,6 +145,51 @@ def test_switches_may_be_a_list_of_names():
 def test_types_that_no_machine_has_get_a_warning(machine):
     with pytest.warns(HireWarning, match=f"add `{machine}-type: big`"):
         build({"fat-tree": 2, f"{machine}-types": {"big": {}}}, (), {})
+
+
+def megabits(topology):
+    return {
+        "-".join(ends): bits / 1e6
+        for ends, bits in zip(topology.link_names, topology.bandwidths, strict=True)
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "ratio", "expected"),
+    [
+        ("leaf-spine:4,2,4", None, {"h1-leaf1": 6, "spine2-leaf3": 6}),
+        ("leaf-spine:4,2,4", 4, {"h1-leaf1": 6, "spine2-leaf3": 3}),
+        ("leaf-spine:4,3,4", "4:1", {"spine2-leaf3": 2}),
+        ("leaf-spine:2,1,4", 1, {"spine1-leaf1": 24}),
+        ("fat-tree:4", "3:2", {"h16-tor8": 6, "agg1-tor1": 4, "core1-agg1": 4}),
+        ("triangle", 2, {"s1-s2": 3, "s3-s1": 3}),
+    ],
+)
+def test_oversubscription_is_downlinks_over_uplinks(spec, ratio, expected):
+    topology = STORE.topology(spec).shaped(Shaping.from_flags("6Mbit", ratio))
+    assert expected.items() <= megabits(topology).items()
+
+
+def test_a_links_own_speed_comes_before_flags_and_flags_before_defaults():
+    own = [["leaf1", "spine1", {"bandwidth": "1 Mbps"}, {"delay": "0"}]]
+    file = {"leaf-spine": "2,1,1", "Bandwidth": "20Mbit", "delay": "2ms", "links": own}
+    topology = build(file | {"host_links": {"bandwidth": "5Mbit/s", "delay": "50us"}}, (), {})
+    for each in (topology, build(as_document(topology), (), {})):
+        assert megabits(each) == {"spine1-leaf1": 1, "spine1-leaf2": 20, "h1-leaf1": 5, "h2-leaf2": 5}
+        assert each.delays.tolist() == [0, 0.002, 0.00005, 0.00005]
+    flagged = topology.shaped(Shaping.from_flags("8Mbit", 4))
+    assert list(megabits(flagged).values()) == [1, 2, 8, 8]
+    assert flagged.delays.tolist() == topology.delays.tolist()
+
+
+def test_links_have_no_limit_by_default():
+    topology = STORE.topology("triangle").shaped(Shaping())
+    assert (topology.bandwidths.tolist(), topology.delays.tolist()) == ([np.inf] * 9, [0] * 9)
+
+
+def test_oversubscription_without_uplinks_gets_a_warning():
+    with pytest.warns(HireWarning, match="no effect"):
+        STORE.topology("single").shaped(Shaping.from_flags("1Mbit", 4))
 
 
 def line(length, gap=None):
