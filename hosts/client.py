@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 from hire.common.errors import HireError, InputError, unknown
 from hire.hosts.binding import Binding
 from hire.hosts.directory import Directory
+from hire.hosts.latencies import LatencyRecorder
 from hire.hosts.names import client_class
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE, Transport, open_transport
 from hire.p4src.wire import Address, Op, Packet, Status
@@ -58,6 +59,7 @@ class Client:
         self._site = site
         self._edition: object = None
         self._recalled: deque[Packet] = deque()
+        self._latencies: LatencyRecorder | None = None
         self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
         self._transport = site.open_transport(self._port())
 
@@ -69,6 +71,7 @@ class Client:
 
     def close(self) -> None:
         self._transport.close()
+        self._latencies = None
 
     @property
     def implementation(self) -> str:
@@ -90,8 +93,11 @@ class Client:
 
     def exchange(self, build: Callable[[], Outgoing], extra_wait: float = 0.0) -> Packet:
         """Sends until a reply comes. `build` is called for each try, as the binding may change."""
+        began = time.perf_counter()
         self._follow()
-        return self.exchange_all([build], extra_wait=extra_wait)[0]
+        reply = self.exchange_all([build], extra_wait=extra_wait)[0]
+        self._observe(time.perf_counter() - began)
+        return reply
 
     def fixed(self, outgoing: Outgoing) -> Callable[[], Outgoing]:
         """For a packet that makes sense only to the instance that runs now."""
@@ -139,6 +145,12 @@ class Client:
                     retry_at = min(retry_at, now + BUSY_PAUSE_S)
         return [reply for reply in replies.values() if reply]
 
+    def _observe(self, seconds: float) -> None:
+        """Counts one completed operation, for the rate and latency in `hire status` and `/metrics`."""
+        if self._latencies is None:
+            self._latencies = LatencyRecorder(self._site.directory.latencies(self.binding.name))
+        self._latencies.observe(seconds)
+
     def _is_final(self, reply: Packet) -> bool:
         return reply.status != Status.BUSY
 
@@ -153,7 +165,7 @@ class Client:
         if (edition := self._site.directory.edition(self.binding.name)) != self._edition:
             self._edition, current = edition, self._site.directory.find(self.binding.name)
             if current and current.instance != self.binding.instance:
-                self.binding = current
+                self.binding, self._latencies = current, None
                 self._moved()
 
     def _receive(self, timeout: float) -> Packet | None:

@@ -1,6 +1,7 @@
 """Where bindings are published for clients to find."""
 
 import json
+import shutil
 from pathlib import Path
 
 from hire.common.files import write_private
@@ -15,6 +16,10 @@ class Directory:
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name.replace('/', '@')}.json"
+
+    def latencies(self, name: str) -> Path:
+        """The folder in which the composite's clients count their operations."""
+        return self.path(name).with_suffix(".latencies")
 
     def names(self) -> list[str]:
         return sorted(path.stem.replace("@", "/") for path in self.folder.glob("*@*.json"))
@@ -38,3 +43,4 @@ class Directory:
 
     def withdraw(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
+        shutil.rmtree(self.latencies(name), ignore_errors=True)
