@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 EDITABLE := PYTHONWARNINGS=ignore $(BIN)/python $(PIP) -c constraints.txt -C editable_mode=strict --editable
-FOLDERS := api common topologies scheduler sim profiler p4src hosts services controlplane testbed
+FOLDERS := api common topologies scheduler sim profiler p4src hosts services controlplane testbed examples
 # The editable install is a tree of links to these files, so it is made again when one comes or goes.
 INSTALLED := .venv/installed-$(firstword $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum))
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,7 @@ def pytest_collection_modifyitems(items):
         "p4c": not shutil.which("p4c-bm2-ss") and "p4c-bm2-ss is not on PATH",
         "chromium": not shutil.which("chromium") and "chromium is not on PATH",
         "shell": not os.environ.get("HIRE_SHELL_PYTHON") and "HIRE_SHELL_PYTHON is not set; use make test",
+        "torch": not find_spec("torch") and "PyTorch is not installed",
         "shared": not (SHARED / "data").is_dir() and "the real traces are not in ../shared/data",
     }
     for need in os.environ.get("HIRE_REQUIRE", "").split():

@@ -41,6 +41,8 @@ def hire(
 
 COMMANDS = {
     "demo": "demo:demo",
+    "bench": "bench:bench",
+    "example": "example:example",
     "doctor": "machine:doctor",
     "plan": "plan:plan",
     "sim": "sim:sim",
@@ -66,7 +68,7 @@ COMMANDS = {
     "build": "machine:build",
 }
 """Each command's module in `hire.cli`, and its function."""
-PORTABLE = ("doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay")
+PORTABLE = ("example", "doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay")
 """These run on any system. The others' modules are not even loaded without Unix."""
 
 

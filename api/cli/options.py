@@ -110,15 +110,15 @@ def show(as_json: bool, report: object, parts: Iterable[object]) -> None:
             console.print(part, soft_wrap=isinstance(part, str))
 
 
-def key_values(pairs: Iterable[str] | None) -> dict[str, str]:
-    """Of `--option`."""
+def key_values(pairs: Iterable[str] | None, flag: str = "--option") -> dict[str, str]:
+    """Of a repeatable flag."""
     given: dict[str, str] = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not equals or not key.strip():
-            raise InputError(f"--option: write KEY=VALUE, not {pair!r}")
+            raise InputError(f"{flag}: write KEY=VALUE, not {pair!r}")
         if (key := str(fold(key))) in given:
-            raise InputError(f"--option: {key} is given twice")
+            raise InputError(f"{flag}: {key} is given twice")
         given[key] = value
     return given
 
@@ -137,6 +137,13 @@ def shaping(bandwidth: str | None, oversubscription: str | None, delay: str | No
         return Shaping.from_flags(bandwidth, oversubscription, delay)
     except InputError as error:
         raise InputError(f"--{error}") from None
+
+
+def chart_file(path: Path) -> Path:
+    """Of `--chart`."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or path.is_dir():
+        raise InputError(f"--chart: name a .png, .svg or .pdf file, not {path}")
+    return path
 
 
 def parsed(flag: str, value: str, parse: Callable[[str], T]) -> T:
