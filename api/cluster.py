@@ -111,5 +111,7 @@ def live_cluster(
         "record": record,
         "give_up_after": parse_duration(give_up_after) / 1000,
     }
-    with cluster_on(graph, choose(switch, net), chosen, Path(pcap) if pcap else None, **flags) as cluster:
+    with cluster_on(
+        graph, choose(switch, net, graph), chosen, Path(pcap) if pcap else None, **flags
+    ) as cluster:
         yield cluster

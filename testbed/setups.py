@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from hire.common.documents import choice
 from hire.common.errors import HireError, MissingRequirement
+
+if TYPE_CHECKING:
+    from hire.topologies.graph import Topology
 
 SwitchKind = Literal["bmv2", "builtin"]
 NetKind = Literal["mininet", "local"]
@@ -47,6 +50,21 @@ def missing_for_mininet() -> MissingRequirement | None:
     return None
 
 
+def missing_for_shaping(topology: "Topology") -> MissingRequirement | None:
+    """What the kernel lacks for its links under Mininet. Each queueing discipline is tried in a namespace."""
+    for qdisc, needed, purpose in (
+        ("htb", (topology.bandwidths < float("inf")).any(), "bandwidth"),
+        ("netem", topology.delays.any(), "delay"),
+    ):
+        trial = ["unshare", "--net", "tc", "qdisc", "add", "dev", "lo", "root", qdisc]
+        if needed and subprocess.run(trial, capture_output=True, check=False).returncode:
+            return MissingRequirement(
+                f"this kernel lacks {qdisc}, which Mininet needs for a link's {purpose}",
+                f"use --net local, or a kernel with the module sch_{qdisc}",
+            )
+    return None
+
+
 @dataclass(frozen=True)
 class Setup:
     """The kind of switch and of network that a testbed has, and why they were chosen."""
@@ -65,7 +83,7 @@ def kinds_asked(switch: str, net: str) -> tuple[SwitchKind | Literal["auto"], Ne
     )
 
 
-def choose(switch_asked: str = "auto", net_asked: str = "auto") -> Setup:
+def choose(switch_asked: str = "auto", net_asked: str = "auto", topology: "Topology | None" = None) -> Setup:
     """What was asked for, or an error. Only `auto` settles for less."""
     switch, net = kinds_asked(switch_asked, net_asked)
     reasons = []
@@ -78,6 +96,11 @@ def choose(switch_asked: str = "auto", net_asked: str = "auto") -> Setup:
         return not missing
 
     bmv2 = switch != "builtin" and available("switch", switch, missing_for_bmv2(), f"{BMV2} is installed")
-    mininet = net != "local" and available("net", net, missing_for_mininet(), "root and Mininet are at hand")
+    mininet = net != "local" and available(
+        "net",
+        net,
+        missing_for_mininet() or (missing_for_shaping(topology) if topology else None),
+        "root and Mininet are at hand",
+    )
     why = "; ".join(reasons) or "as asked"
     return Setup("bmv2" if bmv2 else "builtin", "mininet" if mininet else "local", why)

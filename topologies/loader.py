@@ -1,5 +1,6 @@
 """From what a user names (`fat-tree:4`, a ready file, their own file) to a checked topology."""
 
+import math
 import os
 import warnings
 from collections.abc import Collection, Mapping
@@ -249,16 +250,18 @@ def as_document(topology: Topology) -> dict[str, object]:
             "server-types": {name: kind.as_document() for kind, name in server_kinds.items()},
             "servers": {s.name: {"type": server_kinds[s.type]} for s in topology.servers},
         }
-    own = {ends: [speed.as_document()] for ends, speed in topology.own_speeds.items()}
-    return (
-        servers
-        | topology.shaping.as_document()
-        | {
-            "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
-            "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
-            "links": [[*ends, *own.get(frozenset(ends), ())] for ends in topology.link_names],
-        }
-    )
+    speeds = zip(topology.link_names, topology.bandwidths.tolist(), topology.delays.tolist(), strict=True)
+    return servers | {
+        "switch-types": {name: kind.as_document() for kind, name in kinds.items()},
+        "switches": {s.name: {"type": kinds[s.type], "tier": s.tier} for s in topology.switches},
+        "links": [_link_document(*link) for link in speeds],
+    }
+
+
+def _link_document(ends: tuple[str, str], bandwidth: float, delay_s: float) -> list[object]:
+    speed = {"bandwidth": f"{bandwidth:.0f}bit"} if math.isfinite(bandwidth) else {}
+    speed |= {"delay": f"{delay_s * 1e9:.0f}ns"} if delay_s else {}
+    return [*ends, speed] if speed else [*ends]
 
 
 def _type_named(machine: str, name: str, types: Mapping[str, MachineType], place: Place) -> MachineType:

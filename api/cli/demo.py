@@ -52,7 +52,7 @@ def demo(
         play = trace_scenario(trace, jobs, seed)
     else:
         play = SCENARIOS[choice("scenario", scenario or "sharing", list(SCENARIOS))]
-    setup = choose(switch, net)
+    setup = choose(switch, net, graph)
 
     def say(part: object) -> None:
         if not as_json:

@@ -1,5 +1,6 @@
 """Reports as tables, for people."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -7,9 +8,12 @@ from rich import box
 from rich.table import Column, Table
 
 from hire.common.types import Json
-from hire.common.units import format_size
+from hire.common.units import counted, format_bandwidth, format_size
 
 NAMES_SHOWN = 8
+LINKS_SHOWN = 16
+IDLE_BITS_A_SECOND = 2500
+"""A link with less carries hardly more than the controller's probes."""
 
 
 def table(*columns: str, rows: Iterable[Sequence[object]]) -> Table:
@@ -44,9 +48,9 @@ def numbers(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 
 def _names(names: Sequence[str]) -> str:
-    counted = [(name, len(list(repeats))) for name, repeats in groupby(names)]
-    shown = " ".join(name if count == 1 else f"{name}*{count}" for name, count in counted[:NAMES_SHOWN])
-    return f"{shown} and {len(counted) - NAMES_SHOWN} more" if len(counted) > NAMES_SHOWN else shown
+    runs = [(name, len(list(repeats))) for name, repeats in groupby(names)]
+    shown = " ".join(name if count == 1 else f"{name}*{count}" for name, count in runs[:NAMES_SHOWN])
+    return f"{shown} and {len(runs) - NAMES_SHOWN} more" if len(runs) > NAMES_SHOWN else shown
 
 
 def _state(request: Json) -> str:
@@ -122,11 +126,56 @@ def usage(requests: Iterable[Json]) -> Table:
     return table("Instance", "Records used", "Recirc. reserved", "Recirculated", "Packets", rows=rows)
 
 
+def clients(requests: Iterable[Json]) -> Table:
+    rows = [
+        (
+            f"{request['name']}/{name}",
+            f"{seen['operations']:,}",
+            f"{seen['per_second']:,g}/s",
+            *(f"{seen[key]:,g} ms" for key in ("p50_ms", "p99_ms")),
+        )
+        for request in requests
+        for name, composite in request["composites"].items()
+        if (seen := composite.get("clients"))
+    ]
+    return table("Clients of", "Operations", "Rate", "p50", "p99", rows=rows)
+
+
+def _speed(way: Json) -> str:
+    bandwidth = format_bandwidth(way["bandwidth"]) if way["bandwidth"] else "no limit"
+    return f"{bandwidth}, {way['delay_ms']:g} ms" if way["delay_ms"] else bandwidth
+
+
+def _load(way: Json) -> str:
+    share = f" ({way['utilization']:.0%})" if way["bandwidth"] else ""
+    return format_bandwidth(way["bits_per_second"]) + share
+
+
+def link_loads(ways: Iterable[Json]) -> Table:
+    """The busiest links, from their directions. The rest share rows, but for idle ones with no speed."""
+    links: dict[frozenset[str], list[Json]] = {}
+    for way in sorted(ways, key=lambda way: (way["utilization"] or 0, way["bits_per_second"]), reverse=True):
+        links.setdefault(frozenset((way["from"], way["to"])), []).append(way)
+    rows: list[tuple[str, ...]] = []
+    rest: Counter[tuple[str, bool]] = Counter()
+    for out, back in links.values():
+        busy = out["bits_per_second"] > IDLE_BITS_A_SECOND
+        if busy and len(rows) < LINKS_SHOWN:
+            rows.append((f"{out['from']} -> {out['to']}", _speed(out), _load(out), _load(back)))
+        elif busy or out["bandwidth"] or out["delay_ms"]:
+            rest[_speed(out), busy] += 1
+    rows += [
+        (counted(n, "link"), speed, "see --json" if busy else "idle", "") for (speed, busy), n in rest.items()
+    ]
+    return table("Link", "Speed", "Load", "Other way", rows=rows)
+
+
 def report(document: Json) -> Iterator[Table | str]:
     """What `plan` and `status` print."""
     requests = document["requests"]
     yield placements(requests) if requests else "No requests."
-    for part in (ledger(document.get("switches", {})), usage(requests)):
+    switches, links = document.get("switches", {}), document.get("links", ())
+    for part in (ledger(switches), usage(requests), clients(requests), link_loads(links)):
         if part.row_count:
             yield from ("", part)
     lines = [*notes(requests), *(f"link {a} - {b} is down" for a, b in document.get("broken_links", ()))]

@@ -184,7 +184,7 @@ def _own_testbed(
 
     def find() -> tuple[Path, str, dict[str, str], bool]:
         found = persistent.adoptable(state, topology if spec or shaping.as_document() else None, *kinds)
-        setup = found[1] if found else choose(*kinds)
+        setup = found[1] if found else choose(*kinds, topology)
         testbed = found[0] if found else persistent.start_testbed(state, topology, setup, pcap)
         return testbed.description, str(setup), {"switch": setup.switch, "net": setup.net}, not found
 

@@ -3,6 +3,7 @@
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
+from hire.common.types import Json
 from hire.controlplane.http.reports import measured_status
 from hire.controlplane.lifecycle.controller import Controller
 
@@ -26,25 +27,49 @@ HELP = {
     "instance_records": "Records written.",
     "instance_packets_total": "An instance's packets by what became of them.",
     "instance_passes_total": "Recirculations, granted or not.",
+    "link_bytes_total": "Bytes of the frames that a link has carried in one direction.",
+    "link_bits_per_second": "Its load over the last 5 s.",
+    "link_bandwidth_bits_per_second": "Its bandwidth, if it has one.",
+    "client_operations_per_second": "Operations that a composite's clients completed, over the last 5 s.",
+    "client_latency_seconds": "How long they took. Quantiles are over the last 5 s or, if idle, all time.",
 }
+SUMMARIES = ("client_latency_seconds",)
+
+
+def _kind(name: str) -> str:
+    return "summary" if name in SUMMARIES else "counter" if name.endswith("_total") else "gauge"
 
 
 class _Samples:
-    """A collector of one scrape's samples. A name that ends in `_total` is a counter's."""
+    """A collector of one scrape's samples."""
 
     def __init__(self) -> None:
         self._families = {
-            name: Metric(
-                f"hire_{name.removesuffix('_total')}", text, "counter" if "_total" in name else "gauge"
-            )
+            name: Metric(f"hire_{name.removesuffix('_total')}", text, _kind(name))
             for name, text in HELP.items()
         }
 
-    def add(self, name: str, value: float, **labels: str) -> None:
-        self._families[name].add_sample(f"hire_{name}", labels, value)
+    def add(self, name: str, value: float, suffix: str = "", /, **labels: str) -> None:
+        self._families[name].add_sample(f"hire_{name}{suffix}", labels, value)
 
     def collect(self) -> list[Metric]:
         return list(self._families.values())
+
+
+def _add_link(samples: _Samples, link: Json) -> None:
+    ends = {"from": link["from"], "to": link["to"]}
+    samples.add("link_bytes_total", link["bytes"], **ends)
+    samples.add("link_bits_per_second", link["bits_per_second"], **ends)
+    if link["bandwidth"]:
+        samples.add("link_bandwidth_bits_per_second", link["bandwidth"], **ends)
+
+
+def _add_clients(samples: _Samples, clients: Json, labels: dict[str, str]) -> None:
+    samples.add("client_operations_per_second", clients["per_second"], **labels)
+    for quantile, key in (("0.5", "p50_ms"), ("0.99", "p99_ms")):
+        samples.add("client_latency_seconds", clients[key] / 1000, quantile=quantile, **labels)
+    samples.add("client_latency_seconds", clients["operations"], "_count", **labels)
+    samples.add("client_latency_seconds", clients["seconds"], "_sum", **labels)
 
 
 async def metrics(controller: Controller) -> bytes:
@@ -65,9 +90,13 @@ async def metrics(controller: Controller) -> bytes:
                 samples.add(f"switch_{part}", amount, switch=name, resource=resource)
         for cause, packets in switch.get("drops", {}).items():
             samples.add("switch_drops_total", packets, switch=name, cause=cause)
+    for link in report["links"]:
+        _add_link(samples, link)
     for request in report["requests"]:
         for name, composite in request["composites"].items():
             labels = {"request": request["name"], "composite": name, "service": composite["implementation"]}
+            if composite["clients"] and composite["implementation"]:
+                _add_clients(samples, composite["clients"], labels)
             for switch, usage in composite.get("usage", {}).items():
                 samples.add("instance_records", usage["records_used"], switch=switch, **labels)
                 for fate, packets in usage["packets"].items():

@@ -79,8 +79,13 @@ def rounds(controller: Controller) -> list[Json]:
 
 
 async def measured_status(controller: Controller) -> Json:
-    """`status`, with what each instance has really used beside what it has reserved."""
+    """`status`, with what each instance has really used beside what it has reserved, and the load."""
+    links, clients = await controller.load.report()
     report = status(controller)
+    report["links"] = links
+    for request in report["requests"]:
+        for name, composite in request["composites"].items():
+            composite["clients"] = clients.get(f"{request['name']}/{name}")
     deployer = controller.deployer
     deployments = [
         (composite, deployment)

@@ -12,6 +12,7 @@ from hire.common.errors import HireError, InputError, unknown
 from hire.controlplane.lifecycle.deployer import UnfitError
 from hire.controlplane.lifecycle.failure_detector import FailureDetector
 from hire.controlplane.lifecycle.journal import JournalRecord
+from hire.controlplane.lifecycle.load import LoadMonitor
 from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
 from hire.controlplane.network.switch_manager import Listener
 from hire.controlplane.timing import now_ms
@@ -65,6 +66,7 @@ class Controller:
         self.switch_manager = context.deployer.manager
         self.network = self.switch_manager.network
         self.detector = FailureDetector(context)
+        self.load = LoadMonitor(self.network.topology, context.directory, context.deployer.agent)
         self.reconcilers: dict[str, RequestReconciler] = {}
         self.last_errors: dict[str, str] = {}
         """For a request whose installation keeps failing: the last cause."""
@@ -88,7 +90,9 @@ class Controller:
                 await self.switch_manager.first_contact()
                 self._tidy_bindings()
                 await self._check_health()
-                loops += map(self._tasks.create_task, (self._schedule(), self._health_loop()))
+                loops += map(
+                    self._tasks.create_task, (self._schedule(), self._health_loop(), self.load.run())
+                )
                 yield
                 for task in [*loops, *self._workers.values()]:
                     task.cancel()

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from hire.common.documents import FormatVersion, Name, PlacedError, Section, document, validate
 from hire.common.errors import InputError, unknown
-from hire.common.units import format_size
+from hire.common.units import format_bandwidth, format_size
 from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.p4src.program import SIZES
 from hire.scheduler.requests.compstore import CompStore
@@ -18,6 +18,10 @@ from hire.topologies.graph import Topology
 from hire.topologies.loader import build
 
 FIRST_SWITCH_IP = IPv4Address("10.128.0.1")
+LEAST_BANDWIDTH = 10_000
+"""Bits a second, at which a full frame takes over a second."""
+LONGEST_DELAY_S = 1.0
+"""Beyond this, a link's first probes would come too late."""
 
 
 class HostAccess(Section):
@@ -97,6 +101,7 @@ def check_limits(topology: Topology) -> None:
     machines = len(topology.switches) + len(topology.servers)
     if machines > SIZES["MAX_ROUTES"]:
         raise InputError(f"a live cluster has at most {SIZES['MAX_ROUTES']:,} machines, not {machines:,}")
+    _check_speeds(topology)
     for i, switch in enumerate(topology.switches):
         kind = switch.type
         if len(topology.neighbours[i]) + (topology.racks == i).sum() > SIZES["MAX_PORTS"]:
@@ -109,6 +114,20 @@ def check_limits(topology: Topology) -> None:
             )
         if kind.max_instances > SIZES["MAX_INSTANCES"]:
             raise InputError(f"switch {switch.name}: max-instances is at most {SIZES['MAX_INSTANCES']} live")
+
+
+def _check_speeds(topology: Topology) -> None:
+    for (a, b), bandwidth, delay in zip(
+        topology.link_names, topology.bandwidths, topology.delays, strict=True
+    ):
+        if bandwidth < LEAST_BANDWIDTH:
+            least, given = format_bandwidth(LEAST_BANDWIDTH), format_bandwidth(bandwidth)
+            raise InputError(f"a live link has at least {least}, but that between {a} and {b} has {given}")
+        if delay > LONGEST_DELAY_S:
+            raise InputError(
+                f"a live link has a delay of at most {LONGEST_DELAY_S:g} s,"
+                f" but that between {a} and {b} has {delay:g} s"
+            )
 
 
 def _check_wiring(description: Description, topology: Topology) -> None:

@@ -129,6 +129,9 @@ class AgentServer:
             raise OSError("only --net local can lose, duplicate and reorder frames")
         self._fabric.impair(Impairment(**chances), seed)
 
+    async def _op_links(self) -> Json:
+        return {"links": list(self._fabric.carried())}
+
     async def _op_drops(self) -> Json:
         return {"drops": self._fabric.drops()}
 

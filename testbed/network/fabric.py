@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -51,6 +51,9 @@ class Fabric(Protocol):
         """Gives the caller a host's network namespace or, for None, that of the switches."""
 
     def set_link(self, switch: str, port: int, up: bool) -> None: ...
+
+    def carried(self) -> Iterable[tuple[str, str, int]]:
+        """For each direction of each link: its sender, its receiver, and the bytes so far."""
 
     def drops(self) -> dict[str, int]:
         """The frames that the testbed's own queues have had no room for, by where that was."""

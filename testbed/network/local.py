@@ -3,16 +3,19 @@
 import asyncio
 import random
 from collections import Counter, deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import BUFFER_BYTES, DATAGRAM, TESTBED_VARIABLE
+from hire.p4src.wire import ETHERTYPE_PROBE
 from hire.testbed.network.blueprint import Port, far_ends
 from hire.testbed.network.fabric import Caller, Tap
 from hire.testbed.network.frames import Datagram, from_frame, to_frame
 from hire.testbed.network.queues import End, FrameQueues, SendQueue
+from hire.testbed.network.shaping import ShapedLink, link_speeds
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
@@ -20,9 +23,9 @@ EPHEMERAL_PORTS = range(32_768, 61_000)
 MAX_PAYLOAD = 1472
 LONGEST_DELAY_S = 0.01
 BUSY_BACKLOG = 64
-"""With so many frames waiting for a switch, its hosts hold theirs back."""
+"""With so many frames waiting for a switch or for their link to it, hosts hold theirs back."""
 FULL_BACKLOG = 1024
-"""With so many, it loses those from other switches."""
+"""With so many waiting, a switch loses those from other switches."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Impairment:
     loss: float = 0.0
     duplication: float = 0.0
     reordering: float = 0.0
+
+
+def _machine(end: End) -> str:
+    return end if isinstance(end, str) else end[0]
 
 
 class LocalFabric:
@@ -45,7 +52,17 @@ class LocalFabric:
         self._macs = {name: bytes.fromhex(h.mac.replace(":", "")) for name, h in description.hosts.items()}
         self._bound: dict[tuple[str, int], asyncio.StreamWriter] = {}
         self._down: set[Port] = set()
-        self._queues = FrameQueues(self._carry, self._arrive, self._is_busy)
+        self._queues = FrameQueues(self._from_host, self._arrive, self._is_busy)
+        # A direction of a link is known by the end that it leads to.
+        self._senders = {end: _machine(port) for port, end in self._far_ends.items()}
+        self._senders |= {port: host for host, port in self._uplinks.items()}
+        self._bytes = dict.fromkeys(self._senders, 0)
+        speeds = link_speeds(description)
+        self._shaped = {
+            end: ShapedLink(speed, partial(self._carry, end))
+            for end, sender in self._senders.items()
+            if (speed := speeds.get((sender, _machine(end))))
+        }
         self._drops: Counter[str] = Counter()
         self._impairment: Impairment | None = None
         self._random = random.Random()
@@ -66,6 +83,9 @@ class LocalFabric:
     def set_link(self, switch: str, port: int, up: bool) -> None:
         ends = {end for end in ((switch, port), self._far_ends[switch, port]) if not isinstance(end, str)}
         self._down = self._down - ends if up else self._down | ends
+
+    def carried(self) -> Iterator[tuple[str, str, int]]:
+        return ((self._senders[end], _machine(end), count) for end, count in self._bytes.items())
 
     def drops(self) -> dict[str, int]:
         return dict(self._drops)
@@ -104,9 +124,21 @@ class LocalFabric:
         if self._tap:
             self._tap(switch, frame)
         if (switch, port) in self._far_ends and (switch, port) not in self._down:
-            self._carry(self._far_ends[switch, port], frame)
+            self._send(self._far_ends[switch, port], frame)
+
+    def _from_host(self, end: End, frame: bytes) -> None:
+        """What a host sends to itself crosses no link."""
+        (self._enqueue if isinstance(end, str) else self._send)(end, frame)
+
+    def _send(self, end: End, frame: bytes) -> None:
+        """Probes pass any queue, so that a full link is not taken for a broken one."""
+        if end not in self._shaped or frame[12:14] == ETHERTYPE_PROBE:
+            self._carry(end, frame)
+        elif not self._shaped[end].send(frame):
+            self._drops[self._senders[end]] += 1
 
     def _carry(self, end: End, frame: bytes) -> None:
+        self._bytes[end] += len(frame)
         if self._impairment is None or frame[12:14] != b"\x08\0":
             self._enqueue(end, frame)
         elif self._random.random() >= self._impairment.loss:
@@ -119,10 +151,13 @@ class LocalFabric:
 
     def _enqueue(self, end: End, frame: bytes) -> None:
         if not self._queues.carry(end, frame):
-            self._drops[end if isinstance(end, str) else end[0]] += 1
+            self._drops[_machine(end)] += 1
 
     def _is_busy(self, end: End) -> bool:
-        return not isinstance(end, str) and self.devices[end[0]].backlog >= BUSY_BACKLOG
+        if isinstance(end, str):
+            return False
+        link = self._shaped.get(end)
+        return self.devices[end[0]].backlog + (link.backlog if link else 0) >= BUSY_BACKLOG
 
     def _arrive(self, end: End, frame: bytes) -> None:
         if isinstance(end, str):

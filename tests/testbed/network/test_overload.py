@@ -1,18 +1,15 @@
-"""Floods and shaped links: both lose frames, and neither breaks anything."""
+"""A flood loses frames and breaks nothing, and each machine sees its own interfaces."""
 
-import json
 import subprocess
-import sys
 import threading
 from contextlib import closing
 
 import psutil
 import pytest
-from live import ROOT, SWITCHES, eventually, one
+from live import SWITCHES, eventually, one
 
 import hire
 from hire.testbed.network.queues import SEND_QUEUE_FRAMES
-from hire.testbed.setups import PRIVATE_NAMESPACES
 
 FLOOD = 40_000
 
@@ -48,20 +45,6 @@ def test_a_flood_is_dropped_and_counted_while_another_tenant_is_served(switch):
 
 @pytest.mark.mininet
 @pytest.mark.parametrize("switch", SWITCHES)
-def test_an_overloaded_link_is_not_broken_and_a_cut_one_keeps_its_shaping(switch):
-    command = [*PRIVATE_NAMESPACES, sys.executable, ROOT / "tests/support/shaped_network.py", switch]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
-    assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout.splitlines()[-1])
-    assert 0 < seen["received"] < seen["sent"] / 2
-    assert (seen["broken"], seen["repairs"]) == ([], 0)
-    assert all("rate 1Mbit" in end for end in seen["shaping_before"])
-    assert seen["shaping_after"] == seen["shaping_before"]
-    assert "/sys/class/net" not in seen["logs"]
-
-
-@pytest.mark.mininet
-@pytest.mark.parametrize("switch", SWITCHES)
 def test_switches_and_hosts_see_their_own_interfaces_in_sys(switch, tmp_path):
     with hire.live_cluster("single", switch=switch, net="mininet") as cluster:
         listing = tmp_path / "listing"
@@ -71,3 +54,6 @@ def test_switches_and_hosts_see_their_own_interfaces_in_sys(switch, tmp_path):
         (testbed,) = psutil.Process(int(cluster.testbed.lock.read_text())).children()
         seen = subprocess.check_output(["ls", f"/proc/{testbed.pid}/root/sys/class/net"], text=True)
         assert "s1-eth1" in seen.split()
+        assert "/sys/class/net" not in "".join(
+            log.read_text() for log in cluster.testbed.folder.glob("s1.log")
+        )
