@@ -3,10 +3,11 @@
 from itertools import count
 from typing import Any, NamedTuple
 
+from hire.common.errors import InputError
 from hire.hosts.binding import Binding
 from hire.hosts.client import Client, Outgoing, Site
-from hire.p4src.wire import Op, Packet
-from hire.services.keyvalue.client import as_value
+from hire.p4src.wire import VALUE_BYTES, Op, Packet
+from hire.services.keyvalue.routing import as_bytes
 
 
 class Answer(NamedTuple):
@@ -23,7 +24,9 @@ class Balancer(Client):
 
     def call(self, payload: str | bytes = b"", work_ms: int = 0) -> Answer:
         """Has the least loaded server spend `work_ms` and echo the payload. A retry may run it twice."""
-        content = as_value(payload)
+        content = as_bytes(payload)
+        if len(content) > VALUE_BYTES:
+            raise InputError(f"a payload holds at most {VALUE_BYTES} bytes, not {len(content)}")
 
         def build() -> Outgoing:
             routers = self.binding.switches[: len(self.binding.servers)] or self.binding.servers[:1]

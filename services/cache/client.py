@@ -5,7 +5,8 @@ from collections import Counter
 from hire.hosts.binding import Binding
 from hire.hosts.client import Outgoing
 from hire.p4src.wire import FIRST_SWITCH_PEER, NO_VERSION, Op, Packet, Spread, spread
-from hire.services.keyvalue.client import KeyRouter, KeyValue
+from hire.services.keyvalue.client import KeyValue
+from hire.services.keyvalue.routing import KeyRouter
 
 
 class CacheRouter(KeyRouter):

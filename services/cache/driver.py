@@ -18,6 +18,7 @@ class _Cache(Driver):
     # The short name of server.py's CacheStore. A running client of version 0.1 shards only under this name.
     program = server_program = "store"
     keeps_data = "on servers"
+    payload_bytes = 128
 
 
 class NetCache(_Cache):

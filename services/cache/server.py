@@ -3,7 +3,8 @@
 from hire.hosts.server import TaskServer
 from hire.hosts.snapshot import Snapshot
 from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Status, spread
-from hire.services.keyvalue.store import WRITES, KeyValueStore
+from hire.services.keyvalue.items import clock_ms
+from hire.services.keyvalue.store import CAPACITY_BYTES, SWEEP_INTERVAL_S, WRITES, KeyValueStore
 
 
 class CacheStore(TaskServer):
@@ -11,13 +12,32 @@ class CacheStore(TaskServer):
 
     def load(self, data: Snapshot) -> None:
         shards = len(self.binding.servers)
-        own = (record for record in data.records if spread(record.key).store % shards == self.index)
-        self._store = KeyValueStore(own, data.outcomes)
+        records, chunks = (
+            [record for record in part if spread(record.key).store % shards == self.index]
+            for part in (data.records, data.chunks)
+        )
+        self._store = KeyValueStore(records, data.outcomes, chunks, CAPACITY_BYTES // shards)
+        self._sweep_at = 0.0
 
     def save(self) -> Snapshot:
         return self._store.snapshot()
 
+    def tick(self, now: float) -> float | None:
+        if now >= self._sweep_at:
+            self._store.sweep(clock_ms())
+            self._sweep_at = now + SWEEP_INTERVAL_S
+        return self._sweep_at if self._store.needs_sweeps else None
+
     def handle(self, packet: Packet, source: Address) -> None:
+        if packet.op == Op.SUBMIT:
+            self._store.stage(packet)
+            self.reply(packet._replace(payload=b""), source)
+        elif packet.op == Op.COLLECT:
+            self.reply(self._store.fetch(packet), source)
+        else:
+            self._serve_key(packet, source)
+
+    def _serve_key(self, packet: Packet, source: Address) -> None:
         if packet.op == Op.GET:
             answer = self._store.read(packet)
             # It may overtake the reply to the write that it shows. So it counts at the switch as that reply

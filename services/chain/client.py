@@ -2,16 +2,20 @@
 
 from hire.hosts.binding import Binding
 from hire.hosts.client import Outgoing
-from hire.p4src.wire import Op, Packet, Spread
-from hire.services.keyvalue.client import KeyRouter, KeyValue
+from hire.p4src.wire import SMALL_PAYLOAD_BYTES, Op, Packet, Spread
+from hire.services.keyvalue.client import KeyValue
+from hire.services.keyvalue.routing import KeyRouter
 
 
 class ChainRouter(KeyRouter):
     """Sends reads to the tail and writes to the head, which takes only conditional ones."""
 
+    max_value_bytes = SMALL_PAYLOAD_BYTES
+    """Also on servers, since the composite may move to switches."""
+
     def __init__(self, binding: Binding) -> None:
         super().__init__(binding)
-        self.forgets_writers = bool(binding.switches)
+        self.forgets_writers = self.probes = bool(binding.switches)
         self._versions: dict[bytes, int] = {}
         """Each key's, as last seen. Knowing it saves a write its first round trip."""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from hire.hosts.snapshot import Snapshot, merge
 from hire.p4src.wire import Op, Record
 from hire.services.driver import Layout, Part
+from hire.services.keyvalue.items import is_live
 from hire.services.replication.driver import Replicated
 
 
@@ -15,6 +16,7 @@ class NetChain(Replicated):
     ops = (Op.GET, Op.PUT_IF, Op.REPLICATE)
     client = "hire.services.chain.client:ChainClient"
     keeps_data = "on switches"
+    payload_bytes = 128
 
     def parts(self, layout: Layout) -> list[Part]:
         chain = layout.switches
@@ -24,6 +26,11 @@ class NetChain(Replicated):
         ]
 
     def export_state(self, records: Mapping[int, Record]) -> Snapshot:
-        """A record names the request that wrote it, and so is also the outcome of that client's write."""
-        held = tuple(records.values())
-        return merge([Snapshot(held, tuple(record for record in held if record.extra))])
+        """A record names the request that wrote it, and so is also the outcome of that client's write.
+
+        Deleted and expired keys stay behind, which frees their slots.
+        """
+        held = records.values()
+        return merge(
+            [Snapshot(tuple(filter(is_live, held)), tuple(record for record in held if record.extra))]
+        )

@@ -1,44 +1,22 @@
 """The client of caches, coordinators and replicators."""
 
-import hashlib
+import math
 import struct
-from collections.abc import Callable
-from numbers import Integral
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
 
-from hire.common.errors import HireError, InputError
-from hire.hosts.binding import Binding
-from hire.hosts.client import Client, NoAnswerError, Outgoing, Site
-from hire.hosts.names import client_class
-from hire.p4src.wire import KEY_BYTES, MAX_PROBES, NO_VERSION, VALUE_BYTES, Op, Packet, Spread, Status, spread
+from hire.common.errors import InputError
+from hire.p4src.wire import Op, Packet, Status
+from hire.services.keyvalue.items import MAX_DEADLINE_MS, Item, clock_ms, decode
+from hire.services.keyvalue.protocol import Change, FullError, KeyProtocol, T
+from hire.services.keyvalue.routing import Key, as_bytes, wire_key
+
+__all__ = ["FullError", "KeyValue", "wire_key"]
 
 INTEGER = struct.Struct("!q")
-Key = str | bytes
-
-
-class FullError(HireError):
-    """The switches have no free slot near where this key belongs."""
-
-
-def as_bytes(text: str | bytes) -> bytes:
-    if not isinstance(text, str | bytes):
-        raise InputError(f"{text!r} is neither text nor bytes")
-    return text.encode() if isinstance(text, str) else text
-
-
-def as_value(value: str | bytes) -> bytes:
-    content = as_bytes(value)
-    if len(content) > VALUE_BYTES:
-        raise InputError(f"a value holds at most {VALUE_BYTES} bytes, not {len(content)}")
-    return content
-
-
-def wire_key(key: Key) -> bytes:
-    """A short key travels as it is, so that it can be read in a capture. Any other travels as its hash."""
-    raw = as_bytes(key)
-    if len(raw) <= KEY_BYTES and not raw.endswith(b"\0"):
-        return raw.ljust(KEY_BYTES, b"\0")
-    return hashlib.blake2b(raw, digest_size=KEY_BYTES).digest()
+READ_BATCH = 256
+WRITE_BATCH = 32
+"""Each write of a batch takes one of the client ids that a store remembers."""
 
 
 def _pack_integer(number: int) -> bytes:
@@ -47,167 +25,121 @@ def _pack_integer(number: int) -> bytes:
     return INTEGER.pack(number)
 
 
-def _integer(reply: Packet) -> int:
-    if reply.version and reply.size != INTEGER.size:
-        raise InputError(f"the key holds {reply.content!r}, which is not an 8-byte integer")
-    return int(INTEGER.unpack_from(reply.value)[0])
+def _integer(item: Item | None) -> int:
+    if item and item.length != INTEGER.size:
+        held = repr(item.content) if isinstance(item.content, bytes) else f"{item.length} bytes"
+        raise InputError(f"the key holds {held}, which is not an 8-byte integer")
+    return int(INTEGER.unpack(item.value)[0]) if item else 0
 
 
-class KeyRouter:
-    """Decides where a client's packets go in one instance. By default, to its first switch or server."""
+def _rewritten(item: Item | None, content: bytes) -> Item:
+    return Item(content, item.deadline_ms if item else 0)
 
-    computes = False
-    """Whether its switches take ADD and SWAP."""
-    forgets_writers = False
-    """Whether only a key's last writer is remembered, so that a repeated write may not be recognised."""
 
-    def __init__(self, binding: Binding) -> None:
-        self.binding = binding
-
-    def route(self, packet: Packet, probe: int) -> Outgoing:
-        """`probe` is how many slots have been found taken by other keys."""
-        hashes = spread(packet.key)
-        server = self.server_of(hashes)
-        if not self.binding.switches:
-            return self.binding.servers[server], packet
-        slot = (hashes.slot + probe) % self.binding.slots
-        return self.to_switch(packet._replace(member=server, slot=slot), hashes)
-
-    def server_of(self, hashes: Spread) -> int:
+def _deadline_ms(ttl: float | None) -> int:
+    if ttl is None:
         return 0
-
-    def to_switch(self, packet: Packet, hashes: Spread) -> Outgoing:
-        return self.binding.switches[0], packet
-
-    def learn(self, packet: Packet, reply: Packet) -> None:
-        """Hears the reply to each call."""
-
-    def write_back(self, packet: Packet, reply: Packet) -> Outgoing | None:
-        """What must be acknowledged before the reply counts, if another copy may still be older."""
-        return None
+    if not isinstance(ttl, Real) or not 0 < float(ttl) * 1000 < MAX_DEADLINE_MS - clock_ms():
+        raise InputError(f"ttl is a number of seconds above 0 and under 8,000 years, or None, not {ttl!r}")
+    return clock_ms() + math.ceil(ttl * 1000)
 
 
-class KeyValue(Client):
-    """A client of keys and values. A service's subclass names its `router`."""
+def _read(item: Item | None) -> tuple[Item | None, bytes | None]:
+    return item, item.value if item else None
 
-    router: ClassVar[type[KeyRouter]] = KeyRouter
 
-    def __init__(self, binding: Binding, site: Site, **options: Any) -> None:
-        super().__init__(binding, site, **options)
-        self._router = self.router(binding)
-        self._forgetful_tries: list[int] = []
-        """The instance of each try of the last request that went to one that forgets writers."""
+class KeyValue(KeyProtocol):
+    """A client of keys and values. A service's subclass names its `router`. A `ttl` is in seconds."""
 
     def get(self, key: Key) -> bytes | None:
-        reply = self._call(Packet(Op.GET, key=wire_key(key)))
-        return reply.content if reply.version else None
+        return self.update(key, _read)
 
-    def put(self, key: Key, value: str | bytes) -> None:
-        content = as_value(value)
-        while self._call(Packet(Op.PUT, key=wire_key(key), size=len(content), value=content)).status:
-            pass
+    def get_many(self, keys: Iterable[Key]) -> list[bytes | None]:
+        """Each key's value, with many requests in flight. Each is read at a moment of its own."""
+        if isinstance(keys, str | bytes):
+            raise InputError(f"get_many takes several keys, not {keys!r}")
+        return self.update_many((key, _read, True) for key in keys)
 
-    def compare_and_set(self, key: Key, expected: str | bytes | None, value: str | bytes) -> bool:
-        """Writes only if the key holds `expected`; None stands for a key that was never written."""
-        wanted, content = None if expected is None else as_bytes(expected), as_value(value)
-        return bool(
-            self._update(
-                self._call(Packet(Op.GET, key=wire_key(key))),
-                key,
-                lambda held: content if (held.content if held.version else None) == wanted else None,
-            )
+    def put(self, key: Key, value: str | bytes, ttl: float | None = None) -> None:
+        self.put_items({key: self._item(value, ttl)})
+
+    def put_many(self, values: Mapping[Key, str | bytes], ttl: float | None = None) -> None:
+        """Writes each key, in any order, with many requests in flight."""
+        self.put_items({key: self._item(value, ttl) for key, value in values.items()})
+
+    def delete(self, key: Key) -> bool:
+        """Returns whether the key held a value."""
+        return self.update(key, lambda item: (None, item is not None), fetch=False)
+
+    def expire(self, key: Key, ttl: float | None) -> bool:
+        """Gives the key's value a new time to live, or with None takes it away. False if it has no value."""
+        deadline_ms = _deadline_ms(ttl)
+        return self.update(
+            key, lambda item: (item and item._replace(deadline_ms=deadline_ms), item is not None), fetch=False
         )
+
+    def ttl(self, key: Key) -> float | None:
+        """What is left of the value's time: infinite if it does not expire, and None if there is no value."""
+        item = self.update(key, lambda item: (item, item), fetch=False)
+        if item is None:
+            return None
+        return max(item.deadline_ms - clock_ms(), 0) / 1000 if item.deadline_ms else math.inf
+
+    def compare_and_set(
+        self, key: Key, expected: str | bytes | None, value: str | bytes | None, ttl: float | None = None
+    ) -> bool:
+        """Writes only if the key holds `expected`. None stands for no value, so as `value` it deletes."""
+        wanted = None if expected is None else as_bytes(expected)
+        new = None if value is None else self._item(value, ttl)
+        return self.update(key, lambda item: (new, True) if _read(item)[1] == wanted else (item, False))
 
     def add(self, key: Key, amount: int = 1) -> int:
         """Adds to an 8-byte integer, which starts at 0 and wraps around. Returns the sum."""
 
-        def total(held: Packet) -> bytes:
-            return ((_integer(held) + amount) % 2**64).to_bytes(8)
+        def total(item: Item | None) -> tuple[Item, Item]:
+            new = _rewritten(item, ((_integer(item) + amount) % 2**64).to_bytes(8))
+            return new, new
 
-        done = self._compute(Op.ADD, key, _pack_integer(amount), total)
-        assert done is not None
-        return _integer(done)
+        return _integer(self._compute(Op.ADD, key, _pack_integer(amount), total))
 
     def swap(self, key: Key, expected: int, new: int) -> bool:
         """Compare-and-swap on an 8-byte integer."""
         operands = _pack_integer(new) + _pack_integer(expected)
-        return bool(
-            self._compute(
-                Op.SWAP, key, operands, lambda held: operands[:8] if _integer(held) == expected else None
-            )
-        )
 
-    def _compute(
-        self, op: Op, key: Key, operands: bytes, change: Callable[[Packet], bytes | None]
-    ) -> Packet | None:
-        """A switch that computes does it at once. Otherwise, or if it lacks the key, the client does."""
-        if not self._switch_computes:
-            return self._update(self._call(Packet(Op.GET, key=wire_key(key))), key, change)
-        reply = self._call(Packet(op, key=wire_key(key), value=operands))
-        return reply if reply.status == Status.OK else self._update(reply, key, change)
+        def swapped(item: Item | None) -> tuple[Item | None, Item | None]:
+            written = _rewritten(item, operands[:8]) if _integer(item) == expected else None
+            return written or item, written
 
-    def _update(self, held: Packet, key: Key, change: Callable[[Packet], bytes | None]) -> Packet | None:
-        """Read, modify, write if nobody else has. None if `change` declines."""
-        while (content := change(held)) is not None:
-            expected = held.version
-            held = self._call(
-                Packet(Op.PUT_IF, key=wire_key(key), version=expected, size=len(content), value=content)
-            )
-            if held.status == Status.OK:
-                return held
-            if self._may_have_held(expected, content, held):
-                raise NoAnswerError(
-                    "the reply was lost and others have written since; the write may have held"
-                )
-        return None
+        return self._compute(Op.SWAP, key, operands, swapped) is not None
 
-    def _may_have_held(self, expected: int, content: bytes, refusal: Packet) -> bool:
-        """Whether an earlier try of a refused write may have been applied, and then forgotten."""
-        tries = self._forgetful_tries
-        moved = any(instance != self.binding.instance for instance in tries)
-        if refusal.version == expected + 1:
-            # A head knows the last writer, but a replica that another's packet brought up to date does not.
-            return moved and refusal.content == content
-        return (moved or len(tries) > 1) and refusal.version > expected
+    def update(self, key: Key, change: Change[T], fetch: bool = True) -> T:
+        """Applies `change` to the key at one moment. Unless `fetch`, a large value stays at its store."""
+        return self._run(self._update(wire_key(key), change, fetch))
 
-    def _call(self, packet: Packet) -> Packet:
-        probe, instance = 0, self.binding.instance
-        self._forgetful_tries.clear()
+    def update_many(self, updates: Iterable[tuple[Key, Change[T], bool]]) -> list[T]:
+        """`update` with each of these arguments, in any order, with many requests in flight."""
+        operations = (self._update(wire_key(key), change, fetch) for key, change, fetch in updates)
+        return self._run_all(operations, READ_BATCH)
 
-        def build() -> Outgoing:
-            nonlocal probe, instance
-            if instance != self.binding.instance:
-                probe, instance = 0, self.binding.instance
-            if self._router.forgets_writers:
-                self._forgetful_tries.append(instance)
-            if packet.op in (Op.ADD, Op.SWAP) and not self._switch_computes:
-                # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
-                return self._router.route(packet._replace(op=Op.PUT_IF, version=NO_VERSION), probe)
-            return self._router.route(packet, probe)
+    def put_items(self, items: Mapping[Key, Item]) -> None:
+        """Writes nothing if any key or length is refused."""
+        for item in items.values():
+            self._check_length(item.length)
+        self._run_all([self._put(wire_key(key), item) for key, item in items.items()], WRITE_BATCH)
 
-        while (reply := self.exchange(build)).status == Status.OCCUPIED:
-            probe += 1
-            self._forgetful_tries.clear()
-            if probe >= min(MAX_PROBES, self.binding.slots):
-                if packet.op == Op.GET:
-                    return Packet(Op.REPLY)
-                raise FullError(
-                    f"{self.binding.name} is full: it has {self.binding.slots} slots; ask for more sram"
-                )
-        if outgoing := self._router.write_back(packet, reply):
-            try:
-                self.exchange(self.fixed(outgoing))
-            except NoAnswerError:
-                if self.binding.instance == instance:
-                    raise
-                return reply  # the new instance has no older copy
-        self._router.learn(packet, reply)
-        return reply
+    def _item(self, value: str | bytes, ttl: float | None) -> Item:
+        content = as_bytes(value)
+        self._check_length(len(content))
+        return Item(content, _deadline_ms(ttl))
 
-    @property
-    def _switch_computes(self) -> bool:
-        return self._router.computes and bool(self.binding.switches)
+    def _compute(self, op: Op, key: Key, operands: bytes, change: Change[Item | None]) -> Item | None:
+        """A switch that computes does it at once. Otherwise, or if it lacks the key, the client does.
 
-    def _moved(self) -> None:
-        """The new instance may be of another service, whose router then takes over."""
-        self._router = getattr(client_class(self.binding), "router", self.router)(self.binding)
+        The result, like that of `change`, is what was written.
+        """
+        held = None
+        if self._switch_computes:
+            held = self._run(self._call(Packet(op, key=wire_key(key), value=operands)))
+            if held.reply.status == Status.OK:
+                return decode(held.reply)
+        return self._run(self._update(wire_key(key), change, False, held))

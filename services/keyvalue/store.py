@@ -4,45 +4,154 @@ from collections.abc import Iterable
 
 from hire.hosts.snapshot import REMEMBERED_CLIENTS, Snapshot
 from hire.p4src.wire import NO_VERSION, Op, Packet, Record, Status, newer
+from hire.services.keyvalue.items import BLOB_ID_BYTES, Blob, decode, encode, is_live
 
 WRITES = (Op.PUT, Op.PUT_IF)
+CAPACITY_BYTES = 64 << 20
+"""Of a composite's payloads and blobs together. A move passes all of its data in one message."""
+SWEEP_INTERVAL_S = 1.0
+LOOSE_BLOB_MS = 15_000
+"""How long a blob is kept that no record names: it is being staged, or its readers may still fetch."""
 
 
 def _holding(packet: Packet, record: Record, status: int) -> Packet:
-    return packet._replace(status=status, version=record.version, size=record.size, value=record.value)
+    return packet._replace(
+        status=status, version=record.version, size=record.size, value=record.value, payload=record.payload
+    )
+
+
+def _next(version: int) -> int:
+    return version % (NO_VERSION - 1) + 1
+
+
+def _blob(record: Record) -> Blob | None:
+    item = None if record.size else decode(record)
+    return item.content if item and isinstance(item.content, Blob) else None
+
+
+def _weight(record: Record) -> int:
+    return blob.length if (blob := _blob(record)) else len(record.payload)
 
 
 class KeyValueStore:
     """Records by key, and each client's last write, so that a write is applied once however often it arrives.
 
-    A key that was never written has version 0.
+    It reads no clock, so that replicas that make the same calls hold the same.
     """
 
-    def __init__(self, records: Iterable[Record] = (), outcomes: Iterable[Record] = ()) -> None:
-        self._records = {record.key: record for record in records}
+    def __init__(
+        self,
+        records: Iterable[Record] = (),
+        outcomes: Iterable[Record] = (),
+        chunks: Iterable[Record] = (),
+        capacity_bytes: int = CAPACITY_BYTES,
+    ) -> None:
+        self._records: dict[bytes, Record] = {}
+        self._absent = Record()
+        """What any other key holds. Its version is past that of every swept key, so no key's ever falls."""
         self._outcomes = {outcome.extra >> 32: outcome for outcome in outcomes}
+        self._free_bytes = capacity_bytes
+        self._deadlines: dict[bytes, int] = {}
+        """By key: when its record may be swept, which for a tombstone is at once."""
+        self._blobs: dict[bytes, dict[bytes, bytes]] = {}
+        """By key + id: the chunks by name."""
+        self._loose: dict[bytes, int] = {}
+        """By key + id: when a blob that no record names may be swept. The next sweep sets a time for 0."""
+        for chunk in chunks:
+            self.stage(chunk)
+        for record in records:
+            self._keep(record)
 
     def read(self, packet: Packet) -> Packet:
-        return _holding(packet, self._records.get(packet.key, Record()), Status.OK)
+        return _holding(packet, self._records.get(packet.key, self._absent), Status.OK)
 
-    def write(self, packet: Packet) -> tuple[Packet, bool]:
-        """The reply, and whether the write is new. A client has one request open at a time."""
+    def write(self, packet: Packet, status: int | None = None) -> tuple[Packet, bool]:
+        """The reply, and whether the write is new. A follower gives the `status` that its leader came to.
+
+        The upper half of `request` names a client, which has one write open at a time.
+        """
         client = packet.request >> 32
         if (last := self._outcomes.get(client)) and not newer(packet.request, last.extra):
             return _holding(packet, last, last.flags if last.extra == packet.request else Status.BUSY), False
-        record, status = self._records.get(packet.key, Record()), Status.CONFLICT
-        if packet.op == Op.PUT or (packet.op == Op.PUT_IF and packet.version == record.version):
-            version = record.version % (NO_VERSION - 1) + 1
-            record, status = (
-                Record(packet.key, packet.value, packet.request, version, 0, packet.size),
-                Status.OK,
-            )
-            self._records[packet.key] = record
+        record = self._records.get(packet.key, self._absent)
+        written = Record(
+            packet.key, packet.value, packet.request, _next(record.version), 0, packet.size, 0, packet.payload
+        )
+        if status is None:
+            status = self._decide(packet, record, written)
+        if status == Status.OK:
+            self._keep(record := written)
         self._outcomes.pop(client, None)
-        self._outcomes[client] = record._replace(extra=packet.request, flags=status)
+        self._outcomes[client] = record._replace(key=packet.key, extra=packet.request, flags=status)
         if len(self._outcomes) > REMEMBERED_CLIENTS:
             del self._outcomes[next(iter(self._outcomes))]
         return _holding(packet, record, status), True
 
+    def stage(self, chunk: Packet | Record) -> None:
+        """Takes a chunk of a blob. Readers see nothing of it until a write names the blob."""
+        name = chunk.key + chunk.value[:BLOB_ID_BYTES]
+        if name not in self._blobs or name in self._loose:
+            self._blobs.setdefault(name, {})[chunk.value] = chunk.payload
+            self._loose[name] = 0
+
+    def fetch(self, packet: Packet) -> Packet:
+        """The chunk that the packet names, or a conflict if its blob has been swept."""
+        chunk = self._blobs.get(packet.key + packet.value[:BLOB_ID_BYTES], {}).get(packet.value)
+        return packet._replace(status=Status.OK if chunk else Status.CONFLICT, payload=chunk or b"")
+
+    @property
+    def needs_sweeps(self) -> bool:
+        return bool(self._deadlines or self._loose)
+
+    def has_garbage(self, now_ms: int) -> bool:
+        return any(
+            min(times.values(), default=now_ms + 1) <= now_ms for times in (self._deadlines, self._loose)
+        )
+
+    def sweep(self, now_ms: int) -> None:
+        """Frees tombstones, expired records, and blobs that have been loose for long."""
+        for key in [key for key, deadline_ms in self._deadlines.items() if deadline_ms <= now_ms]:
+            version = _next(self._records[key].version)
+            if not self._absent.version or newer(version, self._absent.version):
+                self._absent = encode(None, Record(version=version))
+            self._forget(key)
+        for name, deadline_ms in list(self._loose.items()):
+            if not deadline_ms:
+                self._loose[name] = now_ms + LOOSE_BLOB_MS
+            elif deadline_ms <= now_ms:
+                del self._loose[name], self._blobs[name]
+
     def snapshot(self) -> Snapshot:
-        return Snapshot(tuple(self._records.values()), tuple(self._outcomes.values()))
+        records = tuple(filter(is_live, self._records.values()))
+        chunks = (
+            Record(record.key, name, payload=chunk)
+            for record in records
+            if (blob := _blob(record))
+            for name, chunk in self._blobs[record.key + blob.id].items()
+        )
+        return Snapshot(records, tuple(self._outcomes.values()), tuple(chunks))
+
+    def _decide(self, packet: Packet, held: Record, written: Record) -> Status:
+        if packet.op == Op.PUT_IF and packet.version != held.version:
+            return Status.CONFLICT
+        blob = _blob(written)
+        if blob and self._blobs.get(packet.key + blob.id, {}).keys() != set(blob.chunk_names()):
+            return Status.CONFLICT  # it was staged at an earlier instance, or too long ago
+        return Status.OCCUPIED if _weight(written) - _weight(held) > max(self._free_bytes, 0) else Status.OK
+
+    def _keep(self, record: Record) -> None:
+        self._forget(record.key)
+        self._records[record.key] = record
+        self._free_bytes -= _weight(record)
+        item = decode(record)
+        if item is None or item.deadline_ms:
+            self._deadlines[record.key] = item.deadline_ms if item else 0
+        if blob := _blob(record):
+            self._loose.pop(record.key + blob.id, None)
+
+    def _forget(self, key: bytes) -> None:
+        if record := self._records.pop(key, None):
+            self._free_bytes += _weight(record)
+            self._deadlines.pop(key, None)
+            if blob := _blob(record):
+                self._loose[key + blob.id] = 0

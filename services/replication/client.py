@@ -2,7 +2,8 @@
 
 from hire.hosts.client import Outgoing
 from hire.p4src.wire import Packet
-from hire.services.keyvalue.client import KeyRouter, KeyValue
+from hire.services.keyvalue.client import KeyValue
+from hire.services.keyvalue.routing import KeyRouter
 
 
 class LeaderRouter(KeyRouter):

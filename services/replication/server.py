@@ -1,8 +1,9 @@
 """A replicated store with a fixed leader: under Harmonia, under HovercRaft, or on servers alone.
 
 The leader decides each write against its own latest state, and logs the outcome. A follower applies entries
-in order, holds those that come early, and asks for any that it missed. There are no timers: a client's
+in order, holds those that come early, and asks for any that it missed. Repair has no timers: a client's
 retransmission becomes a new entry that changes nothing, and acknowledging it acknowledges all before it.
+Chunks of large values and sweeps are entries too, so that all replicas hold the same.
 """
 
 from collections import deque
@@ -11,13 +12,16 @@ from hire.hosts.binding import Binding
 from hire.hosts.server import TaskServer
 from hire.hosts.snapshot import Snapshot
 from hire.hosts.transport import Transport
-from hire.p4src.wire import NO_VERSION, Address, Op, Packet, Status, newer
-from hire.services.keyvalue.store import WRITES, KeyValueStore
+from hire.p4src.wire import Address, Op, Packet, Status, newer
+from hire.services.keyvalue.items import clock_ms
+from hire.services.keyvalue.store import SWEEP_INTERVAL_S, WRITES, KeyValueStore
 
 TERM = 1
 LOG_ENTRIES = 65_536
 REPAIR_ENTRIES = 48
 """Sent for one request, so as not to overflow a queue."""
+WRITE, CHUNK, SWEEP = range(3)
+"""The kinds of entry, in `flags`. A sweep has the leader's time in `request`."""
 
 
 def write_quorum(implementation: str, replicas: int) -> int:
@@ -37,7 +41,9 @@ class Replica(TaskServer):
         self._store = KeyValueStore()
         self._applied = 0
         self._written_under: dict[bytes, int] = {}
-        """The switch's number for the last write of each key."""
+        """The switch's number for the last write of each key, since the last sweep."""
+        self._swept_under: int | None = None
+        """Its number for the last write before that sweep."""
         # A follower's own
         self._early: dict[int, Packet] = {}
         self._newest = self._asked_to = 0
@@ -45,15 +51,28 @@ class Replica(TaskServer):
         # The leader's own
         self._latest = KeyValueStore()
         self._log: deque[Packet] = deque(maxlen=LOG_ENTRIES)
-        self._open: deque[tuple[Packet, Packet, Address]] = deque()
+        self._open: deque[tuple[Packet, Packet, Address | None]] = deque()
         self._matched = [0] * len(self._followers)
         self._numbered = self._completed = 0
+        self._sweep_at = 0.0
 
     def load(self, data: Snapshot) -> None:
-        self._store, self._latest = KeyValueStore(*data), KeyValueStore(*data)
+        self._store, self._latest = (
+            KeyValueStore(data.records, data.outcomes, data.chunks) for _ in range(2)
+        )
 
     def save(self) -> Snapshot:
-        return self._store.snapshot()
+        return self._store.snapshot()._replace(position=self._applied)
+
+    def tick(self, now: float) -> float | None:
+        if self.index or not self._latest.needs_sweeps:
+            return None
+        if now >= self._sweep_at:
+            self._sweep_at, now_ms = now + SWEEP_INTERVAL_S, clock_ms()
+            if self._latest.has_garbage(now_ms):
+                self._latest.sweep(now_ms)
+                self._append(Packet(Op.APPEND, request=now_ms), SWEEP, None)
+        return self._sweep_at
 
     def handle(self, packet: Packet, source: Address) -> None:
         if packet.op == Op.GET:
@@ -63,6 +82,11 @@ class Replica(TaskServer):
                 self._follow(packet)
         elif packet.op in WRITES:
             self._write(packet, source)
+        elif packet.op == Op.SUBMIT:
+            self._latest.stage(packet)
+            self._append(packet, CHUNK, source)
+        elif packet.op == Op.COLLECT:
+            self.reply(self._latest.fetch(packet), source)
         elif packet.op == Op.COMMIT:
             self._commit(packet.version)
         elif packet.op == Op.ACK and packet.member < len(self._followers):
@@ -72,7 +96,8 @@ class Replica(TaskServer):
             self._resend(packet.version, self._followers[packet.member], packet.stamp)
 
     def _read(self, packet: Packet, source: Address) -> None:
-        safe = self._harmonia and not newer(self._written_under.get(packet.key, packet.stamp), packet.stamp)
+        written_under = self._written_under.get(packet.key, self._swept_under)
+        safe = self._harmonia and (written_under is None or not newer(written_under, packet.stamp))
         if self.index and not safe:
             self.send(self._leader, packet._replace(origin=packet.origin or source))
         else:
@@ -87,13 +112,17 @@ class Replica(TaskServer):
                     self._resend(matched + 1, follower)
                 return
             self._numbered = packet.stamp
-        answer, _ = self._latest.write(packet)
+        self._append(self._latest.write(packet)[0], WRITE, source)
+
+    def _append(self, answer: Packet, kind: int, source: Address | None) -> None:
+        """Logs an entry. Once that is committed, the answer goes to `source`."""
         index = self._applied + len(self._open) + 1
         entry = answer._replace(
             op=Op.APPEND,
             origin=None,
+            flags=kind,
             version=index,
-            stamp=packet.stamp if self._harmonia else TERM,
+            stamp=self._numbered if self._harmonia else TERM,
             slot=index % self.binding.slots if self._fan_out else 0,
         )
         self._log.append(entry)
@@ -109,7 +138,10 @@ class Replica(TaskServer):
             entry, answer, source = self._open.popleft()
             self._apply(entry)
             self._completed = entry.stamp
-            self.send(source, answer._replace(op=Op.STORED if self._harmonia else Op.REPLY))
+            if source and entry.flags == CHUNK:
+                self.reply(answer._replace(payload=b""), source)
+            elif source:
+                self.send(source, answer._replace(op=Op.STORED if self._harmonia else Op.REPLY))
 
     def _resend(self, first: int, follower: Address, count: int = REPAIR_ENTRIES) -> None:
         if self._log and (start := first - self._log[0].version) >= 0:
@@ -137,12 +169,18 @@ class Replica(TaskServer):
         self.send(self._leader, Packet(Op.MISSING, member=self.index - 1, version=first, stamp=count))
 
     def _acknowledge(self, entry: Packet) -> None:
-        self.send(self._fan_out or self._leader, entry._replace(op=Op.ACK, member=self.index - 1))
+        self.send(
+            self._fan_out or self._leader, entry._replace(op=Op.ACK, member=self.index - 1, payload=b"")
+        )
 
     def _apply(self, entry: Packet) -> None:
         """Comes to the outcome that the leader came to."""
-        op = Op.PUT if entry.status == Status.OK else Op.PUT_IF
-        _, new = self._store.write(entry._replace(op=op, version=NO_VERSION))
-        if new and self._harmonia:
+        if entry.flags == CHUNK:
+            self._store.stage(entry)
+        elif entry.flags == SWEEP:
+            self._store.sweep(entry.request)
+            self._written_under.clear()
+            self._swept_under = entry.stamp
+        elif self._store.write(entry, entry.status)[1] and self._harmonia:
             self._written_under[entry.key] = entry.stamp
         self._applied += 1

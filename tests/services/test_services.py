@@ -305,8 +305,8 @@ def test_the_operator_dumps_and_resets_a_chain(cluster):
 def test_limits_are_refused_and_lose_nothing(cluster):
     start(cluster, "a", *STORES["netchain"])
     with cluster.open("a/x", **PATIENT) as chain:
-        with pytest.raises(hire.InputError, match="at most 16 bytes"):
-            chain.put("key", "x" * 17)
+        with pytest.raises(hire.InputError, match="at most 128 bytes, not 129; a cache holds"):
+            chain.put("key", "x" * 129)
         for i in range(63):
             chain.put(f"a key that is far longer than sixteen bytes {i}", str(i))
         with pytest.raises(FullError):
