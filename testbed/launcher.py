@@ -65,12 +65,15 @@ class Testbed:
 
     def open(self, composite: str, host: str | None = None, **options: Any) -> Any:
         """The client of `request/composite`, as if on `host`. A worker's default is its seat."""
-        directory = Directory(self.folder / BINDINGS_FOLDER)
-        binding = directory.find(composite)
+        binding = Directory(self.folder / BINDINGS_FOLDER).find(composite)
         if host is None and binding and 0 <= options.get("rank", -1) < len(binding.seats):
             host = binding.seats[options["rank"]].host
+        return open_at(self.site(host), composite, **options)
+
+    def site(self, host: str | None) -> Site:
+        """For clients in this process that send from `host`."""
         host = self._host(host)
-        return open_at(Site(directory, host, partial(self.transport, host)), composite, **options)
+        return Site(Directory(self.folder / BINDINGS_FOLDER), host, partial(self.transport, host))
 
     def _host(self, name: str | None) -> str:
         """None stands for the first."""

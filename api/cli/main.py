@@ -61,6 +61,7 @@ COMMANDS = {
     "reset": "requests:reset",
     "give-up": "requests:give_up",
     "exec": "hosts:run_on_host",
+    "redis": "redis:redis",
     "shell": "hosts:shell",
     "prompt": "hosts:prompt",
     "fault": "hosts:fault",

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 
 from hire.common.errors import InputError
 from hire.p4src.wire import Op, Packet, Status
-from hire.services.keyvalue.items import MAX_DEADLINE_MS, Item, clock_ms, decode
+from hire.services.keyvalue.items import MAX_DEADLINE_MS, Item, clock_ms, decode, rewritten
 from hire.services.keyvalue.protocol import Change, FullError, KeyProtocol, T
 from hire.services.keyvalue.routing import Key, as_bytes, wire_key
 
@@ -32,10 +32,6 @@ def _integer(item: Item | None) -> int:
     return int(INTEGER.unpack(item.value)[0]) if item else 0
 
 
-def _rewritten(item: Item | None, content: bytes) -> Item:
-    return Item(content, item.deadline_ms if item else 0)
-
-
 def _deadline_ms(ttl: float | None) -> int:
     if ttl is None:
         return 0
@@ -58,7 +54,7 @@ class KeyValue(KeyProtocol):
         """Each key's value, with many requests in flight. Each is read at a moment of its own."""
         if isinstance(keys, str | bytes):
             raise InputError(f"get_many takes several keys, not {keys!r}")
-        return self.update_many((key, _read, True) for key in keys)
+        return self.update_many(keys, _read)
 
     def put(self, key: Key, value: str | bytes, ttl: float | None = None) -> None:
         self.put_items({key: self._item(value, ttl)})
@@ -97,7 +93,7 @@ class KeyValue(KeyProtocol):
         """Adds to an 8-byte integer, which starts at 0 and wraps around. Returns the sum."""
 
         def total(item: Item | None) -> tuple[Item, Item]:
-            new = _rewritten(item, ((_integer(item) + amount) % 2**64).to_bytes(8))
+            new = rewritten(item, ((_integer(item) + amount) % 2**64).to_bytes(8))
             return new, new
 
         return _integer(self._compute(Op.ADD, key, _pack_integer(amount), total))
@@ -107,7 +103,7 @@ class KeyValue(KeyProtocol):
         operands = _pack_integer(new) + _pack_integer(expected)
 
         def swapped(item: Item | None) -> tuple[Item | None, Item | None]:
-            written = _rewritten(item, operands[:8]) if _integer(item) == expected else None
+            written = rewritten(item, operands[:8]) if _integer(item) == expected else None
             return written or item, written
 
         return self._compute(Op.SWAP, key, operands, swapped) is not None
@@ -116,20 +112,20 @@ class KeyValue(KeyProtocol):
         """Applies `change` to the key at one moment. Unless `fetch`, a large value stays at its store."""
         return self._run(self._update(wire_key(key), change, fetch))
 
-    def update_many(self, updates: Iterable[tuple[Key, Change[T], bool]]) -> list[T]:
-        """`update` with each of these arguments, in any order, with many requests in flight."""
-        operations = (self._update(wire_key(key), change, fetch) for key, change, fetch in updates)
+    def update_many(self, keys: Iterable[Key], change: Change[T], fetch: bool = True) -> list[T]:
+        """`update` of each key, in any order, with many requests in flight."""
+        operations = (self._update(wire_key(key), change, fetch) for key in keys)
         return self._run_all(operations, READ_BATCH)
 
     def put_items(self, items: Mapping[Key, Item]) -> None:
         """Writes nothing if any key or length is refused."""
         for item in items.values():
-            self._check_length(item.length)
+            self.check_length(item.length)
         self._run_all([self._put(wire_key(key), item) for key, item in items.items()], WRITE_BATCH)
 
     def _item(self, value: str | bytes, ttl: float | None) -> Item:
         content = as_bytes(value)
-        self._check_length(len(content))
+        self.check_length(len(content))
         return Item(content, _deadline_ms(ttl))
 
     def _compute(self, op: Op, key: Key, operands: bytes, change: Change[Item | None]) -> Item | None:

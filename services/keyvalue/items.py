@@ -60,6 +60,11 @@ class Item(NamedTuple):
         return self.deadline_ms != 0 and self.deadline_ms <= clock_ms()
 
 
+def rewritten(item: Item | None, content: bytes) -> Item:
+    """With new content, and the deadline that it had."""
+    return Item(content, item.deadline_ms if item else 0)
+
+
 def clock_ms() -> int:
     return time.time_ns() // 1_000_000
 

@@ -127,7 +127,7 @@ class KeyProtocol(Client):
     def _prepare(self, write: Packet, item: Item | None) -> Operation[Packet]:
         """The write with this item in it. Content that no switch can hold is first staged at the store."""
         if item and isinstance(item.content, bytes) and item.length > SMALL_PAYLOAD_BYTES:
-            self._check_length(item.length)
+            self.check_length(item.length)
             blob = Blob(secrets.token_bytes(BLOB_ID_BYTES), item.length)
             chunks = (item.content[start : start + CHUNK_BYTES] for start in count(0, CHUNK_BYTES))
             yield [
@@ -137,7 +137,7 @@ class KeyProtocol(Client):
             item = item._replace(content=blob)
         return encode(item, write)
 
-    def _check_length(self, length: int) -> None:
+    def check_length(self, length: int) -> None:
         if length > (limit := self._router.max_value_bytes):
             reason = "; a cache holds larger ones" if limit < KeyRouter.max_value_bytes else ""
             raise InputError(
