@@ -42,6 +42,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 $(INSTALLED)-dev: $(INSTALLED)
 	@echo "Installing the tools for tests and lint" >&2
 	@$(EDITABLE) '.[dev]'
+	@# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile HIRE anew.
+	@$(BIN)/python -m compileall -q build
 	@touch $@
 
 # p4runtime-shell needs an older protobuf than OR-Tools does.
