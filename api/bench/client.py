@@ -1,6 +1,7 @@
 """A benchmark's client, which runs on a host: `python -m hire.bench.client ORDERS`.
 
-It prepares, prints an empty line, waits for one, makes its calls, and prints a `Report` as a line of JSON.
+It prepares, warms up, makes its timed calls, and prints a `Report` as a line of JSON. Between these phases it
+prints an empty line and waits for one, so that all clients are in the same phase.
 """
 
 import json
@@ -13,7 +14,7 @@ from hire.common.errors import HireError
 from hire.hosts.client import open_composite
 
 WARM_UP = 0.4
-"""Calls that are not timed go on for this share of the timed seconds, to fill caches and queues."""
+"""Calls that are not timed go on for this share of the timed seconds, to fill caches."""
 TIMEOUT_S = 60
 
 
@@ -33,12 +34,20 @@ def _latencies(load: Load, seconds: float) -> list[float]:
     return latencies
 
 
+def _wait_for_the_others() -> None:
+    print(flush=True)
+    if not sys.stdin.readline():
+        sys.exit("the benchmark has ended")
+
+
 def play(client: Any, orders: Orders) -> None:
     load = LOADS[orders.load](client, orders)
-    print(flush=True)
-    if sys.stdin.readline():
-        _latencies(load, WARM_UP * orders.seconds)
-        print(json.dumps(Report(_latencies(load, orders.seconds), load.wrong)), flush=True)
+    _wait_for_the_others()
+    _latencies(load, WARM_UP * orders.seconds)
+    _wait_for_the_others()
+    print(json.dumps(Report(_latencies(load, orders.seconds), load.wrong)), flush=True)
+    # A worker that left now could not answer a peer's retransmission, and its exit would take CPU time.
+    sys.stdin.readline()
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from hire.cluster import LiveCluster
 from hire.common.errors import HireError
 from hire.common.types import Json
 from hire.common.units import significant
+from hire.topologies.graph import Topology
 
 
 class Comparison(NamedTuple):
@@ -29,27 +30,31 @@ class Comparison(NamedTuple):
             return {
                 key: significant(value, 5) if isinstance(value, float) else value
                 for key, value in measured._asdict().items()
-                if key != "calls"
             }
 
-        speedup = significant(self.speedup, 5)
-        return {"inc": figures(self.inc), "server": figures(self.server), "speedup": speedup}
+        return {
+            "inc": figures(self.inc),
+            "server": figures(self.server),
+            "speedup": significant(self.speedup, 5),
+            "server_flavors": list(map(figures, self.on_servers)),
+        }
 
 
-def measure_flavor(cluster: LiveCluster, plan: Plan, flavor: str, request: Json) -> Measurement:
+def measure_flavor(cluster: LiveCluster, topology: Topology, plan: Plan, flavor: str, request: Json) -> Measurement:
     placed = cluster.submit(request, wait=60)
     if not placed["live"]:
         raise HireError(f"{flavor} is {placed['state']}: {placed['reason']}")
     clients, measured = placed["composites"]["clients"], placed["composites"]["measured"]
     if flavor == plan.service != measured["implementation"]:
         raise HireError(f"{flavor} got no switches: {measured['reason']}")
-    result = measure(cluster.testbed, flavor, clients["servers"], plan.orders)
+    result = measure(cluster.testbed, topology, flavor, clients["servers"], plan.orders)
     cluster.cancel(REQUEST)
     return result
 
 
 def compare(
     cluster: LiveCluster,
+    topology: Topology,
     plan: Plan,
     requests: Mapping[str, Json],
     announce: Callable[[str], object] = lambda flavor: None,
@@ -58,5 +63,5 @@ def compare(
     results = []
     for flavor, request in requests.items():
         announce(flavor)
-        results.append(measure_flavor(cluster, plan, flavor, request))
+        results.append(measure_flavor(cluster, topology, plan, flavor, request))
     return Comparison(results[0], results[1:])

@@ -65,8 +65,8 @@ class CacheReads(Load):
         self._keys = range(self.orders.keys)
         self._weights = list(accumulate((key + 1) ** -ZIPF for key in self._keys))
         # The coldest first, since a write may take a slot in the switch.
-        for key in self._keys[::-1][self.orders.rank :: self.orders.clients]:
-            self.client.put(f"item{key}", self._value(key))
+        own = self._keys[::-1][self.orders.rank :: self.orders.clients]
+        self.client.put_many({f"item{key}": self._value(key) for key in own})
 
     def _value(self, key: int) -> bytes:
         return (key.to_bytes(4, "little") * (self.orders.size // 4 + 1))[: self.orders.size]

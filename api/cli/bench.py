@@ -73,7 +73,7 @@ def bench(
         graph = slowed(graph, options.shaping(bandwidth, oversubscription, delay), plan.bandwidth)
     check_limits(graph)
     requests = plan.requests(graph)
-    setup = choose(switch, net)
+    setup = choose(switch, net, graph)
 
     def say(text: str) -> None:
         if not as_json:
@@ -85,16 +85,15 @@ def bench(
     )
     say(f"{setup}\n{conditions}")
     with cluster_on(graph, setup, PolicyChoice()) as cluster:
-        comparison = compare(cluster, plan, requests, lambda flavor: say(f"Measuring {flavor}"))
+        comparison = compare(cluster, graph, plan, requests, lambda flavor: say(f"Measuring {flavor}"))
 
     from hire.bench.chart import draw_comparison
 
     verdict = (
         f"{plan.service} has {comparison.speedup:.2f} times the throughput of {comparison.server.flavor}"
     )
-    options.show(
-        as_json, comparison.as_json(), ["", _table(comparison), f"\n{verdict}. All answers were right."]
-    )
+    report = {"switch": setup.switch, "net": setup.net, "conditions": conditions} | comparison.as_json()
+    options.show(as_json, report, ["", _table(comparison), f"\n{verdict}. All answers were right."])
     draw_comparison(comparison, verdict, f"{conditions}; switch {setup.switch}, net {setup.net}", chart)
     say(f"Wrote {chart}")
 
@@ -124,7 +123,9 @@ def _table(comparison: "Comparison") -> Table:
     table = Table("Flavor", box=None, pad_edge=False)
     for heading in (comparison.inc.unit, "p50, ms", "p99, ms", "Calls"):
         table.add_column(heading, justify="right")
+    table.add_column("Busiest link" if comparison.inc.busiest_link else "")
     for each in (comparison.inc, *comparison.on_servers):
         figures = (f"{significant(figure):,g}" for figure in (each.throughput, each.p50_ms, each.p99_ms))
-        table.add_row(each.flavor, *figures, f"{each.calls:,}")
+        link = "" if each.utilization is None else f"{each.busiest_link}, {each.utilization:.0%}"
+        table.add_row(each.flavor, *figures, f"{each.calls:,}", link)
     return table
