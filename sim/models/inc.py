@@ -40,6 +40,8 @@ class _Row(NamedTuple):
     parents: list[str]
     tenant: str | None
     gpu: int
+    gang: bool
+    traffic: str | None
 
 
 @dataclass(slots=True)

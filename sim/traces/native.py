@@ -9,9 +9,18 @@ import polars as pl
 
 from hire.common.errors import InputWarning
 from hire.common.units import CORE, GPU
+from hire.scheduler.model.traffic import PATTERNS
 from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
-from hire.sim.traces.rows import LATEST_S, MOST_TASKS, UNKNOWN_MEMORY, first_fault, milliseconds, shaped
+from hire.sim.traces.rows import (
+    LATEST_S,
+    MOST_TASKS,
+    UNKNOWN_MEMORY,
+    first_fault,
+    milliseconds,
+    shaped,
+    traffic,
+)
 from hire.sim.traces.tables import Columns, find_layout
 from hire.sim.traces.totals import without_totals
 
@@ -28,10 +37,14 @@ _OPTIONAL = (
     "application",
     "tenant",
     "gpus",
+    *("pattern", "steps", "bytes", "overlap", "service", "servers"),
 )
 TABLE = Columns(
     ("job", "arrival_s", "duration_s", "cores", *_OPTIONAL),
-    numbers=("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application", "gpus"),
+    numbers=(
+        *("arrival_s", "duration_s", "cores", "tasks", "mem_gb", "application", "gpus"),
+        *("steps", "bytes", "overlap", "servers"),
+    ),
     optional=_OPTIONAL,
     near={
         "arrival_s": ("arrival", "submit", "start"),
@@ -40,9 +53,11 @@ TABLE = Columns(
         "tasks": ("instances", "replicas"),
         "mem_gb": ("memory", "ram"),
         "parents": ("depends", "dependencies", "deps"),
+        "steps": ("iterations",),
     },
     needs_header=True,
 )
+MOST_STEPS = 10**9
 _GB = 10**9
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
 
@@ -78,12 +93,48 @@ def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
             cpu=(pl.col("cores") * CORE).round().clip(1),
             mem=mem.clip(1),
             gpu=(pl.col("gpus").fill_null(0) * GPU).round(6).ceil(),
+            gang=pl.col("pattern").is_not_null(),
+            traffic=_traffic(text, table),
             parents=_names("parents").str.extract_all(r"\S+").fill_null([]),
             tenant=_names("tenant"),
             paper_keeps_link=pl.col("parents").is_not_null(),
             application=pl.col("application").clip(-1, MOST_TASKS).fill_null(-1),
             fault=fault,
         )
+
+
+def _traffic(text: Text, table: pl.DataFrame) -> pl.Expr:
+    pattern, service = pl.col("pattern").str.to_lowercase(), pl.col("service").str.to_lowercase()
+    steps, size, overlap, servers = map(pl.col, ("steps", "bytes", "overlap", "servers"))
+    rules = [
+        ("pattern", pattern.is_in(PATTERNS), f"should be {', '.join(PATTERNS[:-1])} or {PATTERNS[-1]}"),
+        (
+            "steps",
+            steps.is_between(1, MOST_STEPS) & (steps % 1 == 0),
+            "should be a whole number from 1 to 1e9",
+        ),
+        ("bytes", size.is_between(0, 10**15), "should be from 0 to 1e15"),
+        ("overlap", overlap.is_between(0, 1), "should be a share from 0 to 1"),
+        ("servers", servers.is_between(0, MOST_TASKS) & (servers % 1 == 0), "should be a whole number"),
+    ]
+    for name, met, rule in rules:
+        for line, cell in table.filter(~met).select("line", name).head(1).rows():
+            shown = repr(cell[:40]) if isinstance(cell, str) else f"{cell:g}"
+            raise text.error(f"{name} {rule}, not {shown}", line)
+    for name in ("bytes", "duration_s"):
+        for line in table.filter(pattern.is_not_null(), pl.col(name).is_null())["line"].head(1):
+            raise text.error(f"a row with a pattern needs {name}", line)
+    for name, usual in (("steps", 1), ("bytes", 0), ("overlap", 0), ("servers", 0)):
+        for line in table.filter(pattern.is_null(), pl.col(name) > usual)["line"].head(1):
+            raise text.error(f"a row with {name} needs a pattern: {', '.join(PATTERNS)}", line)
+    return traffic(
+        pattern=pattern,
+        service=service,
+        steps=pl.when(pattern.is_not_null()).then(steps.cast(pl.Int64)),
+        bytes=pl.when(pattern.is_not_null()).then(size),
+        overlap=pl.when(pattern.is_not_null()).then(overlap),
+        servers=pl.when(pattern.is_not_null()).then(servers.cast(pl.Int64)),
+    )
 
 
 def _check_parents(groups: pl.DataFrame, log: Log, paper: bool) -> pl.DataFrame:

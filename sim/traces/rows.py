@@ -33,6 +33,8 @@ _USUAL: dict[str, object] = {
     "parents": [],
     "tenant": None,
     "gpu": 0,
+    "gang": False,
+    "traffic": None,
     "parallel": False,
     "application": -1,
     "paper_keeps_link": False,
@@ -56,6 +58,12 @@ def first_fault(requirements: Mapping[str, pl.Expr]) -> pl.Expr:
     )
 
 
+def traffic(**fields: pl.Expr) -> pl.Expr:
+    """The column `traffic`: the fields of a `Traffic`, `service` and `servers`, as JSON. Null if all are."""
+    stated = pl.any_horizontal(field.is_not_null() for field in fields.values())
+    return pl.when(stated).then(pl.struct(**fields).struct.json_encode())
+
+
 def milliseconds(seconds: pl.Expr) -> pl.Expr:
     return (seconds * 1000).round()
 
@@ -71,7 +79,11 @@ def packed(groups: pl.DataFrame, servers: Sequence[ServerType]) -> pl.DataFrame:
     ).clip(1)
     tasks = pl.when("parallel").then((processors + a_server - 1) // a_server).otherwise(processors)
     return (
-        groups.with_columns((pl.col(demand) * (processors / tasks)).round(), tasks=tasks)
+        groups.with_columns(
+            (pl.col(demand) * (processors / tasks)).round(),
+            tasks=tasks,
+            gang=pl.col("gang") | pl.col("parallel"),
+        )
         .select(GROUPS.names())
         .cast(GROUPS)
     )
