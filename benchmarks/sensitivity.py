@@ -21,11 +21,11 @@ from typing import Any
 import numpy as np
 from profile_programs import SUBJECTS, make_inputs
 
+from hire.common.limits import LEAST, LIMITED, Limits
 from hire.common.output import document_text
 from hire.profiler import files, grid, network, stressors
 from hire.profiler.injection import inject
 from hire.profiler.learning import Samples, learn
-from hire.profiler.limits import LEAST, LIMITED, Limits
 from hire.profiler.pressure import calibrate
 from hire.profiler.running import run_well, usual_speed
 from hire.profiler.surface import fit_surface, noise, predict, ranking

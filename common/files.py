@@ -5,9 +5,16 @@ import socket
 from pathlib import Path
 
 
-def hand_over(path: Path) -> None:
+def sudo_caller() -> tuple[int, int] | None:
+    """The user id and the group id, or -1 for an unknown group, if this process is root through sudo."""
     if os.geteuid() == 0 and "SUDO_UID" in os.environ:
-        os.chown(path, int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1)))
+        return int(os.environ["SUDO_UID"]), int(os.environ.get("SUDO_GID", -1))
+    return None
+
+
+def hand_over(path: Path) -> None:
+    if caller := sudo_caller():
+        os.chown(path, *caller)
 
 
 def private_folder(path: Path) -> Path:

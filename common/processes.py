@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,12 @@ PARENT_POLL_S = 0.25
 def python_module(name: str, *arguments: object) -> list[str]:
     """The command that runs a module in this interpreter, with the working folder off its path."""
     return [sys.executable, "-P", "-m", name, *map(str, arguments)]
+
+
+def with_our_python(environment: Mapping[str, str]) -> dict[str, str]:
+    """So that `python` is one that has HIRE, even if its environment was not activated."""
+    path, ours = os.get_exec_path(environment), str(Path(sys.executable).parent)
+    return {**environment, "PATH": os.pathsep.join(path if ours in path else [ours, *path])}
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float, poll_s: float = POLL_S) -> bool:

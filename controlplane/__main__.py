@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--policy-timeout", type=float, default=Options.policy_timeout)
     parser.add_argument("--trust-journal", action="store_true")
     parser.add_argument("--take-over", action="store_true")
+    parser.add_argument("--allow-tcp-commands", action="store_true")
     given = parser.parse_args()
     state = StateFolder(given.state)
     try:
@@ -40,6 +41,7 @@ def main() -> None:
             policy_timeout=given.policy_timeout,
             trust_journal=given.trust_journal,
             take_over=given.take_over,
+            allow_tcp_commands=given.allow_tcp_commands,
         )
         with state.sole_use():
             asyncio.run(

@@ -24,7 +24,9 @@ class Timing:
     give_up_after: float = parse_duration(GIVE_UP_AFTER) / 1000
     """How long a composite waits for silent machines that may hold the only copy of its data."""
     stable: float = 30.0
-    """How long server tasks must run before their earlier crashes no longer count."""
+    """How long server tasks or a container must run before their earlier crashes no longer count."""
+    linger: float = 10.0
+    """How long a request's other containers may run on after one has failed for good."""
 
 
 _STARTED_AT = time.time() - time.monotonic()

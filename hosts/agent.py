@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hire.common.types import Json
+from hire.hosts.container import Exit
 
 MAX_LINE_BYTES = 1 << 28
 PING = b"?"
@@ -28,6 +29,8 @@ class Census(NamedTuple):
     """The tasks that ended without handing over their data, each with its error if it crashed by itself."""
     silent: Mapping[str, int] = {}
     """For each task that owes an answer, how many censuses have passed since it was asked."""
+    containers: Mapping[str, Exit | None] = {}
+    """The known runs of containers, with the exit of each that has ended."""
 
 
 def as_line(message: Json) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.hosts.binding import Binding
+from hire.hosts.container import own_composite, own_rank
 from hire.hosts.directory import Directory
 from hire.hosts.latencies import LatencyRecorder
 from hire.hosts.names import client_class
@@ -196,8 +197,14 @@ def open_at(site: Site, name: str, **options: Any) -> Any:
 
 
 def open_composite(name: str, **options: Any) -> Any:
-    """The client of `request/composite`, whichever flavor it runs in, for a program on a testbed host."""
+    """The client of `request/composite`, whichever flavor it runs in, for a program on a testbed host.
+
+    In a container, `composite` alone is that of its own request, and a worker's `rank` is found.
+    """
     if BINDINGS_VARIABLE not in os.environ:
         raise HireError(f"run this program with `hire exec HOST -- ...`, or set {BINDINGS_VARIABLE}")
     site = Site(Directory(Path(os.environ[BINDINGS_VARIABLE])), os.environ.get(HOST_VARIABLE), open_transport)
+    name = own_composite(name)
+    if (rank := own_rank(name)) is not None and (binding := site.directory.find(name)) and binding.seats:
+        options.setdefault("rank", rank)
     return open_at(site, name, **options)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from hire.common import cgroups
 from hire.common.errors import HireError, MissingRequirement
+from hire.common.limits import LEAST, LIMITED, RATES, Limited, Limits, show_limits
 from hire.common.units import significant
-from hire.profiler import cgroups, network
-from hire.profiler.limits import LEAST, LIMITED, RATES, Limits, show_limits
+from hire.profiler import network
 from hire.profiler.running import ANYWHERE, Command, Measurement, Progress, run, run_well, usual_speed
-from hire.scheduler.profiles.profile import Limited, Outcome, Trial
+from hire.scheduler.profiles.profile import Outcome, Trial
 
 RATE_STEPS = (2, 1, 0.55, 0.3)
 MEMORY_STEPS = (1.15, 0.9, 0.7, 0.5, 0.3, 0.15)

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from hire.common.limits import LIMITED, Limited
 from hire.common.types import Floats
-from hire.profiler.limits import LIMITED
 from hire.profiler.surface import predict, ranking
-from hire.scheduler.profiles.profile import SHARED, Limited, Profile, Surface
+from hire.scheduler.profiles.profile import SHARED, Profile, Surface
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 UNITS: dict[Limited, tuple[str, float]] = {

@@ -17,10 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from hire.common.errors import MissingRequirement
+from hire.common.limits import Limited
 from hire.common.types import Floats
 from hire.profiler import network, stressors
 from hire.profiler.running import BackgroundRun, Command, Progress, RunEnvironment
-from hire.scheduler.profiles.profile import SHARED, Limited
+from hire.scheduler.profiles.profile import SHARED
 
 SLICE_S = 0.02
 PAIRS = 30

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hire.profiler.limits import Limits
+from hire.common.limits import Limits
 from hire.profiler.studies import Study
 from hire.profiler.surface import least_tried, noise, predict, ranking
 from hire.scheduler.profiles.profile import SHARED, Interference, Surface

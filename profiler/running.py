@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from hire.common.errors import HireError, InputError
+from hire.common.limits import Limited
 from hire.common.platforms import missing_linux, require
 from hire.common.processes import Child, python_module
 from hire.common.types import Json
-from hire.scheduler.profiles.profile import Limited
 
 TIMEOUT_S = 300.0
 NEAREST_RUNS = 5

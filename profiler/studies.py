@@ -7,13 +7,13 @@ from typing import NamedTuple
 import psutil
 
 from hire.common.errors import HireError, MissingRequirement
+from hire.common.limits import LIMITED
 from hire.common.platforms import missing_linux
 from hire.profiler import grid, pressure, stressors
 from hire.profiler.fitting import check_fitting, missing_for_fitting
 from hire.profiler.history import read_history
 from hire.profiler.injection import inject
 from hire.profiler.learning import learn
-from hire.profiler.limits import LIMITED
 from hire.profiler.running import Command, Metric, Progress, run_well
 from hire.profiler.surface import fit_surface
 from hire.scheduler.profiles.profile import Profile

@@ -5,7 +5,6 @@ input is a socket to the profiler. Each byte from it is the per cent of the time
 closing, even by the profiler's death, ends the command. One JSON report goes back.
 """
 
-import ctypes
 import json
 import os
 import resource
@@ -20,29 +19,12 @@ from typing import Any
 
 import psutil
 
+from hire.common.descendants import adopt_orphans, descendants, end_all, tell
+
 PROFILER = 0
-PR_SET_CHILD_SUBREAPER = 36
 PERIOD_S = 0.04
 """A command that may run part of the time is stopped and continued once in this time."""
 BLOCK = 512
-
-
-def descendants() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
-
-
-def tell(processes: list[psutil.Process], number: int) -> None:
-    for process in processes:
-        with suppress(psutil.Error):  # it has just ended, or has become another user's
-            process.send_signal(number)
-
-
-def end_all() -> None:
-    with suppress(ChildProcessError):
-        while True:
-            tell(descendants(), signal.SIGSTOP)  # so that none reacts to another's death
-            tell(descendants(), signal.SIGKILL)
-            os.wait()
 
 
 def counters() -> dict[str, float]:
@@ -141,7 +123,7 @@ class Supervisor:
 
 
 def main() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     supervisor = Supervisor(json.loads(sys.argv[1]))
     try:
         report = supervisor.run()

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.common.errors import InputError
+from hire.common.limits import LIMITED, RATES, Limited, Limits
 from hire.common.types import Floats
 from hire.common.units import significant
 from hire.profiler import fitting
-from hire.profiler.limits import LIMITED, RATES, Limits
-from hire.scheduler.profiles.profile import Bottleneck, Limited, MemoryLevel, Surface, Trial
+from hire.scheduler.profiles.profile import Bottleneck, MemoryLevel, Surface, Trial
 
 GOOD = 0.9
 """What a program *needs* of a resource is the least that keeps this performance."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from hire.common.files import private_folder, private_listener
 from hire.common.processes import report_start, stop_event
 from hire.controlplane.network.description import Description
+from hire.testbed.agent.containers import Containers
 from hire.testbed.agent.server import AgentServer
 from hire.testbed.agent.tasks import Tasks
 from hire.testbed.network.blueprint import read_description
@@ -35,9 +36,11 @@ async def _run(options: argparse.Namespace) -> None:
     description = read_description(options.folder)
     assert description.agent and description.bindings
     fabric = _fabric(options, description)
-    tasks = Tasks(fabric, private_folder(description.bindings), options.folder / "tasks.log")
+    log = options.folder / "tasks.log"
+    tasks = Tasks(fabric, private_folder(description.bindings), log)
+    containers = Containers(fabric, tasks, log)
     stopping = stop_event(options.exit_with_parent)
-    agent = AgentServer(description, fabric, tasks, Setup(options.switch, options.net), stopping)
+    agent = AgentServer(description, fabric, tasks, containers, Setup(options.switch, options.net), stopping)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(_stop_devices, fabric)
         async with asyncio.TaskGroup() as starting:
@@ -47,6 +50,7 @@ async def _run(options: argparse.Namespace) -> None:
         listener.listen(1024)
         listener.setblocking(False)
         stack.callback(tasks.crash)
+        stack.push_async_callback(containers.close)
         serving = asyncio.create_task(agent.serve(listener))
         report_start()
         await stopping.wait()

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,7 +14,7 @@ from typing import Any
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.files import hand_over, is_locked, write_private
-from hire.common.processes import Child, python_module, signal_group, wait_until
+from hire.common.processes import Child, python_module, signal_group, wait_until, with_our_python
 from hire.common.types import Json
 from hire.controlplane.network.description import Description
 from hire.hosts.agent import call_agent
@@ -84,9 +83,7 @@ class Testbed:
 
     def run(self, host: str, command: Sequence[str], stdio: tuple[int, int, int] = (0, 1, 2)) -> int:
         """Runs a program on a host, as this user and in this folder. Returns its exit status."""
-        host, path, ours = self._host(host), os.get_exec_path(), str(Path(sys.executable).parent)
-        # So that `python` is one that has HIRE, even if its environment was not activated.
-        environment = os.environ | {"PATH": os.pathsep.join(path if ours in path else [ours, *path])}
+        host, environment = self._host(host), with_our_python(os.environ)
         if not shutil.which(command[0], path=environment["PATH"]):
             raise InputError(f"{command[0]}: no such program")
         fields = {"cwd": str(Path.cwd()), "env": environment, "user": [os.geteuid(), os.getegid()]}
@@ -108,7 +105,7 @@ class Testbed:
         self.ask("link", a=a, b=b, up=up)
 
     def set_host(self, host: str, up: bool) -> None:
-        """A host that is down loses its server tasks and starts no more."""
+        """A host that is down loses its server tasks and containers, and starts no more."""
         self.ask("host", host=host, up=up)
 
     def crash_tasks(self, host: str) -> None:

@@ -20,7 +20,11 @@ BMV2 = "simple_switch_grpc"
 MININET_TOOLS = ("mnexec", "ifconfig", "ip", "tc", "ethtool", "unshare", "nsenter", "mount")
 PRIVATE_NAMESPACES = ("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc")
 """Whatever ends the testbed then ends its processes and links too, and none of them is seen outside."""
-OWN_SYSFS = ("unshare", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "sh")
+_REMOUNT = (
+    "cd /sys/fs/cgroup && mount -t sysfs sysfs /sys && mount --no-canonicalize --rbind . /sys/fs/cgroup"
+)
+"""The control groups are carried over from under the new /sys, through the working folder."""
+OWN_SYSFS = ("unshare", "--mount", "sh", "-c", f'({_REMOUNT}) && exec "$@"', "sh")
 """A prefix after which /sys/class/net shows the command's network namespace, and not the machine's."""
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from hire.common.cgroups import controls
 from hire.common.errors import unknown
-from hire.profiler.cgroups import controls
 from hire.profiler.stressors import missing_for_stress
 from hire.testbed.setups import missing_for_bmv2, missing_for_mininet
 

@@ -66,8 +66,8 @@ def profile(
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a program's sensitivity to CPU, memory, disk and network, or its slowdown beside others."""
+    from hire.common.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler import files, studies
-    from hire.profiler.limits import LIMITED, parse_levels, parse_limits
     from hire.profiler.report import report
     from hire.profiler.running import Command, Metric
     from hire.scheduler.profiles.profile import load_profile
@@ -140,7 +140,7 @@ def _renamed(start: "Profile", name: str | None) -> "Profile":
 
 
 def _surface_summary(surface: Json) -> Iterator[object]:
-    from hire.profiler.limits import show
+    from hire.common.limits import show
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in surface["outcomes"].items())
     yield f"\nFrom {surface['source']}; runs: {outcomes}"
@@ -179,7 +179,7 @@ def _interference_summary(interference: Json) -> Iterator[object]:
 
 
 def _summary(found: Json) -> Iterator[object]:
-    from hire.profiler.limits import show_limits
+    from hire.common.limits import show_limits
 
     critical = " (latency-critical)" if found["latency_critical"] else ""
     yield f"{found['name']}{critical}: {found['about']}".removesuffix(": ")

@@ -61,13 +61,20 @@ def _state(request: Json) -> str:
 
 def notes(requests: Iterable[Json]) -> Iterator[str]:
     for request in requests:
-        if request["reason"]:
+        if request.get("ended_at"):
+            yield f"{request['name']} {request['state']}" + (
+                f": {request['reason']}" if request["reason"] else ""
+            )
+        elif request["reason"]:
             yield f"{request['name']} is {request['state']}: {request['reason']}"
         for name, composite in request["composites"].items():
             if composite["reason"]:
                 yield f"{request['name']}/{name} runs on servers: {composite['reason']}"
             if composite.get("warning"):
                 yield f"{request['name']}/{name}: {composite['warning']}"
+            if unenforced := composite.get("unenforced"):
+                limits, why = " and ".join(unenforced), next(iter(unenforced.values()))
+                yield f"{request['name']}/{name}: its {limits} can be exceeded, since {why}"
             if composite.get("state_lost"):
                 yield f"{request['name']}/{name} lost its data in a failure"
             if crashes := composite.get("crashes"):

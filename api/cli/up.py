@@ -1,5 +1,6 @@
 """`hire up` and `hire down`: a persistent testbed and controller."""
 
+import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -27,6 +28,26 @@ def _flag(name: str, about: str, metavar: str | None = None) -> Any:
     return typer.Option(name, metavar=metavar, help=about)
 
 
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The page's port on loopback.")]
+Record = Annotated[Path | None, _flag("--record", "Append the run, for `hire replay`.", "FILE")]
+GiveUpAfter = Annotated[
+    str, _flag("--give-up-after", "How long to wait for a silent machine with the only copy of data.", "TIME")
+]
+PolicyTimeout = Annotated[
+    str, _flag("--policy-timeout", "The most that one call of the policy may take.", "TIME")
+]
+AllowTcpCommands = Annotated[
+    bool, _flag("--allow-tcp-commands", "Let whoever has the loopback port's token run commands.")
+]
+POLICY_TIMEOUT = "30s"
+
+
+def policy_timeout_s(given: str) -> float:
+    if not (seconds := options.parsed("--policy-timeout", given, parse_duration) / 1000):
+        raise InputError("--policy-timeout must be more than 0")
+    return seconds
+
+
 def up(
     topology: Annotated[str | None, options.TOPOLOGY] = None,
     bandwidth: options.Bandwidth = None,
@@ -39,9 +60,7 @@ def up(
     ] = None,
     detach: Annotated[bool, _flag("--detach", "Return once it is up.")] = False,
     prompt: Annotated[bool, _flag("--prompt", "Open Mininet's prompt, and end when it does.")] = False,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="The page's port on loopback.")
-    ] = 0,
+    port: Port = 0,
     policy: options.PolicyName = DEFAULT_POLICY,
     option: options.PolicyOptions = None,
     switches: options.Switches = "homogeneous",
@@ -49,14 +68,9 @@ def up(
     compstore: options.CompStoreFile = None,
     program: options.ProgramFolder = None,
     pcap: options.PcapFolder = None,
-    record: Annotated[Path | None, _flag("--record", "Append the run, for `hire replay`.", "FILE")] = None,
-    give_up_after: Annotated[
-        str,
-        _flag("--give-up-after", "How long to wait for a silent machine with the only copy of data.", "TIME"),
-    ] = GIVE_UP_AFTER,
-    policy_timeout: Annotated[
-        str, _flag("--policy-timeout", "The most that one call of the policy may take.", "TIME")
-    ] = "30s",
+    record: Record = None,
+    give_up_after: GiveUpAfter = GIVE_UP_AFTER,
+    policy_timeout: PolicyTimeout = POLICY_TIMEOUT,
     trust_journal: Annotated[
         bool,
         _flag("--trust-journal", "Go on with a journal that is behind the network, at the cost of data."),
@@ -64,6 +78,7 @@ def up(
     take_over: Annotated[
         bool, _flag("--take-over", "Outbid the controller that holds the switches.")
     ] = False,
+    allow_tcp_commands: AllowTcpCommands = False,
     state_folder: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
 ) -> None:
@@ -86,12 +101,11 @@ def up(
             compstore, options.policy_choice(policy, option), program, record, give_up_s
         )
     signal.signal(signal.SIGINT, usual)
-    if not (timeout_s := options.parsed("--policy-timeout", policy_timeout, parse_duration) / 1000):
-        raise InputError("--policy-timeout must be more than 0")
     rules: dict[str, Any] = {
-        "policy_timeout": timeout_s,
+        "policy_timeout": policy_timeout_s(policy_timeout),
         "trust_journal": trust_journal,
         "take_over": take_over,
+        "allow_tcp_commands": allow_tcp_commands,
     }
     if attach and (topology or pcap or prompt or {switch, net} != {"auto"}):
         raise InputError(
@@ -192,7 +206,9 @@ def _own_testbed(
 
 
 def down(
-    forget: Annotated[bool, _flag("--forget", "Also delete the journal, and so the requests.")] = False,
+    forget: Annotated[
+        bool, _flag("--forget", "Also delete the journal and logs, and so the requests.")
+    ] = False,
     state_folder: options.StateFolder = options.DEFAULT_STATE,
     as_json: options.AsJson = False,
 ) -> None:
@@ -208,6 +224,7 @@ def down(
 
         for ending in JOURNAL_ENDINGS:
             Path(f"{state.journal}{ending}").unlink(missing_ok=True)
+        shutil.rmtree(state.logs, ignore_errors=True)
     options.show(
         as_json, {"stopped": stopped}, ["HIRE is down." if any(stopped.values()) else "Nothing was running."]
     )

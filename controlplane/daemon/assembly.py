@@ -19,6 +19,7 @@ from hire.controlplane.lifecycle.journal import Journal
 from hire.controlplane.lifecycle.provenance import IssuedIds, JournalBehindError, check_journal
 from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.rounds import POLICY_TIMEOUT_S, RoundRunner
+from hire.controlplane.lifecycle.runtime import ContainerRuntime
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.switch_manager import Connect, SwitchManager
 from hire.controlplane.p4runtime.arbitration import TakeOver
@@ -42,6 +43,8 @@ class Options:
     journal: Path | None = None
     bindings: Path | None = None
     """Where to publish, if the network's description does not say."""
+    logs: Path | None = None
+    """Where containers' output is kept. By default, beside the bindings."""
     record: Path | None = None
     timing: Timing = field(default_factory=Timing)
     policy_timeout: float = POLICY_TIMEOUT_S
@@ -49,6 +52,8 @@ class Options:
     """Go on even if the network holds what the journal does not know."""
     take_over: bool = False
     """Outbid whoever holds the switches."""
+    allow_tcp_commands: bool = False
+    """Take requests that have commands over TCP too."""
 
     @classmethod
     def from_flags(
@@ -132,6 +137,7 @@ async def open_controller(
             options.timing,
             RoundRunner(scheduler, options.policy_timeout),
             ids,
+            ContainerRuntime(agent, options.logs or bindings.with_name("logs")),
         )
         async with (controller := Controller(context)).running():
             yield controller

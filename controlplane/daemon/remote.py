@@ -2,8 +2,11 @@
 
 import http.client
 import json
+import math
+import os
 import socket
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
@@ -14,6 +17,12 @@ from hire.common.types import Json
 from hire.controlplane.daemon.state_folder import StateFolder
 
 TIMEOUT_S = 360
+POLL_S = 0.1
+
+
+def is_over(status: Json) -> bool:
+    """Whether the request with this status will never run again."""
+    return status["ended_at"] is not None or status["state"] == "rejected"
 
 
 class Remote:
@@ -35,6 +44,30 @@ class Remote:
 
     def request(self, name: str, wait: float = 0) -> Json:
         return self.call("GET", f"{_path('requests', name)}?wait={wait}")
+
+    def wait(self, name: str, timeout: float | None = None) -> Json:
+        """Returns its status once it has ended or is rejected. Raises `HireError` after `timeout` seconds."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not is_over(status := self.request(name)):
+            if time.monotonic() >= deadline:
+                raise HireError(f"request {name} has not ended after {timeout:g} s")
+            time.sleep(POLL_S)
+        return status
+
+    def logs(self, name: str, follow: bool = False) -> Iterator[Json]:
+        """The output of `request` or `request/composite`. With `follow`, until the request ends."""
+        cursor = ""
+        while True:
+            page = self.read_logs(name, cursor)
+            yield from page["entries"]
+            if page["ended"] or not follow:
+                return
+            cursor = page["cursor"]
+            time.sleep(POLL_S)
+
+    def read_logs(self, name: str, cursor: str = "") -> Json:
+        path = _composite_path(name, "logs") if "/" in name else _path("requests", name, "logs")
+        return self.call("GET", f"{path}?cursor={cursor}")
 
     def status(self, wait: float = 0) -> Json:
         """Waits up to `wait` seconds for all requests to settle."""
@@ -95,7 +128,7 @@ class Remote:
         # It loads NumPy, which no other command of a client needs.
         from hire.scheduler.profiles.named import with_profiles_read
 
-        path = f"/v1/requests?{query}"
+        path = f"/v1/requests?{query}&folder={quote(os.fsencode(Path.cwd()))}"
         if isinstance(request, Mapping):
             return self.call("POST", path, with_profiles_read(request, Path()))
         with document(Path(request), MAX_REQUEST_BYTES) as data:

@@ -52,10 +52,11 @@ async def serve(
     tokens = Tokens(secrets.token_urlsafe(24), secrets.token_urlsafe(24))
     async with AsyncExitStack() as stack:
         tcp = stack.enter_context(_loopback_listener(port))
-        options = replace(options, journal=state.journal, bindings=state.bindings)
+        options = replace(options, journal=state.journal, bindings=state.bindings, logs=state.logs)
         api = Api(await stack.enter_async_context(open_controller(network, options)), stopping)
         for listener, secret in ((stack.enter_context(private_listener(state.socket)), None), (tcp, tokens)):
-            runner = web.AppRunner(api.application(secret), access_log=None, shutdown_timeout=SHUTDOWN_S)
+            application = api.application(secret, takes_commands=not secret or options.allow_tcp_commands)
+            runner = web.AppRunner(application, access_log=None, shutdown_timeout=SHUTDOWN_S)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener).start()

@@ -25,6 +25,8 @@ class StateFolder:
         self.policy = self.folder / "policy.pickle"
         """How a controller that is starting in a process of its own gets its policy."""
         self.bindings = self.folder / "bindings"
+        self.logs = self.folder / "logs"
+        """The output of containers."""
         self.endpoint = self.folder / "controller.json"
         """Written once the controller is ready: its process id, and its page's address and token."""
         self.testbed = self.folder / "testbed"

@@ -5,6 +5,7 @@ import json
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from aiohttp import web
 from hire.common.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
 from hire.common.errors import HireError, InputError
 from hire.common.units import parse_duration
-from hire.controlplane.http import page_data, reports
+from hire.controlplane.http import logs, page_data, reports
 from hire.controlplane.http.metrics import metrics
 from hire.controlplane.lifecycle import maintenance
 from hire.controlplane.lifecycle.controller import (
@@ -92,7 +93,7 @@ class Api:
         self._controller = controller
         self._stopping = stopping
 
-    def application(self, tokens: Tokens | None) -> web.Application:
+    def application(self, tokens: Tokens | None, takes_commands: bool = False) -> web.Application:
         """With tokens, everything but the page's own files needs one."""
         readers = (self._view, self._status, self._rounds, self._request, self._explain, self._metrics)
 
@@ -113,10 +114,12 @@ class Api:
         app.router.add_get("/v1/rounds", self._rounds)
         app.router.add_get("/v1/network", self._network)
         app.router.add_get("/v1/view", self._view)
-        app.router.add_post("/v1/requests", self._submit)
+        app.router.add_post("/v1/requests", partial(self._submit, takes_commands))
         app.router.add_get("/v1/requests/{name}", self._request)
         app.router.add_delete("/v1/requests/{name}", self._cancel)
         app.router.add_get("/v1/requests/{name}/explanation", self._explain)
+        app.router.add_get("/v1/requests/{name}/logs", self._logs)
+        app.router.add_get("/v1/requests/{name}/composites/{composite}/logs", self._logs)
         app.router.add_get("/v1/requests/{name}/composites/{composite}/state", self._dump)
         app.router.add_delete("/v1/requests/{name}/composites/{composite}/state", self._reset)
         app.router.add_post("/v1/requests/{name}/composites/{composite}/give-up", self._give_up)
@@ -149,20 +152,36 @@ class Api:
     async def _view(self, _: web.Request) -> web.Response:
         return web.json_response(page_data.view(self._controller))
 
-    async def _submit(self, request: web.Request) -> web.Response:
+    async def _submit(self, takes_commands: bool, request: web.Request) -> web.Response:
         controller = self._controller
         wanted, wait_s = parse_request(await _body(request), controller.context.compstore), _wait_s(request)
+        if wanted.commands and not takes_commands:
+            raise web.HTTPForbidden(
+                text="commands are refused over TCP; use the Unix socket, or `hire up --allow-tcp-commands`"
+            )
+        wanted = wanted.submitted_in(Path(request.query.get("folder", "")).absolute())
         if "check" in request.query:
             return web.json_response({"name": wanted.name, "new": controller.check(wanted)})
         new = await controller.submit(wanted)
         reconciler = controller.reconciler(wanted.name)
         await self._until(wait_s, lambda: controller.is_settled(wanted.name))
-        return web.json_response(reports.request_status(controller, reconciler), status=201 if new else 200)
+        status = controller.ended(wanted.name) or reports.request_status(controller, reconciler)
+        return web.json_response(status, status=201 if new else 200)
 
     async def _request(self, request: web.Request) -> web.Response:
-        reconciler = self._controller.reconciler(request.match_info["name"])
-        await self._until(_wait_s(request), lambda: self._controller.is_settled(reconciler.name))
-        return web.json_response(reports.request_status(self._controller, reconciler))
+        controller, name = self._controller, request.match_info["name"]
+        wait_s = _wait_s(request)
+        if ended := controller.ended(name):
+            return web.json_response(ended)
+        reconciler = controller.reconciler(name)
+        await self._until(wait_s, lambda: controller.is_settled(name))
+        return web.json_response(controller.ended(name) or reports.request_status(controller, reconciler))
+
+    async def _logs(self, request: web.Request) -> web.Response:
+        names, cursor = request.match_info, request.query.get("cursor")
+        return web.json_response(
+            await logs.read(self._controller, names["name"], names.get("composite"), cursor)
+        )
 
     async def _cancel(self, request: web.Request) -> web.Response:
         await self._controller.cancel(request.match_info["name"])

@@ -22,6 +22,7 @@ def view(controller: Controller) -> Json:
     topology = controller.network.topology
     names = [switch.name for switch in topology.switches]
     report = reports.status(controller)
+    del report["history"]
     for switch in report["switches"].values():
         switch["parts"] = []
     for reconciler in controller.reconcilers.values():

@@ -45,6 +45,7 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
         crashes = reconciler.crashes.get(name)
         composite["crashes"] = crashes and {"count": crashes.count, "at": crashes.at, "error": crashes.error}
         composite["unavailable"] = _unavailable(reconciler, name)
+        composite |= reconciler.containers.describe(name)
     if reconciler.leaving:
         described["reason"] = "being removed"
     elif described["state"] == "placed" and not reconciler.live:
@@ -52,9 +53,14 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
             f"{name} is unavailable: {composite['unavailable']['reason']}"
             for name, composite in described["composites"].items()
             if composite["unavailable"]
-        ) or controller.last_errors.get(reconciler.name, "being installed")
+        ) or controller.last_errors.get(reconciler.name, reconciler.containers.trouble or "being installed")
     described |= {"live": reconciler.live, "live_at": reconciler.live_at, "expires_at": reconciler.expires_at}
-    return described
+    return described | {"ended_at": None}
+
+
+def named_status(controller: Controller, name: str) -> Json:
+    """Of a request that is held, or is in the history."""
+    return controller.ended(name) or request_status(controller, controller.reconciler(name))
 
 
 def status(controller: Controller) -> Json:
@@ -67,6 +73,7 @@ def status(controller: Controller) -> Json:
         switch["reason"] = str(error) if error else None
     return {
         "requests": [request_status(controller, each) for each in controller.reconcilers.values()],
+        "history": list(filter(None, map(controller.ended, controller.history.statuses))),
         "switches": switches,
         "servers": describe_servers(controller.scheduler.cluster),
         "broken_links": [[topology.switches[end].name for end in link] for link in sorted(manager.broken)],

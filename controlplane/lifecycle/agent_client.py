@@ -8,6 +8,7 @@ from typing import Any
 from hire.common.errors import HireError
 from hire.hosts.agent import MAX_LINE_BYTES, Census, as_line
 from hire.hosts.binding import Binding
+from hire.hosts.container import ContainerSpec, Exit
 from hire.hosts.snapshot import Snapshot
 
 TIMEOUT_S = 30.0
@@ -22,7 +23,7 @@ class LateError(AgentError):
 
 
 class AgentClient:
-    """Runs server tasks through the host agent that listens at `path`."""
+    """Runs server tasks and containers through the host agent that listens at `path`."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -33,6 +34,14 @@ class AgentClient:
             "start", task=task, host=host, binding=binding.as_json(), index=index, data=data.as_json()
         )
 
+    async def run(self, task: str, container: ContainerSpec) -> tuple[Exit | None, dict[str, str]]:
+        """Starts a container, once. Returns its exit if it has one yet, and why any limit is not enforced."""
+        reply = await self.ask("run", task=task, container=container._asdict())
+        return Exit(*reply["exit"]) if reply["exit"] else None, reply["unenforced"]
+
+    async def free_port(self) -> int:
+        return int((await self.ask("free_port"))["port"])
+
     async def freeze(self, task: str) -> Snapshot | None:
         """Ends the task and returns its data, or None if it had died. Safe to repeat."""
         reply = await self.ask("freeze", task=task)
@@ -41,13 +50,14 @@ class AgentClient:
         return None if reply["data"] is None else Snapshot.from_json(reply["data"])
 
     async def stop(self, task: str) -> None:
-        """Ends and forgets the task. Safe to repeat."""
+        """Ends and forgets a task or a container. Safe to repeat."""
         await self.ask("stop", task=task)
 
     async def census(self) -> Census:
         reply = await self.ask("census")
         running, known, dead_hosts = (frozenset(reply[field]) for field in ("running", "known", "dead_hosts"))
-        return Census(running, known, dead_hosts, reply.get("dead", {}), reply.get("silent", {}))
+        exits = {task: ending and Exit(*ending) for task, ending in reply.get("containers", {}).items()}
+        return Census(running, known, dead_hosts, reply.get("dead", {}), reply.get("silent", {}), exits)
 
     async def ask(self, op: str, **fields: object) -> dict[str, Any]:
         try:

@@ -9,8 +9,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from hire.common.errors import HireError, InputError, unknown
+from hire.common.types import Json
 from hire.controlplane.lifecycle.deployer import UnfitError
 from hire.controlplane.lifecycle.failure_detector import FailureDetector
+from hire.controlplane.lifecycle.history import Ending, History, last_status
 from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.load import LoadMonitor
 from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
@@ -68,6 +70,7 @@ class Controller:
         self.detector = FailureDetector(context)
         self.load = LoadMonitor(self.network.topology, context.directory, context.deployer.agent)
         self.reconcilers: dict[str, RequestReconciler] = {}
+        self.history = History(context.journal, context.runtime)
         self.last_errors: dict[str, str] = {}
         """For a request whose installation keeps failing: the last cause."""
         self.rounds: deque[RoundRecord] = deque(maxlen=ROUNDS_KEPT)
@@ -101,6 +104,8 @@ class Controller:
 
     def check(self, request: Request) -> bool:
         """Raises if `submit` would. Returns whether the request is new."""
+        if request.commands and self.deployer.agent is None:
+            raise InputError("a command needs a host agent to run it, and this network has none")
         known = self.reconcilers.get(request.name)
         if known and not known.leaving:
             if known.state.request != request:
@@ -120,6 +125,7 @@ class Controller:
         )
         if not self.check(request):
             return False
+        self.history.forget(request.name)
         self.context.journal.save(request.name, JournalRecord(request.document))
         state = self.scheduler.submit(request, now_ms(), screening)
         self.reconcilers[request.name] = RequestReconciler(state, self.context)
@@ -128,10 +134,12 @@ class Controller:
         return True
 
     async def cancel(self, name: str) -> None:
-        """Returns when all that it had is free again."""
-        reconciler = self.reconciler(name)
-        self._dismiss(reconciler)
-        await self.until(lambda: self.reconcilers.get(name) is not reconciler)
+        """Returns when all that it had is free again. One that has ended leaves the history."""
+        if name in self.reconcilers or name not in self.history.statuses:
+            reconciler = self.reconciler(name)
+            self._dismiss(reconciler)
+            await self.until(lambda: self.reconcilers.get(name) is not reconciler)
+        self.history.forget(name)
 
     async def drain(self, switch: str, drained: bool) -> None:
         """Moves everything off a switch and keeps it off. The switch still forwards."""
@@ -139,9 +147,15 @@ class Controller:
         await self._check_health()
 
     def reconciler(self, name: str) -> RequestReconciler:
+        if ended := self.ended(name):
+            raise UnknownNameError(f"request {name} has {ended['state']}, and holds nothing any more")
         if name not in self.reconcilers:
-            raise UnknownNameError(unknown("request", name, self.reconcilers))
+            raise UnknownNameError(unknown("request", name, [*self.reconcilers, *self.history.statuses]))
         return self.reconcilers[name]
+
+    def ended(self, name: str) -> Json | None:
+        """Its last status, once it has ended by itself and all that it had is free."""
+        return None if name in self.reconcilers else self.history.statuses.get(name)
 
     def switch_named(self, name: str) -> int:
         names = [switch.name for switch in self.network.topology.switches]
@@ -188,6 +202,7 @@ class Controller:
                 journal.save(name, records[name])
             journal.set("drained", [])
             journal.set("topology", topology)
+        self.context.runtime.keep_only_logs_of({*records, *self.history.statuses})
         self.detector.drained = set(journal.setting("drained") or ())
         for name, record in records.items():
             try:
@@ -251,16 +266,22 @@ class Controller:
         for reconciler in self.reconcilers.values():
             if reconciler.expires_at is not None and reconciler.expires_at <= now_ms():
                 with suppress(HireError):
-                    self._dismiss(reconciler)
+                    self._dismiss(reconciler, "expired")
             elif reconciler.name not in self._workers and (
                 reconciler.needs_work or (reconciler.live and not reconciler.live_at)
             ):
                 self._between_rounds("repair", reconciler)
+            elif reconciler.name not in self._workers and reconciler.containers_need_work:
+                self._work_on(reconciler, RoundRecord("containers", now_ms()), time.perf_counter())
         self._announce()
 
-    def _dismiss(self, reconciler: RequestReconciler) -> None:
+    def _dismiss(self, reconciler: RequestReconciler, ending: Ending | None = None) -> None:
+        """With no `ending` it was cancelled, and nothing of it is kept."""
         if not reconciler.leaving:
-            self.context.journal.forget(reconciler.name)
+            if ending:
+                self.history.add(last_status(reconciler, ending, self.network.topology))
+            else:
+                self.context.journal.forget(reconciler.name)
             reconciler.leaving = True
             self._between_rounds("departure", reconciler)
 
@@ -302,8 +323,12 @@ class Controller:
             if reconciler.leaving:
                 await reconciler.leave()
                 del self.reconcilers[reconciler.name]
+                if reconciler.name not in self.history.statuses:
+                    self.context.runtime.delete_logs(reconciler.name)
             else:
                 await reconciler.converge()
+                if outcome := reconciler.containers.outcome:
+                    self._dismiss(reconciler, outcome)
 
     def _announce(self) -> None:
         self._wake.set()

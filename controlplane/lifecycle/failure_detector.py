@@ -31,6 +31,8 @@ class FailureDetector:
         self._census: asyncio.Task[Census] | None = None
         self._serving: dict[str, int] = {}
         """The server of each task that had started when the census was asked for."""
+        self._containers: frozenset[str] = frozenset()
+        """And the containers that had."""
 
     def drain(self, switch: int, drained: bool) -> None:
         wanted = self.drained | {switch} if drained else self.drained - {switch}
@@ -75,6 +77,7 @@ class FailureDetector:
             # Only tasks that had started before the census was taken can be missing from it.
             serving = [each.instance for each in deployments.values() if each.gate is Gate.TRAFFIC]
             self._serving = {t: e.server for i in serving for t, e in zip(i.task_ids, i.tasks, strict=True)}
+            self._containers = frozenset(self._context.runtime.started)
             self._census = asyncio.create_task(agent.census())
             # A slow agent must not hold up the watch on the switches for long.
             await asyncio.wait([self._census], timeout=self._context.timing.grace)
@@ -85,13 +88,16 @@ class FailureDetector:
             census = answered.result()
             self._judge_tasks(census)
             ours = {task for deployment in deployments.values() for task in deployment.instance.task_ids}
-            await asyncio.gather(*map(agent.stop, filter(self._context.ids.has_task, census.known - ours)))
+            strays = census.known - ours - self._context.runtime.wanted - self._context.runtime.stopping
+            await asyncio.gather(*map(agent.stop, filter(self._context.ids.has_task, strays)))
         except AgentError as error:
             if not self.agent_error:
                 log.warning("%s", error)
             self.agent_error = str(error)
             return
         self.agent_error = None
+        # In the same step as the hosts, so that no container restarts on one that has just died.
+        self._context.runtime.take_census(census.containers, self._containers)
         servers = self._manager.network.topology.servers
         self.dead_servers = {i for i, server in enumerate(servers) if server.name in census.dead_hosts}
 

@@ -13,20 +13,22 @@ from pydantic import TypeAdapter, ValidationError
 from hire.common.documents import fold
 from hire.common.errors import HireError
 from hire.common.files import make_private, write_private
+from hire.common.types import Json
+from hire.controlplane.lifecycle.containers import ContainersRecord
 from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.lifecycle.outages import Crashes
 from hire.scheduler.requests.expansion import Assignment
 
-JOURNAL_VERSION = 1
 JOURNAL_ENDINGS = ("", "-wal", "-shm", "-mark")
 """Of the names of a journal's files."""
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE requests (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-PRAGMA user_version = {JOURNAL_VERSION};
-COMMIT;
-"""
+_MIGRATIONS = (
+    """CREATE TABLE requests (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);""",
+    "CREATE TABLE history (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, status TEXT NOT NULL);",
+)
+"""Step n takes a journal from format n to n + 1. Format 0 is an empty file."""
+JOURNAL_VERSION = len(_MIGRATIONS)
+_FORGET = "DELETE FROM requests WHERE CAST(name AS BLOB) = ?"
 _SET = "INSERT OR REPLACE INTO settings VALUES (?, ?)"
 
 
@@ -50,6 +52,7 @@ class JournalRecord:
     waiting_since: Mapping[str, int] = field(default_factory=dict)
     """When its wait for its data began, in Unix milliseconds. 0 if the operator has given that up."""
     crashes: Mapping[str, Crashes] = field(default_factory=dict)
+    containers: ContainersRecord | None = None
 
 
 _RECORD = TypeAdapter(JournalRecord)
@@ -89,8 +92,10 @@ class Journal:
                         f"{path} has format {version}, and this HIRE reads up to {JOURNAL_VERSION}"
                     )
                 self.database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-                if not version:
-                    self.database.executescript(_SCHEMA)
+                if steps := "".join(_MIGRATIONS[version:]):
+                    self.database.executescript(
+                        f"BEGIN; {steps} PRAGMA user_version = {JOURNAL_VERSION}; COMMIT;"
+                    )
                 self._changes = int(self.setting("changes") or 0)
                 self.lost_changes = max(marked - self._changes, 0)
                 """How many acknowledged changes the database no longer had when it was opened."""
@@ -114,17 +119,34 @@ class Journal:
         return [name for name, text in self._rows() if not _is_record(name, text)]
 
     def save(self, name: str, record: JournalRecord) -> None:
-        self._write(
-            "INSERT INTO requests (name, record) VALUES (?, ?)"
-            " ON CONFLICT (name) DO UPDATE SET record = excluded.record",
-            name,
-            _RECORD.dump_json(record).decode(),
-        )
+        with self._change():
+            self.database.execute(
+                "INSERT INTO requests (name, record) VALUES (?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET record = excluded.record",
+                (name, _RECORD.dump_json(record).decode()),
+            )
 
     def forget(self, name: str) -> None:
-        self._write(
-            "DELETE FROM requests WHERE CAST(name AS BLOB) = ?", name.encode(errors="surrogateescape")
-        )
+        with self._change():
+            self.database.execute(_FORGET, (name.encode(errors="surrogateescape"),))
+
+    def history(self) -> dict[str, Json]:
+        """The last status of each request that has ended, oldest first. One that is damaged is left out."""
+        with self._errors("read"):
+            query = "SELECT name, status FROM history WHERE json_valid(status) ORDER BY position"
+            return {name: json.loads(status) for name, status in self.database.execute(query)}
+
+    def retire(self, name: str, status: Json) -> None:
+        """Moves a request to the history."""
+        with self._change():
+            self.database.execute(_FORGET, (name.encode(),))
+            self.database.execute(
+                "INSERT OR REPLACE INTO history (name, status) VALUES (?, ?)", (name, json.dumps(status))
+            )
+
+    def forget_history(self, name: str) -> None:
+        with self._change():
+            self.database.execute("DELETE FROM history WHERE name = ?", (name,))
 
     def setting(self, name: str) -> Any:
         with self._errors("read"):
@@ -132,7 +154,8 @@ class Journal:
             return json.loads(row[0]) if row else None
 
     def set(self, name: str, value: object) -> None:
-        self._write(_SET, name, json.dumps(value))
+        with self._change():
+            self.database.execute(_SET, (name, json.dumps(value)))
 
     def _rows(self) -> list[tuple[str, bytes]]:
         with self._errors("read"):
@@ -140,10 +163,12 @@ class Journal:
             rows = self.database.execute(query).fetchall()
         return [(name.decode(errors="surrogateescape"), text) for name, text in rows]
 
-    def _write(self, statement: str, *values: str | bytes) -> None:
+    @contextmanager
+    def _change(self) -> Iterator[None]:
+        """One transaction, which is counted."""
         with self._errors("written"), self.database:
             self.database.execute("BEGIN")
-            self.database.execute(statement, values)
+            yield
             self.database.execute(_SET, ("changes", str(self._changes + 1)))
         self._changes += 1
         if self._mark:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hire.controlplane.timing import Timing, now_ms
+
 CRASH_LOOP = 3
 """Crashes in a row from which a composite is not live, and its restarts slow down."""
 
@@ -23,11 +25,20 @@ class Outages:
 
 @dataclass(frozen=True)
 class Crashes:
-    """A composite's latest run of task crashes, as it is journaled."""
+    """The latest run of crashes of a composite's tasks, or of a container, as it is journaled."""
 
     count: int
     error: str
     at: int
     """Unix time in milliseconds, of the last."""
-    instance: int
+    instance: int = 0
     """The id of the instance that it ended."""
+
+    def restarts_at(self, timing: Timing) -> float:
+        """pause = tick * 2 ** count in a crash loop, up to `longest_retry`."""
+        pause_s: float = min(timing.tick * 2 ** min(self.count, 32), timing.longest_retry)
+        return self.at + (pause_s * 1000 if self.count >= CRASH_LOOP else 0)
+
+    def recent(self, timing: Timing) -> int:
+        """None count once `stable` has passed since the restart after the last."""
+        return self.count if now_ms() < self.restarts_at(timing) + timing.stable * 1000 else 0

@@ -10,11 +10,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from hire.common.errors import InputError
+from hire.controlplane.lifecycle.containers import ContainerSet
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment, UnfitError
 from hire.controlplane.lifecycle.journal import Journal, JournalRecord
 from hire.controlplane.lifecycle.outages import CRASH_LOOP, Crashes, Outages
 from hire.controlplane.lifecycle.provenance import IssuedIds
 from hire.controlplane.lifecycle.rounds import RoundRunner
+from hire.controlplane.lifecycle.runtime import ContainerRuntime
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.p4runtime.reconciler import RefusedError
 from hire.controlplane.timing import Timing, now_ms
@@ -42,6 +44,7 @@ class ControllerContext:
     timing: Timing
     rounds: RoundRunner
     ids: IssuedIds
+    runtime: ContainerRuntime
     outages: Outages = field(default_factory=Outages)
 
 
@@ -64,6 +67,15 @@ class RequestReconciler:
         self._carried: dict[str, Snapshot] = {}
         self._context = context
         self._deployer = context.deployer
+        self.containers = ContainerSet(
+            state,
+            context.scheduler.cluster.topology,
+            context.runtime,
+            context.outages,
+            context.timing,
+            context.ids.issue,
+            self.save,
+        )
 
     def resume(self, record: JournalRecord) -> None:
         """Takes its instances over as they run, without touching them."""
@@ -73,6 +85,8 @@ class RequestReconciler:
         self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
         for name, instance in record.instances.items():
             self.deployments[name] = self._deployer.register(instance, Gate.TRAFFIC, record.wiped[name])
+        if record.containers:
+            self.containers.resume(record.containers)
 
     def save(self, releasing: Collection[str] = ()) -> None:
         if self.leaving:
@@ -88,6 +102,7 @@ class RequestReconciler:
             live_at=self.live_at,
             waiting_since=self.waiting_since,
             crashes=self.crashes,
+            containers=self.containers.record if self.containers.record.containers else None,
         )
         self._context.journal.save(self.name, record)
 
@@ -105,14 +120,14 @@ class RequestReconciler:
         return self.state.phase == "placed" and all(map(self.is_live, self.state.request.composites))
 
     def is_live(self, composite: str) -> bool:
-        """Containers that have no program of ours count as live once they are reserved."""
+        """Containers that have nothing to run count as live once they are reserved."""
         if composite not in self.state.assignments or self.leaving or self._must_move(composite):
             return False
         if composite in self.deployments:
             return not (
                 self._degraded(composite) or self.waiting_for(composite) or self.keeps_crashing(composite)
             )
-        return self._driver(composite) is None
+        return self._driver(composite) is None and self.containers.is_live(composite)
 
     def waiting_for(self, composite: str) -> list[str]:
         """The machines that may hold its only data or, failing those, any of its own that are silent."""
@@ -140,6 +155,12 @@ class RequestReconciler:
         return self._recent_crashes(composite) >= CRASH_LOOP
 
     @property
+    def containers_need_work(self) -> bool:
+        return bool(self.containers.record.containers) and self.containers.needs_work(
+            self._containers_may_start
+        )
+
+    @property
     def needs_work(self) -> bool:
         return any(
             self._is_news(c) or self._must_rebuild(c) or self._installable(c) for c in self.state.assignments
@@ -147,6 +168,7 @@ class RequestReconciler:
 
     async def converge(self) -> None:
         """Brings what runs into line with its placement and the outages. Safe to repeat after a failure."""
+        await self.containers.collect()
         for composite in list(self.state.assignments):
             self._take_note(composite)
             if self._must_rebuild(composite):
@@ -159,12 +181,15 @@ class RequestReconciler:
         if self._never_started and self.state.assignments:
             await self._remove_all()
             await self._replace(list(self.state.assignments))
-        if self.live and self.live_at is None:
+        if self._containers_may_start:
+            await self.containers.start()
+        if self.live_at is None and (self.live or self.containers.have_started):
             self.live_at = now_ms()
         self.save()
         self.publish()
 
     async def leave(self) -> None:
+        await self.containers.stop()
         await self._remove_all()
         async with self._context.rounds.between():
             self._context.scheduler.cancel(self.name, now_ms())
@@ -173,6 +198,19 @@ class RequestReconciler:
     def _never_started(self) -> bool:
         """One that is rejected only later, in a move, keeps its other composites: they hold data."""
         return self.state.phase == "rejected" and self.live_at is None
+
+    @property
+    def _containers_may_start(self) -> bool:
+        """They start when all of their peers are placed, and the services that they may use are live."""
+        commands = self.containers.composites
+        return (
+            bool(commands)
+            and not self.leaving
+            and self.state.phase == "placed"
+            and all(
+                not self._must_move(c) if c in commands else self.is_live(c) for c in self.state.assignments
+            )
+        )
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
@@ -187,16 +225,8 @@ class RequestReconciler:
         return deadline is not None and deadline <= now_ms()
 
     def _recent_crashes(self, composite: str) -> int:
-        """None count once `stable` has passed since the restart after the last."""
         crashes = self.crashes.get(composite)
-        stable_ms = self._context.timing.stable * 1000
-        return crashes.count if crashes and now_ms() < self._restarts_at(crashes) + stable_ms else 0
-
-    def _restarts_at(self, crashes: Crashes) -> float:
-        """pause = tick * 2 ** count in a crash loop, up to `longest_retry`."""
-        timing = self._context.timing
-        pause_s = min(timing.tick * 2 ** min(crashes.count, 32), timing.longest_retry)
-        return crashes.at + (pause_s * 1000 if crashes.count >= CRASH_LOOP else 0)
+        return crashes.recent(self._context.timing) if crashes else 0
 
     def _new_crash(self, composite: str) -> Crashes | None:
         deployment, last = self.deployments.get(composite), self.crashes.get(composite)
@@ -228,7 +258,7 @@ class RequestReconciler:
         """Whether it has to be taken down, and nothing is to be gained by waiting."""
         if self._silent_holders(composite) and not self._is_overdue(composite):
             return False
-        if (crashes := self.crashes.get(composite)) and now_ms() < self._restarts_at(crashes):
+        if (crashes := self.crashes.get(composite)) and now_ms() < crashes.restarts_at(self._context.timing):
             return False
         return self._must_move(composite) or self._degraded(composite)
 
@@ -238,6 +268,8 @@ class RequestReconciler:
 
     def _must_move(self, composite: str) -> bool:
         """Whether it must be placed again. A chain with nowhere to go runs on, shorter."""
+        if composite in self.containers.composites:
+            return self.containers.must_move(composite)
         placed, surviving = self.state.assignments[composite], self._surviving(composite)
         if not self._context.outages.servers.isdisjoint(placed.servers):
             return True
@@ -337,6 +369,8 @@ class RequestReconciler:
             await self._deployer.remove(self.deployments.popitem()[1])
 
     async def _replace(self, composites: Collection[str], avoid: Bans | None = None) -> None:
+        if not self.containers.composites.isdisjoint(composites):
+            await self.containers.collect(moving=True)
         screening = await self._context.rounds.screen(
             self.state.request, {**self.state.bans, **(avoid or {})}
         )

@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 
 from hire.common.documents import FormatVersion, Name, PlacedError, Section, document, fold, validate
 from hire.common.errors import InputError, unknown
+from hire.common.limits import Limited
 from hire.common.types import Floats
 
 SHARED: tuple[str, ...] = ("cpu", "cache", "memory-bandwidth", "disk", "network")
@@ -143,7 +144,6 @@ class Interference(Section):
         return Predictor(self.curve is None, np.array(rows, np.float64), reach)
 
 
-Limited = Literal["cpu", "memory", "disk", "network"]
 """What a limit can be put on: cores, bytes, and twice bytes a second."""
 Outcome = Literal["done", "killed", "timed-out", "failed"]
 

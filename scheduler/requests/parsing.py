@@ -26,6 +26,7 @@ from hire.common.units import PERCENT, Count, Duration, Percent, Rate, Size, par
 from hire.scheduler.model import SERVER
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
+from hire.scheduler.requests.commands import COMMAND_KEYS, MAX_RUNNING, Command, CommandServers, checked_text
 from hire.scheduler.requests.compstore import (
     RESOURCES,
     CompStore,
@@ -55,6 +56,7 @@ class ServerNeed:
     spread: str | None = None
     hosts: frozenset[str] | None = None
     replicas: Quorum | None = None
+    command: Command | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,22 @@ class Request:
     connections: tuple[tuple[str, str], ...]
     document: Mapping[str, Any] = field(compare=False, repr=False)
     """As it was written."""
+    folder: str | None = None
+    """Where its commands run."""
+
+    @property
+    def commands(self) -> dict[str, ServerNeed]:
+        """The containers of each composite that has a command."""
+        flavors = {name: each.implementations.get(SERVER) for name, each in self.composites.items()}
+        return {name: f.servers for name, f in flavors.items() if f and f.servers and f.servers.command}
+
+    def submitted_in(self, folder: Path) -> "Request":
+        """With its own `folder` taken from this one, also in its document."""
+        if not self.commands:
+            return self
+        whole = checked_text(str(folder / (self.folder or "")), ("folder",))
+        document = {key: value for key, value in self.document.items() if fold(key) != "folder"}
+        return replace(self, folder=whole, document=document | {"folder": whole})
 
     def partners(self, composite: str) -> list[str]:
         """The plain `server` composites connected to this one, whose containers are its clients."""
@@ -145,6 +163,7 @@ class _RequestFile(Section):
     tenant: Name = "default"
     priority: Annotated[Literal["high", "low"], BeforeValidator(fold)] = "low"
     duration: Annotated[Duration, Field(gt=0)] | None = None
+    folder: Annotated[str | None, PlainValidator(checked_text)] = None
     composites: Mapping[Name, _CompositeEntry]
     connections: tuple[Pair, ...] = ()
 
@@ -186,7 +205,16 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
         return CompositeRequest(templates[name], implementations, workers)
 
     composites = {name: resolved(name) for name in file.composites}
-    return Request(file.name, file.tenant, file.priority, file.duration, composites, connections, data)
+    running = sum(need.count for need in servers.values() if need.command)
+    if running > MAX_RUNNING:
+        raise PlacedError(
+            ("composites",), f"at most {MAX_RUNNING} containers of a request can have a command"
+        )
+    if file.folder is not None and not running:
+        raise PlacedError(("folder",), "this key needs a composite with a command")
+    return Request(
+        file.name, file.tenant, file.priority, file.duration, composites, connections, data, file.folder
+    )
 
 
 def _place(composite: str, *inner: str) -> Place:
@@ -234,15 +262,20 @@ def _on_servers(
     services = [compstore.services[each] for each in template.implementations if each != SERVER]
     defaults = {key: value for service in reversed(services) for key, value in service.parameters.items()}
     aggregates = any(service.shape == "tree" for service in services)
-    section = _AggregatorServers if aggregates else ServerParameters
+    section = _AggregatorServers if aggregates else ServerParameters if services else CommandServers
+    for key in offered.get(SERVER, {}):
+        if services and fold(key) in COMMAND_KEYS and fold(key) not in defaults:
+            cause = f"a {entry.template}'s servers run its own program; use the template server for a command"
+            raise PlacedError((*place, key), cause)
     own, given = _split_parameters(place, section, defaults, offered.get(SERVER, {}))
     if isinstance(given, _AggregatorServers) and given.algorithm:
         own["ring"] = int(given.algorithm == "ring")
     asked = template.server.overridden_by(given)
+    command = given.as_command(place) if isinstance(given, CommandServers) else None
     replicas: Quorum | None = "majority" if any(service.replicas for service in services) else None
     demand = asked.cpu, asked.mem
     need = ServerNeed(
-        asked.containers, demand, entry.profile, asked.extras, asked.spread, asked.hosts, replicas
+        asked.containers, demand, entry.profile, asked.extras, asked.spread, asked.hosts, replicas, command
     )
     return Implementation(SERVER, need, parameters=own)
 

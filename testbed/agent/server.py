@@ -12,6 +12,8 @@ from hire.common.errors import unknown
 from hire.common.types import Json
 from hire.controlplane.network.description import Description
 from hire.hosts.agent import MAX_LINE_BYTES
+from hire.hosts.container import ContainerSpec
+from hire.testbed.agent.containers import Containers
 from hire.testbed.agent.tasks import Tasks, relay_signals
 from hire.testbed.network.fabric import Caller, Fabric
 from hire.testbed.network.local import Impairment, LocalFabric
@@ -28,12 +30,19 @@ class AgentServer:
     """The testbed's end of its socket. An operation that has just one reply is the method `_op_NAME`."""
 
     def __init__(
-        self, description: Description, fabric: Fabric, tasks: Tasks, setup: Setup, stopping: asyncio.Event
+        self,
+        description: Description,
+        fabric: Fabric,
+        tasks: Tasks,
+        containers: Containers,
+        setup: Setup,
+        stopping: asyncio.Event,
     ) -> None:
         self._stopping = stopping
         self._description = description
         self._fabric = fabric
         self._tasks = tasks
+        self._containers = containers
         self._setup = setup
         self._cut_off: set[str] = set()
 
@@ -78,13 +87,24 @@ class AgentServer:
 
     async def _op_stop(self, task: str) -> None:
         self._tasks.stop(task)
+        await self._containers.stop(task)
+
+    async def _op_run(self, task: str, container: Json) -> Json:
+        return await self._containers.run(task, ContainerSpec(**container))
+
+    async def _op_free_port(self) -> Json:
+        return {"port": self._containers.free_port()}
 
     async def _op_freeze(self, task: str) -> Json:
         return await self._tasks.freeze(task)
 
     async def _op_census(self) -> Json:
-        census = self._tasks.census()
-        return census | {"dead_hosts": sorted(self._cut_off.union(census["dead_hosts"]))}
+        census, containers = self._tasks.census(), self._containers.census()
+        return census | {
+            "known": [*census["known"], *containers],
+            "dead_hosts": sorted(self._cut_off.union(census["dead_hosts"])),
+            "containers": containers,
+        }
 
     async def _op_about(self) -> Json:
         return {"switch": self._setup.switch, "net": self._setup.net, "hosts": list(self._description.hosts)}
@@ -114,6 +134,7 @@ class AgentServer:
         else:
             self._tasks.dead_hosts.add(host)
             self._tasks.crash(host)
+            self._containers.kill(host)
 
     async def _op_crash(self, host: str) -> None:
         self._tasks.crash(host)

@@ -85,8 +85,8 @@ class Tasks:
 
     async def start(self, task: str, host: str, **orders: object) -> None:
         self.stop(task)
-        command = self._command_on(host) + python_module("hire.testbed.endhost")
-        environment = self._environment(host, os.environ)
+        command = self.command_on(host) + python_module("hire.testbed.endhost")
+        environment = self.environment(host, os.environ)
         # In the testbed's own group, so that whatever kills the testbed kills its tasks.
         child = Child(command, self._log, answers=True, env=environment, start_new_session=False)
         started = self._tasks[task] = _Task(host, child, orders)
@@ -155,22 +155,22 @@ class Tasks:
                 *command,
             ]
         return await asyncio.create_subprocess_exec(
-            *self._command_on(host),
+            *self.command_on(host),
             *command,
             stdin=stdio[0],
             stdout=stdio[1],
             stderr=stdio[2],
             cwd=cwd,
-            env=self._environment(host, env),
+            env=self.environment(host, env),
             start_new_session=True,
         )
 
-    def _command_on(self, host: str) -> list[str]:
+    def command_on(self, host: str) -> list[str]:
         if host in self.dead_hosts:
             raise OSError(f"host {host} is down")
         return self._fabric.command_on(host)
 
-    def _environment(self, host: str, base: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, host: str, base: Mapping[str, str]) -> dict[str, str]:
         ours = {HOST_VARIABLE: host, BINDINGS_VARIABLE: str(self._bindings)}
         return {**base, **ours, **self._fabric.environment()}
 

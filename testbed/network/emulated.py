@@ -16,8 +16,8 @@ import psutil
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import udp_socket
 from hire.testbed.network.blueprint import far_ends
-from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Tap
-from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside
+from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Stack, Tap
+from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside, publish_names
 from hire.testbed.network.shaping import link_speeds, tc_commands
 from hire.testbed.setups import OWN_SYSFS, SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
@@ -42,6 +42,8 @@ class MininetFabric:
     """
 
     def __init__(self, description: Description, kind: SwitchKind, tap: Tap | None, folder: Path) -> None:
+        self._hosts = description.hosts
+        publish_names(description, folder)
         if not (folder / PLUMBING_FILE).exists():
             self._net, made = build(description)
             made.save(folder)
@@ -72,6 +74,10 @@ class MininetFabric:
 
     def command_on(self, host: str) -> list[str]:
         return ["nsenter", f"--target={self._plumbing.pids[host]}", "--net", "--", *OWN_SYSFS]
+
+    def stack_of(self, host: str) -> Stack:
+        interface = next(iter(self._plumbing.interfaces[host].values()))
+        return Stack(str(self._hosts[host].ip), interface, host)
 
     def environment(self) -> dict[str, str]:
         return {}

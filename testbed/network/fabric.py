@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from hire.common.types import Json
 from hire.hosts.agent import as_line
@@ -33,6 +33,15 @@ class Caller:
             self.writer.write(as_line(reply))
 
 
+class Stack(NamedTuple):
+    """The network stack that ordinary programs on a host use."""
+
+    address: str
+    interface: str
+    hostname: str | None
+    """None where hosts share the machine's stack, and so its name."""
+
+
 class Fabric(Protocol):
     """The links, hosts and switches of a testbed."""
 
@@ -40,6 +49,8 @@ class Fabric(Protocol):
 
     def command_on(self, host: str) -> list[str]:
         """What to put before a command to run it on a host."""
+
+    def stack_of(self, host: str) -> Stack: ...
 
     def environment(self) -> dict[str, str]:
         """What a program on a host needs to find its transport."""

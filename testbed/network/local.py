@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import socket
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ from hire.controlplane.network.description import Description
 from hire.hosts.transport import BUFFER_BYTES, DATAGRAM, TESTBED_VARIABLE
 from hire.p4src.wire import ETHERTYPE_PROBE
 from hire.testbed.network.blueprint import Port, far_ends
-from hire.testbed.network.fabric import Caller, Tap
+from hire.testbed.network.fabric import Caller, Stack, Tap
 from hire.testbed.network.frames import Datagram, from_frame, to_frame
 from hire.testbed.network.queues import End, FrameQueues, SendQueue
 from hire.testbed.network.shaping import ShapedLink, link_speeds
@@ -73,6 +74,10 @@ class LocalFabric:
 
     def command_on(self, host: str) -> list[str]:
         return []
+
+    def stack_of(self, host: str) -> Stack:
+        """Loopback, which is the first interface on Linux and macOS."""
+        return Stack("127.0.0.1", socket.if_indextoname(1), None)
 
     def environment(self) -> dict[str, str]:
         return {TESTBED_VARIABLE: str(self._description.agent)}

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from hire.controlplane.network.description import Description
 from hire.testbed.network.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
 PLUMBING_FILE = "plumbing.json"
+HOSTS_FILE = Path("/etc/hosts")
 
 
 class Plumbing(NamedTuple):
@@ -53,6 +55,14 @@ def silence_ipv6(node: Node) -> None:
     """BMv2 would take the kernel's discovery packets for traffic."""
     with inside(node.pid), suppress(FileNotFoundError):
         Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text("1")
+
+
+def publish_names(description: Description, folder: Path) -> None:
+    """Lets hosts resolve each other's names: /etc/hosts gains them, in this mount namespace alone."""
+    ours = "".join(f"{host.ip} {name}\n" for name, host in description.hosts.items())
+    (names := folder / "hosts").write_bytes(ours.encode() + HOSTS_FILE.read_bytes())
+    names.chmod(0o644)
+    subprocess.run(["mount", "--bind", names, HOSTS_FILE], check=True)
 
 
 class Visitor(Node):  # type: ignore[misc]

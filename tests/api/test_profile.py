@@ -9,9 +9,9 @@ from live import HIRE, eventually, hire, processes_with
 from typer.testing import CliRunner
 
 from hire.cli.main import app
+from hire.common.cgroups import controls
 from hire.common.errors import HireError, InputError, MissingRequirement
 from hire.profiler import fitting, network, studies
-from hire.profiler.cgroups import controls
 from hire.scheduler.profiles.profile import load_profile
 
 

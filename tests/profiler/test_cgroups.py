@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hire.profiler.cgroups import controls
+from hire.common.cgroups import controls
 from hire.profiler.running import Command, RunEnvironment, run
 
 US = str(os.getpid())

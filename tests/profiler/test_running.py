@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hire.common.errors import HireError, InputError
+from hire.common.limits import parse_levels, parse_limits
 from hire.profiler import network, stressors
-from hire.profiler.limits import parse_levels, parse_limits
 from hire.profiler.running import ANYWHERE, Command, Metric, run, run_well, usual_speed
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hire.common.errors import InputError
+from hire.common.limits import LIMITED
 from hire.profiler import grid
-from hire.profiler.limits import LIMITED
 from hire.profiler.running import Command, Measurement
 from hire.profiler.surface import fit_surface, predict, ranking
 

@@ -26,9 +26,9 @@ from live import eventually, one
 from traffic import TIMEOUT_S, Traffic
 
 import hire
+from hire.common.cgroups import controls
 from hire.controlplane.network.description import read_network
 from hire.hosts.directory import Directory
-from hire.profiler.cgroups import controls
 from hire.scheduler.requests.compstore import load_compstore
 
 TOPOLOGY = "leaf-spine:3,3,2"

@@ -13,7 +13,7 @@ from live import ROOT, SWITCHES, eventually, hire_json, one
 from live import hire as command
 
 import hire
-from hire.profiler.cgroups import controls
+from hire.common.cgroups import controls
 
 DATA = {f"key{i}": b"value%d" % i for i in range(25)}
 CHAIN = {"sram": "250kB", "locality": "core"}

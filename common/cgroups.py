@@ -3,15 +3,15 @@
 import os
 import re
 import secrets
+import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hire.common.errors import HireError, MissingRequirement
-from hire.profiler.limits import LEAST, Limits, show
-from hire.scheduler.profiles.profile import Limited
+from hire.common.limits import LEAST, Limited, Limits, show
 
 PERIOD_US = 20_000
 """Shorter than the usual 100 ms, so that a short run is not rounded to whole periods."""
@@ -49,7 +49,7 @@ def _words(file: Path) -> list[str]:
 
 def _delegation_fix() -> str:
     user = " --user" if os.geteuid() else ""
-    return f"systemd-run{user} --scope -p Delegate=yes hire profile ..."
+    return f"systemd-run{user} --scope -p Delegate=yes hire ..."
 
 
 def _remove(folder: Path) -> None:
@@ -66,7 +66,7 @@ def _remove(folder: Path) -> None:
 
 @contextmanager
 def _child(parent: Path) -> Iterator[Path]:
-    folder = parent / f"hire-profile-{os.getpid()}-{secrets.token_hex(4)}"
+    folder = parent / f"hire-{os.getpid()}-{secrets.token_hex(4)}"
     try:
         folder.mkdir()
         yield folder
@@ -100,11 +100,18 @@ class ControlGroup(NamedTuple):
         words = self._memory_words("memory.events", "memory.oom_control")
         return "oom_kill" in words and words[words.index("oom_kill") + 1] != "0"
 
+    def kill(self) -> None:
+        """Ends whatever is still in it."""
+        for folder in set(self.folders.values()):
+            for pid in filter(None, map(int, _words(folder / "cgroup.procs"))):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+
 
 class CgroupControls:
     """Makes control groups with limits. `homes` has the resources that can be limited, `missing` the rest."""
 
-    def __init__(self, root: Path, undo: ExitStack) -> None:
+    def __init__(self, root: Path, undo: ExitStack, resources: Iterable[Limited]) -> None:
         self.homes: dict[Limited, ParentGroup] = {}
         self.missing: dict[Limited, MissingRequirement] = {}
         self._undo = undo
@@ -116,7 +123,7 @@ class CgroupControls:
         )
         self._swaps = any(word.startswith("/") for word in _words(root / "proc/swaps"))
         own = _own_groups(root) if (root / "proc/self/cgroup").exists() else {}
-        for resource in V1:
+        for resource in resources:
             if lack := self._adopt(resource, own):
                 self.missing[resource] = lack
                 self.homes.pop(resource, None)
@@ -132,7 +139,7 @@ class CgroupControls:
         elif V2[resource] in _words(own[""] / "cgroup.controllers"):
             home = ParentGroup(own[""], v2=True)
         else:
-            fix = f"{'sudo ' if os.geteuid() else ''}systemd-run --scope -p Delegate=yes hire profile ..."
+            fix = f"{'sudo ' if os.geteuid() else ''}systemd-run --scope -p Delegate=yes hire ..."
             return MissingRequirement(f"the {V2[resource]} controller is not delegated to {own['']}", fix)
         if resource == "disk" and not self._disks:
             return MissingRequirement(
@@ -228,6 +235,6 @@ class CgroupControls:
 
 
 @contextmanager
-def controls(root: Path = Path("/")) -> Iterator[CgroupControls]:
+def controls(root: Path = Path("/"), resources: Iterable[Limited] = tuple(V1)) -> Iterator[CgroupControls]:
     with ExitStack() as undo:
-        yield CgroupControls(root, undo)
+        yield CgroupControls(root, undo, resources)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import get_args
+from typing import Literal, get_args
 
 from hire.common.documents import choice
 from hire.common.errors import InputError
 from hire.common.units import CORE, format_size, parse_cores, parse_size, significant
-from hire.scheduler.profiles.profile import Limited
 
+Limited = Literal["cpu", "memory", "disk", "network"]
 LIMITED: tuple[Limited, ...] = get_args(Limited)
 RATES: tuple[Limited, ...] = ("cpu", "disk", "network")
 LEAST: Mapping[Limited, float] = {"cpu": 0.05, "memory": 1e6, "disk": 1e4, "network": 1e4}
