@@ -41,6 +41,9 @@ class PretendAgent:
     async def census(self):
         return Census(frozenset(self.tasks.keys() - self.ended), frozenset(self.tasks), frozenset())
 
+    async def ask(self, op):
+        return {"links": []}
+
 
 class Bench:
     def __init__(self, folder, spec, policy, timing):
