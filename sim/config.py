@@ -79,6 +79,12 @@ class SimConfig(Section):
     """The share of jobs that get an INC alternative."""
     load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
     """A factor on the jobs of the built-in workload, or of a model."""
+    fit_load: bool = False
+    """Scale the built-in workload down to the cluster, unless a preset is set. True if `load` is left out."""
+    precedence: bool = False
+    """A group waits until the groups that link to it have finished."""
+    think_time: Seconds | None = None
+    """The length of every round, in place of the policy's own."""
     seed: Count = 0
     start: Seconds | None = None
     duration: Annotated[Seconds, Field(gt=0)] | None = None
@@ -87,17 +93,12 @@ class SimConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _note_policy_flags(cls, data: Any) -> Any:
-        keys = (
-            {fold(key) for key, value in data.items() if value is not None}
-            if isinstance(data, Mapping)
-            else {"policy-flags"}
-        )
-        return (
-            data
-            if "policy-flags" in keys
-            else {**data, "policy-flags": [f for f in POLICY_FLAGS if f in keys]}
-        )
+    def _note_what_was_given(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        keys = {fold(key) for key, value in data.items() if value is not None}
+        noted = {"policy-flags": [f for f in POLICY_FLAGS if f in keys], "fit-load": "load" not in keys}
+        return {**data, **{key: value for key, value in noted.items() if key not in keys}}
 
     @model_validator(mode="after")
     def _leaves_time_to_measure(self) -> Self:
@@ -139,6 +140,10 @@ class SimConfig(Section):
     @property
     def duration_ms(self) -> int | None:
         return None if self.duration is None else round(self.duration * 1000)
+
+    @property
+    def think_ms(self) -> int | None:
+        return None if self.think_time is None else round(self.think_time * 1000)
 
     @property
     def warm_up_ms(self) -> int:

@@ -14,7 +14,7 @@ from hire.scheduler.framework.policy import Policy
 from hire.scheduler.model import CPU
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import POLICY_FLAGS, SimConfig
-from hire.sim.engine.loop import Engine
+from hire.sim.engine.loop import Engine, Rules
 from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profiles
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import draw_faults
@@ -22,7 +22,7 @@ from hire.sim.models.inc import trace_jobs
 from hire.sim.results.metrics import Figures, metrics
 from hire.sim.results.recorder import Recorder
 from hire.sim.results.store import scratch_tables
-from hire.sim.traces.sources import load_trace
+from hire.sim.traces.sources import load_of, load_trace
 
 
 def policy_of(config: SimConfig) -> Policy:
@@ -90,10 +90,12 @@ def simulate(
             TrueSlowdowns(profiles, cluster.servers.capacity[CPU].tolist(), config.seed)
             if profiles
             else None,
+            Rules(config.precedence, config.think_ms, pause=config.preset == "paper"),
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {
             "synthetic": trace.synthetic,
+            "load": load_of(config),
             **size.row(0, named=True),
             "skipped": dict(trace.skipped),
             **metrics(tables.scan, measured_from),

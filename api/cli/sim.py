@@ -11,13 +11,10 @@ from rich.table import Table
 from hire.cli import options, tables
 from hire.common.documents import PlacedError, validate
 from hire.common.errors import HireWarning, InputError
-from hire.common.units import CORE
 from hire.scheduler.defaults import DEFAULT_POLICY
 
 if TYPE_CHECKING:
     from hire.sim.config import SimConfig
-
-BUILT_IN_CORES = 600_000
 
 
 def _time(about: str) -> Any:
@@ -40,8 +37,17 @@ def sim(
     option: options.PolicyOptions = None,
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
     load: Annotated[
-        float, typer.Option(metavar="X", help="A factor on the jobs of the built-in workload, or of a model.")
-    ] = 1,
+        float | None,
+        typer.Option(
+            metavar="X",
+            help="A factor on the jobs of a model, or of the built-in workload, which by default is fitted"
+            " to the cluster.",
+        ),
+    ] = None,
+    precedence: Annotated[
+        bool, typer.Option("--precedence", help="A group waits until its parents have finished.")
+    ] = False,
+    think_time: Annotated[str | None, _time("The length of every round. Default: the policy's own.")] = None,
     switches: options.Switches = "homogeneous",
     seed: options.Seed = 0,
     preset: options.PresetName = None,
@@ -104,12 +110,13 @@ def sim(
         config = validate(SimConfig, flags)
     except PlacedError as error:
         raise InputError(f"--{error}") from None
-    if not config.trace:
+    if not config.trace and (load is not None or preset):
         _warn_if_too_small(config)
     with options.progress_bar() as bar:
         task = bar.add_task("Simulating", total=1)
         summary = simulate(config, out, lambda share: bar.update(task, completed=share))
     workload = "a synthetic workload" if summary["synthetic"] else ", ".join(p.name for p in config.trace)
+    workload += f" at load {summary['load']:g}" * (summary["load"] != 1)
     heading = f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
     parts = [heading, tables.facts(_figures(summary))]
     if summary["services"]:
@@ -119,12 +126,13 @@ def sim(
 
 def _warn_if_too_small(config: "SimConfig") -> None:
     """Before the run, which on a swamped cluster is slow and serves almost nothing."""
-    cores = sum(server.type.cpu for server in config.load_topology().servers) // CORE
-    asked = round(BUILT_IN_CORES * config.load)
+    from hire.sim.traces.sources import BUILT_IN_CORES, cores_of, fitted_load
+
+    cores, asked = cores_of(config), round(BUILT_IN_CORES * config.load)
     if asked > cores:
         warnings.warn(
-            f"the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,};"
-            f" --load {cores / BUILT_IN_CORES / 3:.2g} would fill a third of it",
+            f"the built-in workload asks for about {asked:,} cores, and this cluster has {cores:,.0f};"
+            f" --load {fitted_load(cores):g} would fill a third of it",
             HireWarning,
             stacklevel=1,
         )

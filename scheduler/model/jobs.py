@@ -53,6 +53,7 @@ class Group:
     profile: Profile | None = field(default=None, repr=False)
     """Of a server group's program: how it slows its neighbours, and they it."""
     spread: SpreadLimits | None = field(default=None, repr=False)
+    gang: "Gang | None" = field(default=None, init=False, repr=False)
     filters: tuple[tuple[str, Mask], ...] = field(default=(), init=False, repr=False)
     """Hard constraints: what the machines are that one rules out, and [machine] those that it allows."""
     on_switches: bool = field(init=False, repr=False)
@@ -120,6 +121,22 @@ class Composite:
     def server_flavor(self) -> Flavor | None:
         """What to fall back to, if anything."""
         return next((flavor for flavor in self.flavors if not flavor.inc), None)
+
+
+@dataclass(eq=False, slots=True)
+class Gang:
+    """Groups whose tasks begin their work together, once the last is placed. Only the simulator has gangs."""
+
+    groups: list[Group]
+    """With any group of a composite, those of all its flavors."""
+
+    def __post_init__(self) -> None:
+        for group in self.groups:
+            group.gang = self
+
+    @property
+    def fully_placed(self) -> bool:
+        return all(group.dead or not group.unplaced for group in self.groups)
 
 
 @dataclass(eq=False, slots=True)

@@ -106,7 +106,7 @@ class _Bidder:
     def bid(self, group: Group, tasks: int) -> int:
         """Returns for how many of the tasks the earlier bids leave room."""
         cpu, mem = group.demand
-        wide = self._is_wide(group)
+        wide = not group.gang and self._is_wide(group)
         if self._hopeless and any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
             return 0
         partners, sites = self._locality.attractors(group), self._locality.sites(group.job)

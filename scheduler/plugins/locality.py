@@ -29,6 +29,9 @@ class Sites:
 
     def __init__(self, job: Job) -> None:
         self._sites: dict[Group, GroupSite] = {}
+        self.link(job)
+
+    def link(self, job: Job) -> None:
         self._linked: dict[Group, list[Group]] = {}
         for group in job.groups:
             for partner in group.links:
@@ -72,6 +75,10 @@ class LinkLocality(PolicyPlugin):
 
     def on_departure(self, job: Job) -> None:
         self._sites.pop(job, None)
+
+    def on_requeue(self, group: Group) -> None:
+        if sites := self._sites.get(group.job):
+            sites.link(group.job)
 
     def sites(self, job: Job) -> Sites:
         return self._sites.get(job) or self._sites.setdefault(job, Sites(job))

@@ -116,6 +116,9 @@ class LeastWorkFirst(PolicyPlugin):
     def ended(self, tasks: Ended) -> None:
         self._refresh(tasks.group.job)
 
+    def on_requeue(self, group: Group) -> None:
+        self._refresh(group.job)
+
     def _refresh(self, job: Job) -> None:
         if standing := self._standing.get(job):
             standing.stale_at = -math.inf

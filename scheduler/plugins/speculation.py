@@ -117,7 +117,7 @@ class Speculation(PolicyPlugin):
         return self._watched[0][0] if self._watched else None
 
     def _watch(self, track: Track | None, start: int) -> None:
-        if track and track.run_ms:
+        if track and track.run_ms and not track.group.gang:
             due = start + math.ceil(LATE * track.run_ms)
             heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
 
@@ -142,7 +142,7 @@ class Speculation(PolicyPlugin):
         for tracks in self._running.tracks.values():
             for track in tracks.values():
                 for start, tasks in track.waves.items():
-                    if server in tasks and now - start < YOUNG_MS:
+                    if server in tasks and now - start < YOUNG_MS and not track.group.gang:
                         self._late[Wave(track, start, server)] = None
 
     def _matters(self, wave: Wave, now: int) -> bool:

@@ -2,6 +2,7 @@
 
 from hire.scheduler.defaults import DEFAULT_FAIRNESS
 from hire.scheduler.framework.composition import Composition
+from hire.scheduler.model import Group
 from hire.scheduler.plugins import options
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.fair_share import FairShare
@@ -34,3 +35,9 @@ class FlowTime(Composition):
         order = LeastWorkFirst(running, fairness, placer.note_arrival)
         plugins = [running, near, apart, self.admission, order, placer, self.speculation]
         super().__init__(plugins, placer, FairShare(running, fairness))
+        self._running = running
+
+    def gang_order(self, groups: list[Group]) -> float:
+        """Least work first, in servers * ms."""
+        running = self._running
+        return sum(g.count * running.size(g) * running.expected_ms(g, g.arrival) for g in groups)

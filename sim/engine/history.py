@@ -7,6 +7,7 @@ from operator import gt
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Group, Job
 from hire.sim.engine.progress import Batch, Fate
+from hire.sim.engine.stages import Stages
 
 
 @dataclass(eq=False, slots=True)
@@ -47,6 +48,10 @@ class JobHistory:
     given_up: set[Group] = field(default_factory=set)
     true_durations: dict[Group, int] = field(default_factory=dict)
     """Of the groups whose own `duration` is only an estimate."""
+    stages: Stages | None = None
+    """If gangs or precedence hold some of its groups back."""
+    announced: bool = False
+    """Whether the policy has heard of it."""
 
     def duration(self, group: Group) -> int | None:
         return self.true_durations.get(group, group.duration)

@@ -5,17 +5,20 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from hire.scheduler.framework.policy import Policy, PolicyRunner
-from hire.scheduler.model import Cluster, Decisions, Group, Job
+from hire.scheduler.model import Cluster, Decisions, Gang, Group, Job
+from hire.sim.engine.gangs import GangQueue
 from hire.sim.engine.history import JobHistory, never_fits
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
+from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import Fault, Outage, Slowness
 from hire.sim.results.recorder import JobOutcome, Recorder
 
 PAUSE_ABOVE = 0.98
-"""No round starts while the servers are fuller than this."""
+"""As published, no round starts while the servers are fuller than this."""
 SAMPLE_MS = 60_000
 STALL_MS = 3_600_000
 """A run with no end stops once nothing is due and its rounds have achieved nothing for this long.
@@ -24,6 +27,16 @@ Its faults cease once every job has arrived, and for as long no task has had a h
 """
 HOPELESS_LOSSES = 20
 """For each task of a group."""
+
+
+class Rules(NamedTuple):
+    """What a run changes in how jobs are played."""
+
+    precedence: bool = False
+    think_ms: int | None = None
+    """Replaces the policy's own, in each round that takes time or decides something."""
+    pause: bool = False
+    """Pause above `PAUSE_ABOVE`, even if the policy does not ask for it."""
 
 
 class Engine:
@@ -42,11 +55,15 @@ class Engine:
         tenants: Tenants | None = None,
         faults: Iterator[Fault] | None = None,
         slowdowns: Slowdowns | None = None,
+        rules: Rules = Rules(),  # noqa: B008 (it is immutable)
     ) -> None:
         self._cluster = cluster
         self._empty = cluster.emptied()
         self._policy = policy
         self._runner = PolicyRunner(policy, cluster)
+        self._rules = rules
+        self._pauses = rules.pause or getattr(policy, "pauses_when_full", False)
+        self._gangs = GangQueue(cluster, getattr(policy, "gang_order", None))
         self._jobs = jobs
         self._faults = faults
         self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns)
@@ -73,11 +90,15 @@ class Engine:
         time: float = self._now
         while time <= last and time < math.inf and not self._only_faults_remain():
             self._advance(int(time))
+            if self._gangs.changed:
+                for gang in self._gangs.admit(self._now):
+                    self._submit(self._stage_of(gang))
             time = self._round() if self._next_round() <= time else self._next_change()
         end = self._changed_at if end is None else end
         self._advance(end)
+        waiting = {*self._pending, *(group.job for group in self._gangs.queued)}
         for history in self._histories.values():
-            state: JobOutcome = "waiting" if history.job in self._pending else "running"
+            state: JobOutcome = "waiting" if history.job in waiting else "running"
             self._recorder.job(history, state, end, running=self._progress.running)
         return end
 
@@ -85,7 +106,8 @@ class Engine:
         return self._faults is not None and not self._more_jobs and not self._histories
 
     def _next_round(self) -> float:
-        if max(self._cluster.server_loads) > PAUSE_ABOVE:
+        # A gang that is partly placed would wait for ever for room that it holds itself.
+        if self._pauses and max(self._cluster.server_loads) > PAUSE_ABOVE and not self._gangs.admitted:
             return math.inf
         return min(self._timer, self._rest_until) if self._pending else self._timer
 
@@ -105,7 +127,7 @@ class Engine:
 
     def _sample_before(self, time: int) -> None:
         while self._sample_at < time:
-            self._recorder.sample(self._sample_at, self._histories, self._pending)
+            self._recorder.sample(self._sample_at, self._histories, self._pending, self._gangs.queued)
             self._sample_at += SAMPLE_MS
 
     def _round(self) -> float:
@@ -113,7 +135,7 @@ class Engine:
         if not self._in_order:
             self._pending = dict(sorted(self._pending.items(), key=lambda item: item[1]))
             self._in_order = True
-        decisions = self._recorder.round(self._policy, self._pending.keys(), self._now)
+        decisions = self._recorder.round(self._policy, self._pending.keys(), self._now, self._rules.think_ms)
         end = self._now + decisions.think_ms
         if self._carry_out(decisions, end):
             self._changed_at = self._now
@@ -133,11 +155,14 @@ class Engine:
             if len(machines):
                 history = self._histories[group.job]
                 history.started(group, machines, start)
-                self._progress.start(group, machines, start, history.duration(group))
+                self._progress.start(group, machines, start, None if group.gang else history.duration(group))
+                if history.duration(group) is None:
+                    self._gangs.never_ends(group)
                 touched[group.job] = None
         for group, machines in killed.items():
             self._histories[group.job].killed(group, len(machines))
             self._progress.kill(group, self._now)
+            self._gangs.interrupted(group)
             touched[group.job] = None
         for copy in decisions.copies:
             self._progress.copy(copy, start)
@@ -146,7 +171,14 @@ class Engine:
             touched[copy.group.job] = None
         for job in touched:
             self._review(job)
+        for gang in self._gangs.complete() if touched and self._gangs.admitted else ():
+            for group in gang.groups:
+                self._begin(group, start)
         return bool(touched)
+
+    def _begin(self, group: Group, start: int) -> None:
+        """The last task of the group's gang has been placed."""
+        self._progress.begin(group, start, self._histories[group.job].duration(group))
 
     def _review(self, job: Job) -> None:
         if not job.is_pending(self._now):
@@ -172,12 +204,51 @@ class Engine:
     def _job_arrives(self, job: Job) -> None:
         self._expect_next_job()
         history = JobHistory(job, next(self._order), true_durations=self._tenants.submit(job))
-        if reason := never_fits(job, self._empty):
+        reason = never_fits(job, self._empty)
+        if not reason and (self._rules.precedence or any(group.gang for group in job.groups)):
+            reason = self._gangs.screen(job)
+            history.stages = Stages(job, self._rules.precedence)
+            reason = reason or history.stages.fault
+        if reason:
             self._recorder.job(history, "rejected", self._now, reason)
             return
         self._histories[job] = history
-        self._runner.arrived(job)
-        for arrival in sorted({group.arrival for group in job.groups} - {self._now}):
+        if history.stages:
+            self._free(history.stages.roots)
+        else:
+            self._announce(job, job.groups)
+
+    def _free(self, stages: list[Stage]) -> None:
+        """Nothing comes before these any more."""
+        for stage in stages:
+            if stage.arrival > self._now:
+                self._at(stage.arrival, partial(self._free, [stage]))
+                continue
+            stage.become_ready(self._now)
+            if stage.gang:
+                self._gangs.add(stage.gang, self._now)
+            else:
+                self._submit(stage)
+
+    def _stage_of(self, gang: Gang) -> Stage:
+        stages = self._histories[gang.groups[0].job].stages
+        assert stages
+        return stages.of[gang.groups[0]]
+
+    def _submit(self, stage: Stage) -> None:
+        stage.show(self._now)
+        self._announce(stage.job, stage.groups)
+
+    def _announce(self, job: Job, groups: list[Group]) -> None:
+        """Tell the policy of these groups of the job."""
+        history = self._histories[job]
+        if history.announced:
+            for group in groups:
+                self._runner.requeue(group, 0)
+        else:
+            history.announced = True
+            self._runner.arrived(job)
+        for arrival in sorted({group.arrival for group in groups} - {self._now}):
             self._at(arrival, partial(self._groups_arrive, job))
         self._groups_arrive(job)
 
@@ -198,9 +269,12 @@ class Engine:
         self._cluster.release(batch.group, batch.machines)
         history = self._histories[job]
         history.ended(batch, fate, self._now)
+        self._gangs.room_changed()
         if fate is Fate.FINISHED:
             self._work_goes_on()
-            if not history.running and job.fully_placed:
+            if history.stages:
+                self._free(history.stages.after(batch.group))
+            if not history.running and (history.stages.finished if history.stages else job.fully_placed):
                 self._recorder.job(self._histories.pop(job), "finished", self._now)
         elif fate is Fate.LOST and not batch.rival:
             self._something_changed()
@@ -237,8 +311,20 @@ class Engine:
             self._progress.set_slowness(fault.server, fault.factor, self._now)
             return
         if fault.failed:
-            self._progress.fail(fault.server, self._now)
+            hit = self._progress.fail(fault.server, self._now)
+            for gang in dict.fromkeys(g.gang for g in hit if g.gang and g.gang not in self._gangs.admitted):
+                self._restart(gang)
         elif self._pending:
             self._something_changed()
+        self._gangs.room_changed()
         down = self._cluster.cordoned
         self._cluster.cordon(down | {fault.server} if fault.failed else down - {fault.server})
+
+    def _restart(self, gang: Gang) -> None:
+        """A gang at work has lost a task. It loses the others too, and queues again."""
+        for group in gang.groups:
+            self._progress.kill(group, self._now, Fate.LOST)
+        stage = self._stage_of(gang)
+        stage.hide()
+        self._review(stage.job)
+        self._gangs.add(gang, self._now)

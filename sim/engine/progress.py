@@ -44,7 +44,7 @@ class Batch:
     rival: "Batch | None" = None
     """For a speculative copy its original, and the other way round. Each is a batch of one task."""
     head_start: int = 0
-    """For a copy: how long before it the original started."""
+    """How long before `start` its work began: with the original for a copy, and later for a gang's task."""
 
     def done_at(self, time: int) -> float:
         return self.done + max(time - self.since, 0) / self.slowdown
@@ -91,25 +91,37 @@ class Progress:
     def start(self, group: Group, machines: Ints, start: int, duration: int | None) -> None:
         self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
 
+    def begin(self, group: Group, start: int, duration: int | None) -> None:
+        """The group's tasks, which were started with no end only to hold their machines, set to work."""
+        for batch in self.running(group):
+            batch.work = math.inf if duration is None else duration
+            batch.done, batch.since, batch.head_start = 0, start, batch.start - start
+            self._set_alarm(batch)
+
     def copy(self, copy: Copy, start: int) -> None:
         originals = [b for b in self.running(copy.group) if not b.rival and copy.original in b.machines]
         if not originals:
             raise OverdrawnError(f"{copy.group.name} has no task without a copy on server {copy.original}")
+        if copy.group.gang:
+            raise OverdrawnError(f"{copy.group.name} belongs to a gang, whose tasks cannot be copied")
         original = self._split(min(originals, key=lambda batch: batch.start), copy.original, tasks=1)
         second = original.rival = Batch(copy.group, np.array([copy.server]), start, original.work, start)
         second.rival, second.head_start = original, start - original.start + original.head_start
         self._launch(second)
 
-    def kill(self, group: Group, now: int) -> None:
+    def kill(self, group: Group, now: int, fate: Fate = Fate.KILLED) -> None:
         for batch in list(self.running(group)):
-            self._end(batch, Fate.KILLED, now)
+            self._end(batch, fate, now)
 
-    def fail(self, server: int, now: int) -> None:
-        for batch, tasks in list(self._on_server[server].items()):
+    def fail(self, server: int, now: int) -> list[Group]:
+        """Returns the groups that lost tasks."""
+        batches = list(self._on_server[server].items())
+        for batch, tasks in batches:
             lost = self._split(batch, server, tasks)
             self._end(lost, Fate.LOST, now)
             if lost.rival:
                 lost.rival.rival = None
+        return [batch.group for batch, _ in batches]
 
     def set_slowness(self, server: int, slowness: float, now: int) -> None:
         self._slowness[server] = slowness

@@ -12,7 +12,7 @@ import polars as pl
 
 from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT
-from hire.scheduler.model import SERVER, Composite, Flavor, Group, Job, ServerPool
+from hire.scheduler.model import SERVER, Composite, Flavor, Gang, Group, Job, ServerPool
 from hire.scheduler.model.pools import STAGES
 from hire.scheduler.requests.compstore import CompStore, Shape
 from hire.sim.traces.trace import GROUPS, Trace
@@ -139,6 +139,8 @@ class _JobMaker:
             for variant in job.groups[first_variant:] if row.gpu else ():
                 if self._servers and not variant.on_switches:
                     self._servers.demand_extras(variant, {"gpu": row.gpu})
+            if row.gang:
+                Gang(job.groups[first_variant:])
         named = {row.group: its_ends for row, its_ends in zip(rows, ends, strict=True)}
         for row, child in zip(rows, ends, strict=True):
             for name in dict.fromkeys(row.parents):

@@ -14,7 +14,7 @@ from hire.sim.report.style import EQUAL_TERMS, legend_rank
 from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 
-_VARIED = {"policy", "options", "policy_flags", "equal_terms", "switches", "mu", "seed"}
+_VARIED = {"policy", "options", "policy_flags", "fit_load", "equal_terms", "switches", "mu", "seed"}
 _MOST_NAMED = 3
 
 

@@ -9,17 +9,22 @@ WAITING_MS = 1000
 
 
 def tenant_fairness(
-    jobs: Iterable[Job], pending: Collection[Job], servers: ServerPool, now: int
+    jobs: Iterable[Job],
+    pending: Collection[Job],
+    servers: ServerPool,
+    now: int,
+    queued: Collection[Group] = (),
 ) -> float | None:
     """Jain's index of each tenant's share over its max-min fair share. None unless tenants compete.
 
-    A task counts for its dominant share of the largest server.
+    A task counts for its dominant share of the largest server. `queued` groups wait outside their jobs.
     """
 
     def waiting(group: Group) -> int:
         return group.unplaced if group.arrival <= now - WAITING_MS and group.materialised else 0
 
-    if not any(not group.on_switches and waiting(group) for job in pending for group in job.groups):
+    queued = [group for group in queued if group.arrival <= now - WAITING_MS]
+    if not queued and not any(not g.on_switches and waiting(g) for job in pending for g in job.groups):
         return None
     held: dict[str, float] = {}
     wanted: dict[str, float] = {}
@@ -30,6 +35,9 @@ def tenant_fairness(
                 running = sum(group.running.values())
                 held[job.tenant] = held.get(job.tenant, 0) + size * running
                 wanted[job.tenant] = wanted.get(job.tenant, 0) + size * (running + waiting(group))
+    for group in queued:
+        held.setdefault(group.job.tenant, 0)
+        wanted[group.job.tenant] = wanted.get(group.job.tenant, 0) + servers.task_size(group) * group.count
     if len(held) < 2 or not (total := sum(held.values())):
         return None
     level = _water_level(sorted(wanted.values()), total)

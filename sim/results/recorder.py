@@ -60,23 +60,31 @@ class Recorder:
 
         owner.solver = timed
 
-    def round(self, policy: Policy, pending: Collection[Job], now: int) -> Decisions:
-        """Hold a round, and note what it took."""
+    def round(
+        self, policy: Policy, pending: Collection[Job], now: int, think_ms: int | None = None
+    ) -> Decisions:
+        """Hold a round, and note what it took. `think_ms` replaces the policy's own, unless that was idle."""
         self._solver_ms = None
         began = time.perf_counter()
         decisions = checked(policy.round(self._cluster, pending, now))
         wall_ms = 1000 * (time.perf_counter() - began)
+        if think_ms is not None and (decisions.think_ms or decisions.placements):
+            if decisions.think_ms and not think_ms:
+                decisions.backoff_ms = decisions.backoff_ms or 1
+            decisions.think_ms = think_ms
         placed = sum(len(machines) for _, machines in decisions.placements)
         self._tables.add("rounds", (now, len(pending), placed, decisions.think_ms, wall_ms, self._solver_ms))
         return decisions
 
-    def sample(self, now: int, jobs: Iterable[Job], pending: Collection[Job]) -> None:
+    def sample(self, now: int, jobs: Iterable[Job], pending: Collection[Job], queued: list[Group]) -> None:
+        """`queued` are the server groups of the gangs that wait to be admitted."""
         cluster = self._cluster
         used = cluster.switch_capacity - cluster.switch_free
         overall = _percent(used.sum(axis=0), cluster.switch_capacity.sum(axis=0))
         servers = [100 * load for load in cluster.server_loads]
-        jain = tenant_fairness(jobs, pending, cluster.servers, now)
-        self._tables.add("samples", (now, len(pending), *servers, *overall, *self._utilisation(used), jain))
+        jain = tenant_fairness(jobs, pending, cluster.servers, now, queued)
+        waiting = len({*pending, *(group.job for group in queued)})
+        self._tables.add("samples", (now, waiting, *servers, *overall, *self._utilisation(used), jain))
         if self._on_sample:
             self._on_sample(now)
 
@@ -103,6 +111,8 @@ class Recorder:
     ) -> None:
         """Write all rows of a job: when it finishes, when it is rejected, or when the run ends."""
         job = history.job
+        if history.stages:
+            history.stages.restore(now)
         choices = [c for c in job.composites if any(flavor.inc for flavor in c.flavors)]
         served = sum(self._composite(history, composite, now) for composite in choices)
         fully_placed = state == "finished" or job.fully_placed
@@ -139,6 +149,8 @@ class Recorder:
                 last_end = max(last_end, group.arrival + duration)
                 for resource, amount in enumerate(() if group.on_switches else group.need):
                     used[resource] += group.count * duration * amount
+        if history.stages:
+            last_end = history.stages.earliest_end(history.duration)
         shares = [amount / most for amount, most in zip(used, servers.largest, strict=True)]
         at_full_width = (
             share / (total / most)
@@ -237,7 +249,7 @@ def _slowdown(attempt: Attempt, duration: int | None, running: Iterable[Batch], 
     """Real time over work done, of the finished tasks and of those that still run."""
     real, work = attempt.finished_ms, float(attempt.finished * (duration or 0))
     for batch in running:
-        real += len(batch.machines) * max(now - batch.start, 0)
+        real += len(batch.machines) * max(now - batch.start + min(batch.head_start, 0), 0)
         work += len(batch.machines) * batch.done_at(now)
     return real / work if work else None
 

@@ -149,7 +149,8 @@ def _split(data: object) -> tuple[dict[str, object], dict[str, object]]:
     """The keys of `_Axes`, and those that every run shares."""
     if not isinstance(data, Mapping):
         raise InputError("should be a mapping of keys to values")
-    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in (*AXES, "policy_flags")]
+    others = (*AXES, "policy_flags", "fit_load")
+    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in others]
     for key in data:
         if fold(key) not in (known := [*_Axes.model_fields, *fixed]):
             raise PlacedError((key,), unknown("key", key, known))

@@ -68,8 +68,11 @@ def milliseconds(seconds: pl.Expr) -> pl.Expr:
     return (seconds * 1000).round()
 
 
-def packed(groups: pl.DataFrame, servers: Sequence[ServerType]) -> pl.DataFrame:
-    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit the roomiest server."""
+def packed(groups: pl.DataFrame, servers: Sequence[ServerType], gangs: bool = True) -> pl.DataFrame:
+    """In the schema `GROUPS`. A parallel job becomes as few equal tasks as fit the roomiest server.
+
+    With `gangs`, those start together.
+    """
     processors, demand = pl.col("tasks"), ("cpu", "mem", "gpu")
     a_server = pl.max_horizontal(
         pl.min_horizontal(
@@ -82,7 +85,7 @@ def packed(groups: pl.DataFrame, servers: Sequence[ServerType]) -> pl.DataFrame:
         groups.with_columns(
             (pl.col(demand) * (processors / tasks)).round(),
             tasks=tasks,
-            gang=pl.col("gang") | pl.col("parallel"),
+            gang=pl.col("gang") | (pl.col("parallel") & (tasks > 1) & gangs),
         )
         .select(GROUPS.names())
         .cast(GROUPS)

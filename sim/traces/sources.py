@@ -5,11 +5,32 @@ from pathlib import Path
 import polars as pl
 
 from hire.common.errors import InputError
+from hire.common.units import CORE
 from hire.sim.config import SimConfig
 from hire.sim.traces.formats import check_format, format_of
 from hire.sim.traces.log import read_log
 from hire.sim.traces.rows import packed
 from hire.sim.traces.trace import GROUPS, Trace
+
+BUILT_IN_CORES = 600_000
+"""What the built-in workload asks for at a load of 1."""
+FITTED_SHARE = 1 / 3
+"""Of a cluster's cores. It is the share that the workload takes of the published cluster."""
+
+
+def fitted_load(cores: float) -> float:
+    """The load, to two digits and at most 1, at which the built-in workload suits so many cores."""
+    return min(1, float(f"{FITTED_SHARE * cores / BUILT_IN_CORES:.2g}"))
+
+
+def cores_of(config: SimConfig) -> float:
+    return sum(server.type.cpu for server in config.load_topology().servers) / CORE
+
+
+def load_of(config: SimConfig) -> float:
+    """The factor on the workload's jobs that the run uses."""
+    fits = config.fit_load and config.load == 1 and not config.trace and not config.preset
+    return fitted_load(cores_of(config)) if fits else config.load
 
 
 def load_trace(config: SimConfig) -> Trace:
@@ -29,7 +50,7 @@ def _drawn(config: SimConfig, path: Path | None) -> Trace:
     from hire.sim.workload.model import load_model
 
     model = load_model(path)
-    workload = WorkloadGenerator(model, config.seed, config.load, paper_links=config.preset == "paper")
+    workload = WorkloadGenerator(model, config.seed, load_of(config), paper_links=config.preset == "paper")
     start = model.start if config.start_ms is None else config.start_ms
     periods = workload.window(start, config.duration_ms)
     groups = pl.concat([workload.residents(start), *periods])
@@ -39,4 +60,4 @@ def _drawn(config: SimConfig, path: Path | None) -> Trace:
 def _for_servers(groups: pl.DataFrame, config: SimConfig) -> pl.DataFrame:
     if not groups["parallel"].any():
         return groups.select(GROUPS.names())
-    return packed(groups, config.load_topology().server_types)
+    return packed(groups, config.load_topology().server_types, gangs=config.preset != "paper")

@@ -5,9 +5,11 @@ import pytest
 from timelines import Run, lasting, plain
 from tiny import MB, cluster_of, composite_of, on_servers, on_switches, random_cluster, random_job
 
+from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.policies.hire.policy import Hire
+from hire.sim.engine.loop import Rules
 
 
 @pytest.fixture
@@ -43,6 +45,23 @@ def test_a_release_cuts_the_back_off_short(run):
 def test_no_round_starts_above_98_per_cent(run):
     result = run(plain("hog", ms=5000, count=4, cores=425), plain("small", 1000))
     assert result.rows("rounds", "time_ms") == [(0,), (5100,)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "pause", "start"),
+    [("hire-plus", False, 1000), ("flow-time", False, 1000), ("hire-plus", True, 5100)],
+)
+def test_other_policies_pause_only_if_the_run_says_so(run, policy, pause, start):
+    jobs = plain("hog", ms=5000, count=4, cores=425), plain("small", 1000)
+    result = run(*jobs, policy=load_policy(policy), rules=Rules(pause=pause))
+    assert result.rows("rounds", "time_ms", "placed")[1] == (start, 1)
+
+
+@pytest.mark.parametrize("policy", ["hire", "hire-plus", "yarn", "sparrow"])
+@pytest.mark.parametrize("think_ms", [0, 40])
+def test_one_think_time_holds_for_every_policy(run, policy, think_ms):
+    result = run(plain("j"), policy=load_policy(policy), rules=Rules(think_ms=think_ms))
+    assert result.rows("jobs", "end_ms") == [(1000 + think_ms,)]
 
 
 def test_a_job_with_a_later_group_keeps_its_place_in_the_order(run):

@@ -14,6 +14,7 @@ class Baseline(Events, ABC):
     """A scheduler that takes groups from a `SchedulingQueue`, a decision at a time."""
 
     shared_per_task = True
+    pauses_when_full = True
     timeouts = False
 
     def __init__(

@@ -114,7 +114,12 @@ class K8(Baseline):
         return machine, (machine - start) % pool.size + 1
 
     def _exhausted(self, group: Group, pool: Pool) -> bool:
-        """Whether a resource that the group needs is all but used up, over the whole pool."""
+        """Whether a resource that the group needs is all but used up, over the whole pool.
+
+        A gang is exempt: it would wait for ever for room that it holds itself.
+        """
+        if group.gang:
+            return False
         if not group.on_switches:
             loads = self.cluster.server_loads
         else:

@@ -14,6 +14,7 @@ class LeastLoaded(Baseline):
     """Each task goes to the machine with the least load, the oldest group with room first."""
 
     shared_per_task = False
+    pauses_when_full = False
 
     def on_start(self, cluster: Cluster) -> None:
         super().on_start(cluster)

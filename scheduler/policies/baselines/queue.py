@@ -129,7 +129,7 @@ class SchedulingQueue:
 
     def fall_back(self, state: JobState) -> bool:
         """Start the job again on servers, if it has INC to give up. Place nothing more in this round."""
-        if not (composites := given_up(state.chosen)):
+        if not (composites := given_up({c: state.chosen.get(c) for c in state.job.composites})):
             return False
         self._close(state)
         self.decisions.restarts.append(state.job)
@@ -144,7 +144,7 @@ class SchedulingQueue:
 
         def look(entry: QueueEntry) -> None:
             state = entry.state
-            if not self.fall_back(state) and len(state.chosen) < len(state.job.composites):
+            if not self.fall_back(state) and any(c not in state.chosen for c in state.job.composites):
                 self.timers.set(self.now + every, entry, look)
 
         if not self.timeouts and entry.group.on_switches:
@@ -152,6 +152,8 @@ class SchedulingQueue:
 
     def _queue_lost_tasks(self) -> None:
         for state in self._states.values():
+            if self.timeouts:
+                self._take_inc(state)
             for group in state.job.groups:
                 known = group in state.entries or group in state.expected
                 if group.unplaced and state.wants(group) and not known:
@@ -170,11 +172,16 @@ class SchedulingQueue:
         state = JobState(
             job, {composite: composite.chosen for composite in job.composites if composite.chosen}
         )
-        if self.timeouts and not any(group.started for group in job.groups):
-            self._choose(state, whole_job(job, inc=True))
-            if given_up(state.chosen):
-                self.timers.set(timeout_at(state.chosen.values()), state, self.fall_back)
+        if self.timeouts:
+            self._take_inc(state, anew=not any(group.started for group in job.groups))
         self._open(state, (group for group in job.groups if group.unplaced))
+
+    def _take_inc(self, state: JobState, anew: bool = False) -> None:
+        """For each open composite. The timeout runs from those, or from all if the job starts `anew`."""
+        taken = {f.composite: f for f in whole_job(state.job, inc=True) if f.composite not in state.chosen}
+        self._choose(state, list(taken.values()))
+        if given_up(timed := state.chosen if anew else taken):
+            self.timers.set(timeout_at(timed.values()), state, self.fall_back)
 
     def _open(self, state: JobState, groups: Iterable[Group]) -> None:
         self._states[state.job] = state

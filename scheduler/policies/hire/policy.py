@@ -30,6 +30,8 @@ class Graph(Protocol):
 class Hire(Events):
     """The published policy: each round is one min-cost flow over servers, switches and flavors."""
 
+    pauses_when_full = True
+
     def __init__(self) -> None:
         self.solver: Solver = solve
         self.graph: Callable[[Prices], Graph] = CompactGraph
