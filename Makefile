@@ -26,6 +26,7 @@ install: $(INSTALLED)
 
 # Needs p4c. The example's program has ours in it.
 p4: $(INSTALLED)
+	$(BIN)/python -m hire.p4src.wire_p4 > p4src/wire.p4
 	$(BIN)/python -c 'from hire.p4src.program import *; compile_program(Path("p4src"))'
 	$(BIN)/python tests/support/own_service.py
 

@@ -9,7 +9,6 @@
 const bit<8> CACHE_VALID = 1;
 const bit<8> CACHE_TAKEN = 2;
 const bit<8> CACHE_RELAYED = 1;  // in the packet: this write passes two switches
-const bit<32> NO_VERSION = 0xffffffff;
 
 struct hot_key_t {
     bit<32> instance;
@@ -69,7 +68,7 @@ control CountMiss(in inc_t inc, inout record_t record) {
 
 // Peers are the stores, and for DistCache the other switches. `arg0` is 1 if hot keys are reported.
 control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
-              inout verdict_t verdict) {
+              inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
     bool welcome = true;
 
     action pin(bit<128> key) {
@@ -96,6 +95,7 @@ control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout
             summary.version = summary.version + 1;
             if (resident && record.flags & CACHE_VALID != 0) {
                 copy_to_packet(record, inc);
+                payload.small = held.small;
                 record.extra[63:48] = record.extra[63:48] |+| 1;
                 inc.stamp = summary.version;
                 verdict.fate = ANSWER;
@@ -113,6 +113,7 @@ control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout
             pins.apply();
             if (resident ? !NEWER(record.version, inc.version) : welcome && stamped_here && inc.stamp == writes) {
                 copy_to_record(inc, record);
+                held.small = payload.small;
                 record.flags = CACHE_TAKEN | CACHE_VALID;
             }
             if (inc.op == OP_STORED) {

@@ -5,7 +5,7 @@
 // every replica holds, and a write that was lost on the way is repaired by the next packet for its slot.
 // A slot keeps its key for good; a client that finds another key there tries the next slot.
 control Chain(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
-              inout verdict_t verdict) {
+              inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
     apply {
         bool other_key = record.version != 0 && record.key != inc.key;
         bool pass_on = false;
@@ -13,6 +13,7 @@ control Chain(inout inc_t inc, in instance_t self, inout record_t summary, inout
         if (inc.op == OP_GET) {
             inc.status = other_key ? STATUS_OCCUPIED : STATUS_OK;
             copy_to_packet(record, inc);
+            payload.small = held.small;
             verdict.fate = ANSWER;
         } else if (inc.op == OP_PUT_IF && self.first == 1) {
             inc.status = STATUS_OK;
@@ -21,6 +22,7 @@ control Chain(inout inc_t inc, in instance_t self, inout record_t summary, inout
             } else if (inc.version == record.version) {
                 inc.version = record.version + 1;
                 copy_to_record(inc, record);
+                held.small = payload.small;
                 record.extra = inc.request;
             } else if (record.extra != inc.request) {
                 inc.status = STATUS_CONFLICT;
@@ -28,10 +30,12 @@ control Chain(inout inc_t inc, in instance_t self, inout record_t summary, inout
             inc.op = OP_REPLICATE;
             inc.key = record.key;
             copy_to_packet(record, inc);
+            payload.small = held.small;
             pass_on = true;
         } else if (inc.op == OP_REPLICATE && self.first == 0 && !NEWER(record.version, inc.version)) {
             if (inc.version != record.version) {
                 copy_to_record(inc, record);
+                held.small = payload.small;
                 // Kept so that a replica which becomes the head still knows a repeat of this write.
                 record.extra = inc.status == STATUS_OK ? inc.request : 0;
             }

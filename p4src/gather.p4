@@ -25,21 +25,50 @@ control TickOff(in inc_t inc, in bit<32> members, inout record_t record, out boo
     }
 }
 
-// Sums four 32-bit lanes from `arg0` children. The record keeps the partial sum, and then the result, so
-// that a retransmission is answered or sent upwards again but never added twice.
+// Adds a payload to the held one, as 32-bit lanes. Workers bias their numbers and leave headroom, so no lane
+// carries into the next and one wide addition sums 64 of them. A real pipeline would use one ALU a lane.
+control AddPayload(in inc_payload_t payload, inout inc_payload_t held) {
+    apply {
+        if (!HAS_PAYLOAD(held)) {
+            held = payload;
+        } else if (held.large.isValid() && payload.large.isValid()) {
+            held.large.data0 = held.large.data0 + payload.large.data0;
+            held.large.data1 = held.large.data1 + payload.large.data1;
+            held.large.data2 = held.large.data2 + payload.large.data2;
+            held.large.data3 = held.large.data3 + payload.large.data3;
+        } else if (held.small.isValid() && payload.small.isValid()) {
+            held.small.data = held.small.data + payload.small.data;
+        }
+    }
+}
+
+// Sums the payloads, and the four 32-bit lanes of `value`, from `arg0` children. The record keeps the partial
+// sum, and then the result, so that a retransmission is answered or sent upwards again but never added twice.
+// The summary's `version` is the newest round that any child has opened.
 control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
-              inout verdict_t verdict) {
+              inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
     apply {
         bool publish = false;
         if (inc.op == OP_PEEK) {
-            inc.version = (record.extra >> inc.member) & 1 == 1 ? record.version : 0;
+            inc.version = summary.version;
             verdict.fate = ANSWER;
         } else if (inc.op == OP_CONTRIBUTE) {
             bool current;
             bool news;
+            if (NEWER(inc.version, summary.version)) {
+                summary.version = inc.version;
+            }
+            if (NEWER(inc.version, record.version)) {
+                held.small.setInvalid();
+                held.large.setInvalid();
+            }
             Open.apply(inc, record, current);
             if (current && record.flags == GATHER_DONE) {
                 inc.value = record.value;
+                // A worker that catches up sends no numbers, and has no use for the sums.
+                if (HAS_PAYLOAD(payload)) {
+                    payload = held;
+                }
                 verdict.fate = ANSWER;
             } else if (current) {
                 TickOff.apply(inc, self.arg0, record, news);
@@ -48,15 +77,19 @@ control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout
                         ++ (record.value[95:64] + inc.value[95:64])
                         ++ (record.value[63:32] + inc.value[63:32])
                         ++ (record.value[31:0] + inc.value[31:0]);
+                    AddPayload.apply(payload, held);
                 }
-                inc.value = record.value;
-                inc.member = self.member;
                 if ((bit<32>)record.size != self.arg0) {
                     verdict.fate = ABSORB;
-                } else if (self.first == 1) {
-                    publish = true;
                 } else {
-                    send_to_peer(verdict, 0);
+                    inc.value = record.value;
+                    payload = held;
+                    inc.member = self.member;
+                    if (self.first == 1) {
+                        publish = true;
+                    } else {
+                        send_to_peer(verdict, 0);
+                    }
                 }
             }
         } else if (inc.version == record.version && self.first == 0) {
@@ -66,6 +99,7 @@ control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout
 
         if (publish) {
             record.value = inc.value;
+            held = payload;
             record.flags = GATHER_DONE;
             inc.op = OP_RESULT;
             verdict.fate = TO_MEMBERS;

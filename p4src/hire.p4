@@ -17,7 +17,6 @@ const bit<32> DROP_MALFORMED = 0;
 const bit<32> DROP_NOT_ADMITTED = 1;
 const bit<32> DROP_NO_ROUTE = 2;
 
-const bit<16> INC_UDP_LENGTH = 84;
 const bit<32> INSTANCE_INGRESS_CLONE = 1;
 
 #define IPV4_FIELDS { hdr.ipv4.version, hdr.ipv4.ihl, hdr.ipv4.tos, hdr.ipv4.length, hdr.ipv4.id, \
@@ -44,7 +43,11 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta, inout s
     state maintenance {
         packet.extract(hdr.inc);
         packet.extract(hdr.state);
-        transition accept;
+        transition select((bit<16>)hdr.inc.stamp) {
+            INC_SMALL_BYTES: small_payload;
+            INC_LARGE_BYTES: large_payload;
+            default: accept;
+        }
     }
 
     state ethernet {
@@ -73,6 +76,20 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta, inout s
 
     state inc {
         packet.extract(hdr.inc);
+        transition select(hdr.udp.length) {
+            INC_UDP_LENGTH + INC_SMALL_BYTES: small_payload;
+            INC_UDP_LENGTH + INC_LARGE_BYTES: large_payload;
+            default: accept;
+        }
+    }
+
+    state small_payload {
+        packet.extract(hdr.payload.small);
+        transition accept;
+    }
+
+    state large_payload {
+        packet.extract(hdr.payload.large);
         transition accept;
     }
 }
@@ -126,8 +143,8 @@ control HireIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
             drops.count(DROP_MALFORMED);
         } else if (!addresses.apply().hit) {
             next = NEXT_ROUTE;
-        } else if (hdr.inc.isValid() && hdr.udp.length == INC_UDP_LENGTH
-                   && hdr.ipv4.length == INC_UDP_LENGTH + 20 && hdr.inc.size <= 16) {
+        } else if (hdr.inc.isValid() && hdr.inc.size <= 16 && hdr.ipv4.length == hdr.udp.length + 20
+                   && (hdr.udp.length == INC_UDP_LENGTH || HAS_PAYLOAD(hdr.payload))) {
             for_tenant = true;
         } else {
             drops.count(DROP_MALFORMED);

@@ -35,6 +35,12 @@ class Plugin(NamedTuple):
     number: int
     control: str
     source: Path
+    wide: bool = False
+    """Whether the control also takes `payload` and `held`."""
+
+    @property
+    def call(self) -> str:
+        return f"{self.control}.apply(inc, self, summary, record, verdict{', payload, held' * self.wide});"
 
     @property
     def fingerprint(self) -> str:
@@ -80,8 +86,7 @@ def sources_hash() -> str:
 
 def _dispatcher(plugins: Sequence[Plugin]) -> str:
     includes = "".join(f'#include "plugin_{plugin.number}.p4"\n' for plugin in plugins)
-    call = "apply(inc, self, summary, record, verdict);"
-    branches = " else ".join(f"if (self.service == {p.number}) {{ {p.control}.{call} }}" for p in plugins)
+    branches = " else ".join(f"if (self.service == {p.number}) {{ {p.call} }}" for p in plugins)
     return includes + (SOURCES / "plugins.p4").read_text().replace("apply { }", f"apply {{ {branches} }}")
 
 

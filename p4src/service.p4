@@ -6,17 +6,10 @@
 // `record` is the one that `inc.slot` names, and `summary` is the instance's own on this switch. Both start
 // as zeros and are written back afterwards. A service never sees a register or an address, so it can
 // reach neither another tenant's memory nor a host that its driver did not name.
-
-// The fields are named for their commonest use; a service may keep what it likes in them.
-struct record_t {
-    bit<128> key;
-    bit<128> value;
-    bit<64> extra;
-    bit<32> version;
-    bit<32> stamp;
-    bit<8> size;
-    bit<8> flags;
-}
+//
+// A record's fields (`wire.p4`) are named for their commonest use; a service may keep what it likes in them.
+// If its driver sets `payload_bytes`, the control takes two more: `inout inc_payload_t payload`, which is the
+// packet's, and `inout inc_payload_t held`, which is the record's. It may make either valid or invalid.
 
 // What the driver said of this switch's part in the instance.
 struct instance_t {
@@ -45,6 +38,8 @@ struct verdict_t {
     bool again;
     bit<32> next_slot;
 }
+
+#define HAS_PAYLOAD(p) (p.small.isValid() || p.large.isValid())
 
 // Sequence numbers wrap around.
 #define NEWER(a, b) ((int<32>)((a) - (b)) > 0)

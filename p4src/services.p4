@@ -17,26 +17,26 @@ const bit<8> SERVICE_DAIET = 8;
 const bit<8> SERVICE_HOVERCRAFT = 9;
 
 control Services(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
-                 inout verdict_t verdict) {
+                 inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
     Cache() cache;
 
     apply {
         if (self.service <= SERVICE_INCBRICKS) {
-            cache.apply(inc, self, summary, record, verdict);
+            cache.apply(inc, self, summary, record, verdict, payload, held);
         } else if (self.service == SERVICE_NETCHAIN) {
-            Chain.apply(inc, self, summary, record, verdict);
+            Chain.apply(inc, self, summary, record, verdict, payload, held);
         } else if (self.service == SERVICE_HARMONIA) {
             Harmonia.apply(inc, self, summary, record, verdict);
         } else if (self.service == SERVICE_R2P2) {
             R2p2.apply(inc, self, summary, record, verdict);
         } else if (self.service == SERVICE_SHARP) {
-            Sharp.apply(inc, self, summary, record, verdict);
+            Sharp.apply(inc, self, summary, record, verdict, payload, held);
         } else if (self.service == SERVICE_DAIET) {
             Daiet.apply(inc, self, summary, record, verdict);
         } else if (self.service == SERVICE_HOVERCRAFT) {
             Hovercraft.apply(inc, self, summary, record, verdict);
         } else {
-            Plugins.apply(inc, self, summary, record, verdict);
+            Plugins.apply(inc, self, summary, record, verdict, payload, held);
         }
     }
 }

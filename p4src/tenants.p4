@@ -72,6 +72,7 @@ control Tenants(inout headers_t hdr, inout metadata_t meta, out bit<8> next) {
     bit<32> instance = hdr.inc.instance;
     bit<64> token = hdr.inc.token;
     bit<32> length = 0;
+    bit<8> cells_log2 = 0;
     bit<32> summary_cell = 0;
     bit<48> owner = 0;
     bit<1> taking_traffic = 0;
@@ -81,10 +82,11 @@ control Tenants(inout headers_t hdr, inout metadata_t meta, out bit<8> next) {
 
     // An instance that is not `open` takes only the controller's packets.
     action admit(bit<8> service, bit<1> open, bit<32> slots, bit<32> home, bit<48> epoch, bit<16> group,
-                 bit<8> member, bit<1> first, bit<1> last, bit<32> arg0, bit<32> arg1) {
+                 bit<8> member, bit<1> first, bit<1> last, bit<32> arg0, bit<32> arg1, bit<8> slot_bits) {
         self = {service, member, first, last, arg0, arg1, 0, meta.pass};
         taking_traffic = open;
         length = slots;
+        cells_log2 = slot_bits;
         summary_cell = home;
         owner = epoch;
         meta.group = group;
@@ -129,6 +131,11 @@ control Tenants(inout headers_t hdr, inout metadata_t meta, out bit<8> next) {
         size = MAX_INSTANCES * MAX_PEERS;
     }
 
+    action set_length(bit<16> udp_bytes) {
+        hdr.udp.length = udp_bytes;
+        hdr.ipv4.length = udp_bytes + 20;
+    }
+
     action count_fate() {
         fates_counter.count();
     }
@@ -155,7 +162,7 @@ control Tenants(inout headers_t hdr, inout metadata_t meta, out bit<8> next) {
             }
             bool enabled = contexts.apply().hit;
             if ((maintenance || enabled) && hdr.inc.slot < length) {
-                memory.apply(hdr, self, owner, summary_cell, verdict);
+                memory.apply(hdr, self, owner, summary_cell, cells_log2, verdict);
             }
             // A service cannot pass its packet off as another instance's.
             hdr.inc.instance = instance;
@@ -174,6 +181,14 @@ control Tenants(inout headers_t hdr, inout metadata_t meta, out bit<8> next) {
                 hdr.ipv4.src = hdr.ipv4.dst;
                 hdr.udp.src = INC_PORT;
                 hdr.udp.checksum = 0;
+                if (hdr.payload.large.isValid()) {
+                    hdr.payload.small.setInvalid();
+                    set_length(INC_UDP_LENGTH + INC_LARGE_BYTES);
+                } else if (hdr.payload.small.isValid()) {
+                    set_length(INC_UDP_LENGTH + INC_SMALL_BYTES);
+                } else {
+                    set_length(INC_UDP_LENGTH);
+                }
                 if (verdict.fate == ANSWER || verdict.fate == RELAY) {
                     hdr.inc.op = OP_REPLY;
                     address_to(hdr.inc.origin_ip, hdr.inc.origin_port);

@@ -56,6 +56,7 @@ class Op(IntEnum):
     WORK = 49
     CREDIT = 50
     REPLY = 64
+    """No service takes a reply, so a packet that a switch has answered can never loop."""
     STATS = 96
     DUMP = 112
     LOAD = 113
@@ -89,7 +90,7 @@ INC_FIELDS = (
     Field("origin_ip", 32, "address", "where the reply goes; the first switch fills it in"),
     Field("origin_port", 16),
     Field("flags", 8),
-    Field("size", 8, meaning="bytes of `value` in use: at most 16, unless there is a payload"),
+    Field("size", 8, meaning="bytes of `value` in use: at most 16"),
     Field("slot", 32, meaning="which of the instance's records the packet concerns"),
     Field("version", 32),
     Field("stamp", 32),

@@ -96,8 +96,8 @@ class Driver:
 
     @property
     def slot_bits(self) -> int:
-        """A slot takes 2^slot_bits cells of a page: a large payload needs four beside its record's own."""
-        return 3 if self.payload_bytes == LARGE_PAYLOAD_BYTES else 0
+        """A slot takes 2^slot_bits cells of a page: a large payload needs four."""
+        return 2 if self.payload_bytes == LARGE_PAYLOAD_BYTES else 0
 
     def on_switches(self, switches: Sized) -> bool:
         """Whether an instance with these switches has its data there. A server flavor has no switches."""

@@ -117,6 +117,7 @@ class Wiring:
                 last=int(part.last),
                 arg0=part.arg0,
                 arg1=part.arg1,
+                slot_bits=self.driver.slot_bits,
             )
             entries[Key(ADMISSION, (own, instance.token))] = Action("admit", tuple(admit))
         return entries

@@ -34,6 +34,7 @@ class Admit(NamedTuple):
     last: int
     arg0: int
     arg1: int
+    slot_bits: int
 
 
 class Update(NamedTuple):

@@ -50,6 +50,7 @@ class Sharp(_Tree):
 
     number = 7
     ops = (Op.CONTRIBUTE, Op.RESULT, Op.PEEK)
+    payload_bytes = 1024
 
 
 class Daiet(_Tree):

@@ -8,7 +8,7 @@ from hire.hosts.binding import Binding
 from hire.hosts.server import TaskServer
 from hire.hosts.transport import Transport
 from hire.p4src.wire import Address, Op, Packet, Status
-from hire.services.aggregation.numbers import CHECKSUM, LANE_COUNT, LANES, PAIR_VALUE, pair_check, wrapped
+from hire.services.aggregation.numbers import CHECKSUM, PAIR_VALUE, add_lanes, pair_check, wrapped
 
 
 @dataclass
@@ -16,8 +16,9 @@ class _Round:
     """The sums so far of one round of an allreduce."""
 
     number: int
-    sums: list[int] = field(default_factory=lambda: [0] * LANE_COUNT)
-    heard: dict[int, Address] = field(default_factory=dict)
+    marks: bytes
+    lanes: bytes
+    heard: dict[int, Address]
 
 
 @dataclass
@@ -44,32 +45,36 @@ class Reducer(TaskServer):
         self._workers = len(binding.seats)
         self._rounds: dict[int, _Round] = {}
         self._jobs: dict[int, _Job] = {}
-        self._last_done = 0
+        self._newest_round = self._last_done = 0
 
     def handle(self, packet: Packet, source: Address) -> None:
         if packet.op == Op.PEEK:
-            held = self._rounds.get(packet.slot, _Round(0))
-            self.reply(packet._replace(version=held.number if packet.stamp in held.heard else 0), source)
+            self.reply(packet._replace(version=self._newest_round), source)
         elif packet.op == Op.CONTRIBUTE and packet.stamp < self._workers:
             self._contribute(packet, source)
         elif packet.version in self._jobs or packet.version > self._last_done:
             self._reduce(self._jobs.setdefault(packet.version, _Job()), packet, source)
 
     def _contribute(self, packet: Packet, source: Address) -> None:
-        held = self._rounds.get(packet.slot)
+        """As a SHArP switch does, except that `stamp` is the worker."""
+        rank, held = packet.stamp, self._rounds.get(packet.slot)
+        repeat = False
         if held is None or held.number < packet.version:
-            held = self._rounds[packet.slot] = _Round(packet.version)
-        if held.number != packet.version:
+            held = self._rounds[packet.slot] = _Round(packet.version, packet.value, packet.payload, {})
+            self._newest_round = max(self._newest_round, packet.version)
+        elif held.number != packet.version:
             return
-        repeat = packet.stamp in held.heard
-        held.heard[packet.stamp] = source
-        if not repeat:
-            held.sums = [
-                wrapped(a + b, 32) for a, b in zip(held.sums, LANES.unpack(packet.value), strict=True)
-            ]
+        elif not (repeat := rank in held.heard):
+            held.marks = add_lanes(held.marks, packet.value)
+            held.lanes = add_lanes(held.lanes, packet.payload)
+        held.heard[rank] = source
         if len(held.heard) == self._workers:
-            for worker in [source] if repeat else held.heard.values():
-                self.send(worker, packet._replace(op=Op.RESULT, value=LANES.pack(*held.sums)))
+            lanes = b"" if repeat and not packet.payload else held.lanes
+            result = packet._replace(op=Op.RESULT, value=held.marks, payload=lanes)
+            for worker in [rank] if repeat else held.heard:
+                # `origin` tells each worker its successor in a ring.
+                successor = held.heard[(worker + 1) % self._workers]
+                self.send(held.heard[worker], result._replace(origin=successor))
 
     def _reduce(self, job: _Job, packet: Packet, source: Address) -> None:
         if packet.op in (Op.PAIR, Op.END):

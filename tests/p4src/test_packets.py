@@ -1,6 +1,7 @@
 """The resident program, packet by packet, on both switches."""
 
 import random
+import struct
 import zlib
 
 import pytest
@@ -12,11 +13,12 @@ from hire.hosts.snapshot import Snapshot
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.p4src.tables import Action, Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, INC_PORT, NO_VERSION, RECORD, Op, Packet, Status
-from hire.services.aggregation.numbers import CHECKSUM, LANES, PAIR_VALUE
+from hire.services.aggregation.numbers import CHECKSUM, PAIR_VALUE
 from hire.services.cache.driver import PINS
 from hire.services.cache.server import CacheStore
 
 SPINE = ("10.128.0.2", INC_PORT)
+LANES = struct.Struct("!4i")
 KEY, OTHER = text(b"key"), text(b"other")
 
 
@@ -282,6 +284,29 @@ class TestGather:
         assert up.value == LANES.pack(3, 3, 3, 3)
         assert sorted(to for to, _ in leaf(up._replace(op=Op.RESULT), SPINE)) == [worker(0), worker(1)]
         assert leaf(up._replace(op=Op.RESULT), SPINE) == []
+
+    @pytest.mark.parametrize("length", [128, 1024])
+    def test_sharp_sums_payloads_lane_by_lane_and_starts_each_round_afresh(self, rig, length):
+        send, draw = rig.add("sharp", workers=2, pages=(3,)), random.Random(length)
+        layout = struct.Struct(f"!{length // 4}I")
+        for version, slot in ((1, 14), (2, 13), (3, 14)):
+            a, b = ([draw.randrange(2**31) for _ in range(length // 4)] for _ in range(2))
+            first = Packet(Op.CONTRIBUTE, slot=slot, version=version, payload=layout.pack(*a))
+            assert [send(first), send(first)] == [[], []]
+            results = send(first._replace(member=1, payload=layout.pack(*b)))
+            total = layout.pack(*map(int.__add__, a, b))
+            assert [p.payload for _, p in results] == [total, total]
+            assert only(send(first), CLIENT).payload == total
+            assert only(send(first._replace(payload=b"")), CLIENT).payload == b""
+            assert only(send(Packet(Op.PEEK)), CLIENT).version == version
+        assert send(Packet(Op.PEEK, slot=15)) == [], "a page holds the summary and 15 large slots"
+
+    def test_a_pages_next_owner_finds_no_payload_in_it(self, rig):
+        secret = Packet(Op.CONTRIBUTE, version=1, payload=b"s" * 1024)
+        assert rig.add("sharp", workers=2)(secret) == []
+        rig.hold({})
+        [(_, result)] = rig.add("sharp", workers=1)(secret._replace(payload=b""))
+        assert result.payload == b""
 
     def mapped(self, member, pairs):
         packets = [

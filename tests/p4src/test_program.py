@@ -10,7 +10,8 @@ from hire.controlplane.p4runtime.codec import codec_for
 from hire.controlplane.p4runtime.entries import Admit
 from hire.layers import Inc
 from hire.p4src.program import SIZES, SOURCES, Program, compile_program
-from hire.p4src.wire import INC_PORT, Op, Packet, Status
+from hire.p4src.wire import INC_PORT, Op, Packet
+from hire.p4src.wire_p4 import wire_p4
 from hire.topologies.machines import SwitchType
 
 
@@ -35,9 +36,7 @@ def test_p4c_makes_the_committed_files(tmp_path):
 
 
 def test_python_and_p4_agree_on_every_number():
-    assert constants("headers.p4", " OP_").items() <= {op.name: op.value for op in Op}.items()
-    assert constants("headers.p4", " STATUS_") == {status.name: status.value for status in Status}
-    assert constants("headers.p4", " INC_") == {"PORT": INC_PORT}
+    assert (SOURCES / "wire.p4").read_text() == wire_p4(), "wire.py has changed: run make p4"
     assert constants("services.p4", " SERVICE_") == {
         name.upper(): d.number for name, d in installed().items()
     }

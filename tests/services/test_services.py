@@ -6,6 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from live import SWITCHES, eventually, one
 
@@ -28,6 +29,7 @@ AGGREGATORS = {
     "sharp": {"sharp": {"switches": 3}},
     "daiet": {"daiet": SMALL | {"switches": 3}},
     "server": {"server": {"containers": 2}},
+    "ring": {"server": {"algorithm": "ring"}},
 }
 HASTY = {"retry_after": 0.03, "timeout": 60}
 PATIENT = {"retry_after": 5}
@@ -187,6 +189,76 @@ def test_aggregation_is_exact(cluster, flavor, impaired):
             )
 
 
+@pytest.mark.parametrize("flavor", ["sharp", "server", "ring"])
+def test_long_arrays_are_summed_under_loss_duplication_and_reordering(cluster, flavor):
+    start(cluster, "a", "aggregator", AGGREGATORS[flavor], workers=3)
+    rough(cluster, 7)
+    draw = np.random.default_rng(7)
+    integers = draw.integers(-(2**31 // 3), 2**31 // 3, (3, 70, 251))
+    floats = draw.normal(size=(3, 5, 3, 200)).astype(np.float32)
+    floats[0, 0, 0, :3], floats[2, 0, 0, :3] = (np.nan, np.inf, np.inf), (1, 1, -np.inf)
+    with workers(cluster, 3, **HASTY) as everyone:
+        results = everyone(lambda c, rank: (c.allreduce(integers[rank]), c.allreduce(floats[rank])))
+        assert sum(everyone(lambda client, _: client.retransmitted)) > 0
+    for whole, real in results:
+        np.testing.assert_array_equal(whole, integers.sum(axis=0), strict=True)
+        np.testing.assert_array_equal(real, results[0][1], strict=True)
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(real, floats.sum(axis=0), atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("flavor", ["sharp", "ring"])
+def test_workers_that_disagree_are_all_told_and_can_go_on(cluster, flavor):
+    start(cluster, "a", "aggregator", AGGREGATORS[flavor], workers=3)
+
+    def work(client, rank):
+        for unlike in (np.ones(2000 * (rank + 1)), np.ones(5, int if rank else float)):
+            with pytest.raises(hire.InputError, match="different lengths or kinds"):
+                client.allreduce(unlike)
+        return client.allreduce([rank, 0.5])
+
+    with workers(cluster, 3, **PATIENT) as everyone:
+        assert everyone(work) == [[3, 1.5]] * 3
+
+
+@pytest.mark.parametrize("flavor", ["sharp", "ring"])
+def test_a_worker_that_starts_afresh_joins_the_call_that_the_others_are_in(cluster, flavor):
+    start(cluster, "a", "aggregator", AGGREGATORS[flavor], workers=2)
+
+    def work(rank):
+        sums = []
+        for steps in ([1, 2, 3],) if rank else ([1], [2, 3]):
+            with cluster.open("a/x", rank=rank) as client:
+                sums += [set(client.allreduce([step] * 9000)) for step in steps]
+        return sums
+
+    assert together(2, work) == [[{2}, {4}, {6}]] * 2
+
+
+@pytest.mark.parametrize(("sram", "span"), [("250kB", 7), ("1MB", 31), ("7MB", 223)])
+def test_sram_buys_the_rounds_that_a_worker_may_have_open(cluster, sram, span):
+    start(cluster, "a", "aggregator", {"sharp": {"sram": sram}}, workers=1)
+    with cluster.open("a/x", rank=0) as client:
+        client.allreduce(np.zeros(256 * 2 * span, int))
+    ((_, held),) = cluster.dump("a/x")["switches"].items()
+    assert len(held["records"]) == 2 * span
+
+
+def test_a_ring_sends_each_part_over_all_but_two_of_its_links_twice(cluster):
+    start(cluster, "a", "aggregator", AGGREGATORS["ring"], workers=4)
+    passed = Counter()
+
+    def work(client, rank):
+        send = client.send
+        client.send = lambda to, packet: (passed.update([(rank, packet.op)]), send(to, packet))
+        return client.allreduce([1] * 256 * 20)
+
+    with workers(cluster, 4, **PATIENT) as everyone:
+        assert everyone(work) == [[4] * 256 * 20] * 4
+    assert [passed[rank, Op.PASS_ON] for rank in range(4)] == [2 * 3 * 20 // 4] * 4
+    assert max(passed[rank, Op.CONTRIBUTE] for rank in range(4)) <= 5, "to join, to open and to close"
+
+
 @pytest.mark.parametrize("flavor", AGGREGATORS)
 def test_what_a_worker_left_when_it_gave_up_is_never_counted(cluster, flavor):
     start(cluster, "a", "aggregator", AGGREGATORS[flavor], workers=2)
@@ -207,11 +279,15 @@ def test_what_a_worker_left_when_it_gave_up_is_never_counted(cluster, flavor):
 def test_each_uplink_of_a_tree_carries_one_packet_a_round(cluster):
     root, *leaves = start(cluster, "a", "aggregator", AGGREGATORS["sharp"], workers=4)["switches"]
     with workers(cluster, 4, **PATIENT) as everyone:
-        everyone(lambda client, rank: client.allreduce([rank] * 27))
-    # Nine rounds of three numbers, and one to join.
-    packets = {switch: each["packets"] for switch, each in usage(cluster, "a").items()}
-    assert {packets[leaf]["forwarded"] for leaf in leaves} <= {10, 0}
-    assert packets[root]["multicast"] == 10
+
+        def counts():
+            packets = {switch: each["packets"] for switch, each in usage(cluster, "a").items()}
+            return np.array([max(packets[leaf]["forwarded"] for leaf in leaves), packets[root]["multicast"]])
+
+        everyone(lambda client, _: client.allreduce([]))
+        joined = counts()
+        everyone(lambda client, rank: client.allreduce([rank] * 256 * 9))
+    assert list(counts() - joined) == [9, 9]
 
 
 def test_daiet_with_forced_collisions_still_sends_fewer_pairs(cluster):

@@ -46,6 +46,7 @@ def entries(program):
     for n in INSTANCES:
         arguments = {"service": n % 10, "open": 1, "slots": 100, "home": 128 * n, "epoch": n, "group": n}
         arguments |= {"first": int(n < 10), "last": int(n > 10), "arg0": 1 if n % 10 <= 3 else 2, "arg1": 2}
+        arguments |= {"slot_bits": 2, "slots": 31} if n % 10 == SHARP else {}
         admit = program.find("actions", "admit")
         yield program.entry(
             "admission", [n, token(n)], "admit", *(arguments.get(p.name, 0) for p in admit.params)
@@ -93,6 +94,7 @@ def request(rng, instance, now):
         stamp=rng.choice([few(), now, now, now]),
         key=(slot + 256 * (few() > 1)).to_bytes(16),
         value=rng.randbytes(16),
+        payload=rng.randbytes(rng.choice([0] * 12 + [128] * 3 + [1024])),
     )
 
 
@@ -101,6 +103,8 @@ def conversations():
     for instance in (SHARP, 10 + SHARP):
         share = Packet(Op.CONTRIBUTE, instance, token(instance), version=1, value=bytes(range(240, 256)))
         yield from (share, share, share._replace(member=1), share._replace(op=Op.RESULT), share)
+        wide = share._replace(slot=20, payload=bytes(range(128)) * 8)
+        yield from (wide, wide._replace(member=1), wide._replace(op=Op.RESULT), wide)
     pairs = [(slot, key.to_bytes(16), (7 * key).to_bytes(8) + bytes(8)) for slot, key in enumerate([1, 2, 3])]
     pairs += [pairs[0], (1, *pairs[2][1:])]  # one to add, and one that collides
     check = sum(zlib.crc32(key + value) for _, key, value in pairs) % 2**32
@@ -128,8 +132,9 @@ def traffic(rng, now):
         [(1, passing), (2, frame[: rng.randrange(1, len(frame))]), (3, bytes(damaged)), (2, probe)],
     )
     operation = rng.choice([Op.DUMP] * 6 + [Op.LOAD, Op.RESET])
-    maintenance = request(rng, rng.choice(INSTANCES), now)._replace(op=operation).pack()
-    payload = bytes(12) + b"\x88\xb6" + maintenance + bytes(4) + rng.randbytes(50)
+    asked = request(rng, rng.choice(INSTANCES), now)
+    maintenance = asked._replace(op=operation, stamp=len(asked.payload), payload=b"").pack()
+    payload = bytes(12) + b"\x88\xb6" + maintenance + bytes(4) + rng.randbytes(50) + asked.payload
     yield "packet-out", p4r.PacketOut(payload=payload, metadata=[{"metadata_id": 1, "value": b"\0"}])
 
 
