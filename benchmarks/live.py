@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import finsy
+from applications_probe import packets_a_second
 
 import hire
 from hire.controlplane.p4runtime.access import SwitchAccess
@@ -16,12 +17,10 @@ from hire.controlplane.p4runtime.reconciler import BATCH, SwitchReconciler
 from hire.controlplane.p4runtime.session import Pipeline, Session
 from hire.p4src.program import Program
 from hire.p4src.tables import Action, Key
-from hire.p4src.wire import Op, Packet
 from hire.testbed.setups import PRIVATE_NAMESPACES
 
 REPEATS = 3
 ENTRIES = 4096
-WINDOW = 32
 OURS = "import hire, sys\nwith hire.live_cluster(switch='bmv2', net='mininet'): print('ready', flush=True)"
 
 
@@ -97,26 +96,6 @@ def switch_megabytes(cluster, kind):
         except OSError:
             continue
     return total / 1000
-
-
-def packets_a_second(cluster):
-    """Reads of a chain on the client's own rack switch, with a window of them always open."""
-    chain = hire.composite("coordinator", {"netchain": {"ft": 0, "locality": "tor"}})
-    (switch,) = cluster.submit(hire.request("rate", {"x": chain}))["composites"]["x"]["switches"]
-    host = next(iter(cluster.call("GET", "/v1/network")["switches"][switch]["ports"]))
-    with cluster.open("rate/x", host) as client:
-        binding = client.binding
-    transport = cluster.testbed.transport(host)
-    get = Packet(Op.GET, binding.instance, binding.token).pack()
-    for _ in range(WINDOW):
-        transport.send(binding.switches[0], get)
-    answered, ends = 0, time.perf_counter() + 3
-    while time.perf_counter() < ends and transport.receive(1):
-        transport.send(binding.switches[0], get)
-        answered += 1
-    transport.close()
-    cluster.cancel("rate")
-    return answered / 3
 
 
 def milliseconds_until_live(cluster, template, service):

@@ -40,7 +40,9 @@ class Comparison(NamedTuple):
         }
 
 
-def measure_flavor(cluster: LiveCluster, topology: Topology, plan: Plan, flavor: str, request: Json) -> Measurement:
+def measure_flavor(
+    cluster: LiveCluster, topology: Topology, plan: Plan, flavor: str, request: Json
+) -> Measurement:
     placed = cluster.submit(request, wait=60)
     if not placed["live"]:
         raise HireError(f"{flavor} is {placed['state']}: {placed['reason']}")

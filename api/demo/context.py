@@ -25,6 +25,8 @@ class DemoContext:
         self.say = say
         self.checks: list[Json] = []
         self.rounds: list[Json] = []
+        self.results: Json = {}
+        """What a scenario has measured, for `--json`."""
 
     def play(self, scenario: Callable[["DemoContext"], None]) -> None:
         try:
