@@ -32,7 +32,9 @@ def plugins() -> list[Plugin]:
             raise InputError(f"service {name}: its number must be from 128 to 255, not {driver.number}")
         if driver.number in found:
             raise InputError(f"services {found[driver.number].name} and {name} have the same number")
-        found[driver.number] = Plugin(name, driver.number, driver.control, driver.source, driver.payload_bytes > 0)
+        found[driver.number] = Plugin(
+            name, driver.number, driver.control, driver.source, driver.payload_bytes > 0
+        )
     return list(found.values())
 
 

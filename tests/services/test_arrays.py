@@ -61,14 +61,18 @@ def test_floats_keep_the_stated_bound_in_each_block(workers, scale):
 @pytest.mark.parametrize("kind", ["float16", "float32", "float64", "int8", "uint16", "bool"])
 def test_the_shape_stays_and_so_does_a_floats_type(shape, kind):
     sums = allreduce([np.ones(shape, kind).T] * 3)
-    np.testing.assert_array_equal(sums, np.full(shape[::-1], 3, kind if "float" in kind else "i8"), strict=True)
+    np.testing.assert_array_equal(
+        sums, np.full(shape[::-1], 3, kind if "float" in kind else "i8"), strict=True
+    )
 
 
 def test_nan_and_infinity_pass_and_spoil_no_neighbour():
     a = np.array([np.nan, np.inf, np.inf, -np.inf, 1.5, 3e38, *[0] * BLOCK, 2], np.float32)
     b = np.array([1, 1, -np.inf, -np.inf, 0, 3e38, *[0] * BLOCK, np.nan], np.float32)
     sums = allreduce([a, b])
-    np.testing.assert_array_equal(sums[[0, 1, 2, 3, 5, -1]], [np.nan, np.inf, np.nan, -np.inf, np.inf, np.nan])
+    np.testing.assert_array_equal(
+        sums[[0, 1, 2, 3, 5, -1]], [np.nan, np.inf, np.nan, -np.inf, np.inf, np.nan]
+    )
     np.testing.assert_array_equal(allreduce([a[:5], b[:5]])[4], 1.5)
 
 
