@@ -75,7 +75,7 @@ class Collective(NamedTuple):
         blocks = np.zeros((-(-numbers.size // BLOCK), BLOCK))
         blocks.reshape(-1)[: numbers.size] = numbers
         finite = np.where(np.isfinite(blocks), blocks, 0)
-        exponents, not_finite = self._share_exponents(finite, ~np.isfinite(blocks).all(axis=1), call)
+        exponents, not_finite = self._share_exponents(finite, np.max(finite != blocks, axis=1), call)
         shifts = (largest_integer(self.workers).bit_length() - 1 - exponents)[:, None]
         sums = np.zeros_like(blocks)
         with np.errstate(over="ignore", under="ignore"):
@@ -89,12 +89,12 @@ class Collective(NamedTuple):
     def _share_exponents(
         self, finite: NDArray[np.float64], not_finite: NDArray[np.bool_], call: str
     ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        """For each block, an e with |x| < 2^e at every worker, and whether any has more than finite numbers."""
+        """For each block, an e with |x| < 2^e at every worker, and whether any has a NaN or infinity."""
         largest = np.abs(finite).max(axis=1)
         own = np.where(largest > 0, np.frexp(largest)[1] + _EXPONENT_BIAS, 0) + _NOT_FINITE * not_finite
         gathered = self.allgather(own.astype(">u2").tobytes(), [2 * len(own)] * self.workers, call)
         every = np.frombuffer(gathered, ">u2").astype(np.int32).reshape(self.workers, len(own))
-        return (every % _NOT_FINITE).max(axis=0) - _EXPONENT_BIAS, (every >= _NOT_FINITE).any(axis=0)
+        return (every % _NOT_FINITE).max(axis=0) - _EXPONENT_BIAS, every.max(axis=0) >= _NOT_FINITE
 
     def _with_infinities(
         self, sums: NDArray[np.float64], own: NDArray[np.float64], call: str

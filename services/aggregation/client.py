@@ -26,7 +26,7 @@ class Aggregator(Worker):
         self._begin()
 
     @overload
-    def allreduce(self, vector: NDArray[Any]) -> NDArray[Any]: ...  # type: ignore[overload-overlap]
+    def allreduce(self, vector: NDArray[Any]) -> NDArray[Any]: ...
 
     @overload
     def allreduce(self, vector: Iterable[float]) -> list[Any]: ...

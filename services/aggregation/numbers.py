@@ -6,7 +6,7 @@ import zlib
 from hire.p4src.wire import LARGE_PAYLOAD_BYTES, Packet
 
 MARKS = struct.Struct("!3I4x")
-"""A contribution's `value`, summed like its numbers: its call's tag, and 1 for joining or for being absent."""
+"""A contribution's `value`, summed like its numbers: its call's tag, and 1 for joining or being absent."""
 PAIR_VALUE = struct.Struct("!q8x")
 CHECKSUM = struct.Struct("!I12x")
 
