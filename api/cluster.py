@@ -3,12 +3,11 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from hire.common.errors import HireError, InputError
-from hire.common.files import hand_over
+from hire.common.errors import HireError
 from hire.common.units import parse_duration
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
@@ -67,42 +66,21 @@ def connect(state: str | Path = _DEFAULT_STATE) -> LiveCluster:
 
 
 @contextmanager
-def _linked(link: Path, state: Path) -> Iterator[None]:
-    """Makes a folder through which commands reach the controller of `state`."""
-    made, folder, real = not link.exists(), StateFolder(link), StateFolder(state)
-    folder.prepare()
-    links = {folder.socket: real.socket, folder.endpoint: real.endpoint}
-    for name, target in links.items():
-        name.symlink_to(target)
-    try:
-        yield
-    finally:
-        for name in links:
-            name.unlink(missing_ok=True)
-        if made:
-            with suppress(OSError):
-                link.rmdir()
-
-
-@contextmanager
 def cluster_on(
     topology: Topology,
     setup: Setup,
     policy: PolicyChoice,
     pcap: Path | None = None,
-    link: Path | None = None,
+    state: Path | None = None,
     **flags: object,
 ) -> Iterator[LiveCluster]:
-    """Meanwhile `link`, if given, leads to its state folder."""
-    if link and link.exists() and (not link.is_dir() or any(link.iterdir())):
-        raise InputError(f"--state: {link} is in use; name a folder that does not exist yet, or is empty")
+    """It leaves nothing behind, in its `state` folder either."""
     with ExitStack() as stack:
+        if state:
+            stack.enter_context(StateFolder(state).borrowed())
         testbed = stack.enter_context(running_testbed(topology, setup, pcap))
         # Inside the testbed's folder, so that it goes even if this process is killed.
-        state = Path(tempfile.mkdtemp(prefix="state-", dir=testbed.folder))
-        hand_over(state)
-        if link:
-            stack.enter_context(_linked(link, state))
+        state = state or Path(tempfile.mkdtemp(prefix="state-", dir=testbed.folder))
         controller = ControllerProcess(testbed.description, state, True, policy, **flags)
         cluster = LiveCluster(state, controller)
         cluster.state.testbed.symlink_to(testbed.folder)

@@ -40,10 +40,13 @@ def request(
     tenant: str | None = None,
     priority: str | None = None,
     duration: str | float | None = None,
+    folder: str | Path | None = None,
     compstore: str | Path | None = None,
 ) -> Json:
     """The content of a request file, checked against the CompStore."""
-    document = _given(name=name, tenant=tenant, priority=priority, duration=duration)
+    document = _given(
+        name=name, tenant=tenant, priority=priority, duration=duration, folder=folder and str(folder)
+    )
     document |= {"composites": dict(composites), "connections": list(connections)}
     whole: Json = with_profiles_read(document, Path())
     parse_request(whole, load_compstore(compstore))

@@ -17,7 +17,10 @@ PERIOD_US = 20_000
 """Shorter than the usual 100 ms, so that a short run is not rounded to whole periods."""
 V1: Mapping[Limited, str] = {"cpu": "cpu", "memory": "memory", "disk": "blkio"}
 V2: Mapping[Limited, str] = {"cpu": "cpu", "memory": "memory", "disk": "io"}
+OF_CONTAINERS: tuple[Limited, ...] = ("cpu", "memory")
 REMOVAL_TRIES = 200
+PREFIX = "hire-"
+LEAF = "hire.leaf"
 
 
 class ParentGroup(NamedTuple):
@@ -40,7 +43,7 @@ def _own_groups(root: Path) -> dict[str, Path]:
         for name in {"cgroup2": [""], "cgroup": fields[-1].split(",")}.get(kind, []):
             if name in paths and paths[name].is_relative_to(top) and ".." not in paths[name].parts:
                 folders[name] = root / mount.lstrip("/") / paths[name].relative_to(top)
-    return folders
+    return {name: folder.parent if folder.name == LEAF else folder for name, folder in folders.items()}
 
 
 def _words(file: Path) -> list[str]:
@@ -52,11 +55,30 @@ def _delegation_fix() -> str:
     return f"systemd-run{user} --scope -p Delegate=yes hire ..."
 
 
-def _remove(folder: Path) -> None:
-    """Removes a group and any inside it. A killed process may take a moment to leave."""
+def make_room(root: Path = Path("/")) -> None:
+    """Call it before starting processes of which one will make groups: v2 refuses that to a shared group.
+
+    If this process is alone in its group, it moves to the child LEAF, where its own children then start. That
+    lasts until the group itself is removed.
+    """
+    with suppress(OSError, KeyError):
+        home, us = _own_groups(root)[""], str(os.getpid())
+        can_limit = set(OF_CONTAINERS).intersection(_words(home / "cgroup.controllers"))
+        if can_limit and _words(home / "cgroup.procs") == [us]:
+            (home / LEAF).mkdir(exist_ok=True)
+            (home / LEAF / "cgroup.procs").write_text(us)
+
+
+def remove(folder: Path) -> None:
+    """Removes a group of ours and any inside it. What is left there is killed, and takes a moment to go."""
+    if not folder.name.startswith(PREFIX):
+        raise HireError(f"{folder} is no control group of ours")
     for _ in range(REMOVAL_TRIES):
         with suppress(OSError):
             for inner, _, _ in os.walk(folder, topdown=False):
+                # A process of another namespace is listed as 0.
+                for pid in set(map(int, _words(Path(inner, "cgroup.procs")))) - {0, os.getpid()}:
+                    os.kill(pid, signal.SIGKILL)
                 Path(inner).rmdir()
         if not folder.exists():
             return
@@ -66,12 +88,12 @@ def _remove(folder: Path) -> None:
 
 @contextmanager
 def _child(parent: Path) -> Iterator[Path]:
-    folder = parent / f"hire-{os.getpid()}-{secrets.token_hex(4)}"
+    folder = parent / f"{PREFIX}{os.getpid()}-{secrets.token_hex(4)}"
     try:
         folder.mkdir()
         yield folder
     finally:
-        _remove(folder)
+        remove(folder)
 
 
 def _v1_quota(group: Path, cores: float) -> int:
@@ -100,13 +122,6 @@ class ControlGroup(NamedTuple):
         words = self._memory_words("memory.events", "memory.oom_control")
         return "oom_kill" in words and words[words.index("oom_kill") + 1] != "0"
 
-    def kill(self) -> None:
-        """Ends whatever is still in it."""
-        for folder in set(self.folders.values()):
-            for pid in filter(None, map(int, _words(folder / "cgroup.procs"))):
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
-
 
 class CgroupControls:
     """Makes control groups with limits. `homes` has the resources that can be limited, `missing` the rest."""
@@ -115,7 +130,6 @@ class CgroupControls:
         self.homes: dict[Limited, ParentGroup] = {}
         self.missing: dict[Limited, MissingRequirement] = {}
         self._undo = undo
-        self._stepped_aside = False
         self._disks = sorted(
             (disk / "dev").read_text().strip()
             for disk in root.glob("sys/block/*")
@@ -170,14 +184,13 @@ class CgroupControls:
         if controller in _words(subtree):
             return True
         is_root = not (home / "cgroup.type").exists()
-        if not is_root and not self._stepped_aside:
+        if not is_root and (processes := set(_words(home / "cgroup.procs"))):
             us = str(os.getpid())
-            if set(_words(home / "cgroup.procs")) != {us}:
+            if processes != {us}:
                 return False
             aside = self._undo.enter_context(_child(home))
             self._undo.callback((home / "cgroup.procs").write_text, us)
             (aside / "cgroup.procs").write_text(us)
-            self._stepped_aside = True
         subtree.write_text(f"+{controller}")
         if not is_root:  # in the root, others may have come to rely on it
             self._undo.callback(subtree.write_text, f"-{controller}")
@@ -238,3 +251,8 @@ class CgroupControls:
 def controls(root: Path = Path("/"), resources: Iterable[Limited] = tuple(V1)) -> Iterator[CgroupControls]:
     with ExitStack() as undo:
         yield CgroupControls(root, undo, resources)
+
+
+def missing_for_containers() -> MissingRequirement | None:
+    with controls(resources=OF_CONTAINERS) as ours:
+        return next(iter(ours.missing.values()), None)

@@ -13,7 +13,7 @@ from hire.controlplane.network.description import Description
 from hire.testbed.agent.containers import Containers
 from hire.testbed.agent.server import AgentServer
 from hire.testbed.agent.tasks import Tasks
-from hire.testbed.network.blueprint import read_description
+from hire.testbed.network.blueprint import CGROUPS_FOLDER, read_description
 from hire.testbed.network.fabric import Fabric, Tap
 from hire.testbed.network.local import LocalFabric
 from hire.testbed.setups import Setup
@@ -38,7 +38,7 @@ async def _run(options: argparse.Namespace) -> None:
     fabric = _fabric(options, description)
     log = options.folder / "tasks.log"
     tasks = Tasks(fabric, private_folder(description.bindings), log)
-    containers = Containers(fabric, tasks, log)
+    containers = Containers(fabric, tasks, log, options.folder / CGROUPS_FOLDER)
     stopping = stop_event(options.exit_with_parent)
     agent = AgentServer(description, fabric, tasks, containers, Setup(options.switch, options.net), stopping)
     async with AsyncExitStack() as stack:

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hire.common import cgroups
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.files import hand_over, is_locked, write_private
 from hire.common.processes import Child, python_module, signal_group, wait_until, with_our_python
@@ -21,7 +22,13 @@ from hire.hosts.agent import call_agent
 from hire.hosts.client import Site, open_at
 from hire.hosts.directory import Directory
 from hire.hosts.transport import Transport, borrow_transport
-from hire.testbed.network.blueprint import AGENT_SOCKET, BINDINGS_FOLDER, DESCRIPTION_FILE, describe
+from hire.testbed.network.blueprint import (
+    AGENT_SOCKET,
+    BINDINGS_FOLDER,
+    CGROUPS_FOLDER,
+    DESCRIPTION_FILE,
+    describe,
+)
 from hire.testbed.setups import OWN_SYSFS, PRIVATE_NAMESPACES, Setup
 from hire.topologies.graph import Topology
 
@@ -138,6 +145,9 @@ class Testbed:
         if not wait_until(has_ended, STOP_TIMEOUT_S):
             # The lock is still held, so this is still the group that we made.
             signal_group(int(self.lock.read_text()), signal.SIGKILL)
+        for link in self.folder.glob(f"{CGROUPS_FOLDER}/*"):
+            with suppress(OSError, HireError):
+                cgroups.remove(link.readlink())
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -162,6 +172,7 @@ def launch(
     command += python_module("hire.testbed", testbed.folder, setup.switch, setup.net)
     command += ["--exit-with-parent"] if exit_with_parent else []
     command += [f"--pcap={pcap.absolute()}"] if pcap else []
+    cgroups.make_room()
     with testbed.lock.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         hand_over(testbed.lock)

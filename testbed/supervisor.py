@@ -2,7 +2,7 @@
 
 Standard input is a socket to the testbed, which first sends the orders as a line of JSON. Any byte after that
 asks the command to end, and the socket's closing, even by the testbed's death, kills it. Two lines go back:
-an empty one if the command has started, and its `Exit` as JSON.
+the command's process id if it has started, and its `Exit` as JSON.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from hire.common.descendants import adopt_orphans, descendants, end_all, tell
+from hire.common.descendants import adopt_orphans, descendants, die_with_parent, end_all, tell
 from hire.hosts.container import Exit
 from hire.hosts.logs import ContainerLog
 
@@ -54,6 +54,7 @@ def _execute(orders: Orders, output: int, errors: int) -> NoReturn:
             Path(group, "cgroup.procs").write_text(str(os.getpid()))
         doing = "become the cluster's owner"
         _become_owner(orders)
+        die_with_parent()
         doing = f"enter {orders['folder']}"
         os.chdir(orders["folder"])
         doing = f"run {orders['command'][0]}"
@@ -96,12 +97,13 @@ class Supervisor:
         try:
             os.close(errors)
             os.close(self._input)
+            os.chdir(self._orders["log"])  # which is the owner's, though the folders above it may not be
             _become_owner(self._orders)
-            self._log = ContainerLog(Path(self._orders["log"]), self._orders["segment_bytes"])
+            self._log = ContainerLog(Path(), self._orders["segment_bytes"])
             if failure := os.read(failures, READ_BYTES).decode(errors="replace"):
                 self._log.append(f"hire: {failure}\n".encode())
                 return Exit(_exit_of(os.waitpid(child, 0)[1]).status, failure, started=False)
-            os.write(TESTBED, b"\n")
+            os.write(TESTBED, b"%d\n" % child)
             ending = self._watch(child)
         finally:
             with suppress(OSError):  # where orphans cannot be adopted, this still reaches most

@@ -5,17 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from hire.common.cgroups import controls
+from hire.common.cgroups import missing_for_containers
 from hire.common.errors import unknown
 from hire.profiler.stressors import missing_for_stress
 from hire.testbed.setups import missing_for_bmv2, missing_for_mininet
 
 SHARED = Path(__file__).parents[2] / "shared"
-
-
-def missing_for_cgroups():
-    with controls() as ours:
-        return ours.missing.get("cpu") or ours.missing.get("memory")
 
 
 def pytest_collection_modifyitems(items):
@@ -26,7 +21,7 @@ def pytest_collection_modifyitems(items):
     missing = {
         "bmv2": missing_for_bmv2(),
         "mininet": missing_for_mininet(),
-        "cgroups": missing_for_cgroups(),
+        "cgroups": missing_for_containers(),
         "stress": missing_for_stress(),
         "p4c": not shutil.which("p4c-bm2-ss") and "p4c-bm2-ss is not on PATH",
         "chromium": not shutil.which("chromium") and "chromium is not on PATH",

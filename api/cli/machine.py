@@ -14,6 +14,7 @@ from hire.common.platforms import missing_unix
 
 def doctor(as_json: options.AsJson = False) -> None:
     """Say what this machine can run, and the fix for each thing that it lacks."""
+    from hire.common.cgroups import missing_for_containers
     from hire.common.errors import MissingRequirement
     from hire.p4src.program import COMPILER, COMPILER_FIX, Program
     from hire.profiler.studies import missing_for_profiling
@@ -30,6 +31,7 @@ def doctor(as_json: options.AsJson = False) -> None:
             else MissingRequirement("the compiled program is older than its sources", "make p4"),
             "--switch bmv2": missing_for_bmv2(),
             "--net mininet": missing_for_mininet(),
+            "containers' cpu and mem": missing_for_containers(),
             "hire build": None
             if shutil.which(COMPILER)
             else MissingRequirement(f"{COMPILER} is not on PATH", COMPILER_FIX),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from rich import box
 from rich.table import Column, Table
@@ -11,6 +12,7 @@ from hire.common.types import Json
 from hire.common.units import counted, format_bandwidth, format_size
 
 NAMES_SHOWN = 8
+HISTORY_SHOWN = 5
 LINKS_SHOWN = 16
 IDLE_BITS_A_SECOND = 2500
 """A link with less carries hardly more than the controller's probes."""
@@ -59,12 +61,15 @@ def _state(request: Json) -> str:
     return "live" if request.get("live") else str(request["state"])
 
 
+def ending(request: Json) -> str:
+    cause = f": {request['reason']}" if request["reason"] else ""
+    return f"{request['name']} {request['state']}{cause}"
+
+
 def notes(requests: Iterable[Json]) -> Iterator[str]:
     for request in requests:
         if request.get("ended_at"):
-            yield f"{request['name']} {request['state']}" + (
-                f": {request['reason']}" if request["reason"] else ""
-            )
+            yield ending(request)
         elif request["reason"]:
             yield f"{request['name']} is {request['state']}: {request['reason']}"
         for name, composite in request["composites"].items():
@@ -73,8 +78,8 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
             if composite.get("warning"):
                 yield f"{request['name']}/{name}: {composite['warning']}"
             if unenforced := composite.get("unenforced"):
-                limits, why = " and ".join(unenforced), next(iter(unenforced.values()))
-                yield f"{request['name']}/{name}: its {limits} can be exceeded, since {why}"
+                limits, why = " or ".join(unenforced), "; ".join(dict.fromkeys(unenforced.values()))
+                yield f"{request['name']}/{name} is not held to its {limits}: {why}"
             if composite.get("state_lost"):
                 yield f"{request['name']}/{name} lost its data in a failure"
             if crashes := composite.get("crashes"):
@@ -95,6 +100,20 @@ def placements(requests: Iterable[Json]) -> Table:
         for i, (name, composite) in enumerate(request["composites"].items())
     ]
     return table("Request", "State", "Composite", "Runs as", "Switches", "Servers", rows=rows)
+
+
+def containers(requests: Iterable[Json]) -> Table:
+    """Those that have a command. Neighbouring ranks that fare alike share a row."""
+    rows = []
+    for request in requests:
+        for name, composite in request["composites"].items():
+            fate = itemgetter("state", "restarts", "last_exit")
+            for (state, restarts, last_exit), run in groupby(composite.get("containers", ()), fate):
+                alike = list(run)
+                ranks = "-".join(dict.fromkeys(str(each["rank"]) for each in (alike[0], alike[-1])))
+                hosts = _names([each["host"] for each in alike if each["host"]])
+                rows.append((f"{request['name']}/{name}[{ranks}]", hosts, state, restarts, last_exit or ""))
+    return table("Containers", "Hosts", "State", "Restarts", "Last run", rows=rows)
 
 
 def ledger(switches: Mapping[str, Json]) -> Table:
@@ -179,10 +198,16 @@ def link_loads(ways: Iterable[Json]) -> Table:
 
 def report(document: Json) -> Iterator[Table | str]:
     """What `plan` and `status` print."""
-    requests = document["requests"]
+    requests = [*document.get("history", [])[-HISTORY_SHOWN:], *document["requests"]]
     yield placements(requests) if requests else "No requests."
     switches, links = document.get("switches", {}), document.get("links", ())
-    for part in (ledger(switches), usage(requests), clients(requests), link_loads(links)):
+    for part in (
+        containers(document["requests"]),
+        ledger(switches),
+        usage(requests),
+        clients(requests),
+        link_loads(links),
+    ):
         if part.row_count:
             yield from ("", part)
     lines = [*notes(requests), *(f"link {a} - {b} is down" for a, b in document.get("broken_links", ()))]

@@ -1,6 +1,5 @@
 """`hire up` and `hire down`: a persistent testbed and controller."""
 
-import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -220,11 +219,7 @@ def down(
         raise HireError(f"{state.folder} is not the state folder of any controller")
     stopped = {"controller": persistent.stop_controller(state), "testbed": persistent.stop_testbed(state)}
     if forget:
-        from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS
-
-        for ending in JOURNAL_ENDINGS:
-            Path(f"{state.journal}{ending}").unlink(missing_ok=True)
-        shutil.rmtree(state.logs, ignore_errors=True)
+        state.forget()
     options.show(
         as_json, {"stopped": stopped}, ["HIRE is down." if any(stopped.values()) else "Nothing was running."]
     )

@@ -128,11 +128,19 @@ class Remote:
         # It loads NumPy, which no other command of a client needs.
         from hire.scheduler.profiles.named import with_profiles_read
 
-        path = f"/v1/requests?{query}&folder={quote(os.fsencode(Path.cwd()))}"
+        path = f"/v1/requests?{query}&folder={quote(os.fsencode(_working_folder()))}"
         if isinstance(request, Mapping):
             return self.call("POST", path, with_profiles_read(request, Path()))
         with document(Path(request), MAX_REQUEST_BYTES) as data:
             return self.call("POST", path, with_profiles_read(data or {}, Path(request).parent))
+
+
+def _working_folder() -> str:
+    """One that has been deleted matters only to a request with commands, which then says so."""
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return os.environ.get("PWD", os.devnull)
 
 
 def _path(*steps: str) -> str:

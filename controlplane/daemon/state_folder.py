@@ -3,8 +3,9 @@
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hire.common.errors import HireError, InputError
@@ -58,6 +59,32 @@ class StateFolder:
             raise InputError(f"{self.folder}: {error.strerror}") from None
         if not os.access(self.folder, os.W_OK | os.X_OK):
             raise InputError(f"{self.folder} cannot be written to; choose another --state")
+
+    def forget(self) -> None:
+        """Deletes the requests and their logs."""
+        from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS  # it loads the whole scheduler
+
+        for ending in JOURNAL_ENDINGS:
+            Path(f"{self.journal}{ending}").unlink(missing_ok=True)
+        shutil.rmtree(self.logs, ignore_errors=True)
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """For a cluster that ends with the block. Its files then go, and so does a folder made for it."""
+        if self.in_use or self.journal.exists():
+            raise InputError(f"{self.folder} belongs to another cluster; choose another --state")
+        made = not self.folder.exists()
+        self.prepare()
+        self.testbed.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            self.forget()
+            for file in (self.socket, self.log, self.policy, self.endpoint, self.testbed, self._lock):
+                file.unlink(missing_ok=True)
+            if made:
+                with suppress(OSError):
+                    self.folder.rmdir()
 
     @contextmanager
     def sole_use(self) -> Iterator[None]:

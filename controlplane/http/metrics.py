@@ -1,14 +1,19 @@
 """The controller's figures for Prometheus."""
 
+from typing import get_args
+
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
 from hire.common.types import Json
 from hire.controlplane.http.reports import measured_status
 from hire.controlplane.lifecycle.controller import Controller
+from hire.controlplane.lifecycle.history import Ending
 
 HELP = {
     "requests": "Requests by state.",
+    "requests_ended_total": "Requests that have succeeded, failed or expired.",
+    "container_restarts_total": "Restarts of a composite's containers.",
     "requests_live": "Requests that take traffic.",
     "submissions_total": "New requests.",
     "departures_total": "Requests cancelled or expired.",
@@ -76,6 +81,8 @@ async def metrics(controller: Controller) -> bytes:
     report, samples = await measured_status(controller), _Samples()
     for state in ("placed", "pending", "rejected"):
         samples.add("requests", sum(request["state"] == state for request in report["requests"]), state=state)
+    for state in get_args(Ending):
+        samples.add("requests_ended_total", controller.totals[state], state=state)
     samples.add("requests_live", sum(request["live"] for request in report["requests"]))
     for name in ("submissions", "departures", "repairs", "rounds", "policy_failures"):
         samples.add(f"{name}_total", controller.totals[name])
@@ -95,6 +102,9 @@ async def metrics(controller: Controller) -> bytes:
     for request in report["requests"]:
         for name, composite in request["composites"].items():
             labels = {"request": request["name"], "composite": name, "service": composite["implementation"]}
+            if composite["containers"]:
+                restarts = sum(container["restarts"] for container in composite["containers"])
+                samples.add("container_restarts_total", restarts, request=request["name"], composite=name)
             if composite["clients"] and composite["implementation"]:
                 _add_clients(samples, composite["clients"], labels)
             for switch, usage in composite.get("usage", {}).items():

@@ -280,6 +280,7 @@ class Controller:
         if not reconciler.leaving:
             if ending:
                 self.history.add(last_status(reconciler, ending, self.network.topology))
+                self.totals[ending] += 1
             else:
                 self.context.journal.forget(reconciler.name)
             reconciler.leaving = True

@@ -3,15 +3,17 @@
 import asyncio
 import json
 import secrets
+import signal
 import socket
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
 
-from hire.common.cgroups import CgroupControls, ControlGroup, controls
+from hire.common.cgroups import OF_CONTAINERS, CgroupControls, ControlGroup, controls
 from hire.common.errors import HireError
+from hire.common.files import private_folder
 from hire.common.limits import LEAST, Limited, show
-from hire.common.processes import Child, python_module
+from hire.common.processes import Child, python_module, signal_group
 from hire.common.types import Json
 from hire.hosts.agent import as_line
 from hire.hosts.container import LOST, ContainerSpec, Exit
@@ -23,7 +25,6 @@ GRACE_S = 3.0
 """Between SIGTERM and SIGKILL, for a container that is being stopped."""
 KILL_S = 5.0
 """The most that a supervisor may take to kill what it has."""
-ENFORCED: tuple[Limited, ...] = ("cpu", "memory")
 MEETING_PORTS = range(21_000, 32_768)
 """Below those that the kernel gives to outgoing connections."""
 
@@ -35,7 +36,8 @@ class _Container:
         self, spec: ContainerSpec, child: Child, orders: Json, group: ControlGroup, undo: ExitStack
     ) -> None:
         self.spec = spec
-        self.started = asyncio.get_running_loop().create_future()
+        self.started = asyncio.Future[int]()
+        """The process id of its command, which leads a process group."""
         self._child = child
         self._group = group
         self._undo = undo
@@ -66,20 +68,22 @@ class _Container:
         reader, writer = await asyncio.open_unix_connection(sock=self._child.channel.dup())
         with closing(writer), suppress(OSError, EOFError):
             writer.write(as_line(orders))
-            if (line := await reader.readuntil()) == b"\n":
-                self.started.set_result(None)
+            if (line := await reader.readuntil()).strip().isdigit():
+                self.started.set_result(int(line))
                 line = await reader.readuntil()
             ending = Exit(*json.loads(line))
         return await asyncio.to_thread(self._clean_up, ending)
 
     def _clean_up(self, ending: Exit | None) -> Exit:
         self._child.stop()
-        ending = ending or Exit(1, "lost its supervisor; see tasks.log", self.started.done())
+        if ending is None:
+            ending = Exit(128 + signal.SIGKILL, "lost its supervisor", self.started.done())
+            if self.started.done():
+                signal_group(self.started.result(), signal.SIGKILL)
         if ending.status and self._group.ran_out_of_memory():
             ending = ending._replace(
                 cause=f"ran out of its {show('memory', self.spec.memory_bytes)} of memory"
             )
-        self._group.kill()
         with suppress(HireError):
             self._undo.close()
         return ending
@@ -88,16 +92,18 @@ class _Container:
 class Containers:
     """The containers of all hosts, by the id of their run. One that has ended is known until `stop`."""
 
-    def __init__(self, fabric: Fabric, tasks: Tasks, log: Path) -> None:
+    def __init__(self, fabric: Fabric, tasks: Tasks, log: Path, links: Path) -> None:
         self._fabric = fabric
         self._tasks = tasks
         self._log = log
+        self._links = links
+        """A folder with a link to each control group, for `Testbed.stop` if this process is killed."""
         self._containers: dict[str, _Container] = {}
         self._undo = ExitStack()
 
     @cached_property
     def _controls(self) -> CgroupControls:
-        return self._undo.enter_context(controls(resources=ENFORCED))
+        return self._undo.enter_context(controls(resources=OF_CONTAINERS))
 
     def free_port(self) -> int:
         """Drawn at random, since testbeds with --net local share the machine's ports."""
@@ -146,13 +152,17 @@ class Containers:
                 )
             except HireError as error:
                 raise OSError(str(error)) from None
+            folders = set(group.folders.values())
+            for folder in folders:
+                (link := private_folder(self._links) / folder.name).symlink_to(folder)
+                undo.callback(link.unlink, missing_ok=True)
             orders = {
                 "command": spec.command,
                 "folder": spec.folder,
                 "env": self._tasks.environment(spec.host, container_environment(spec, self._fabric)),
                 "owner": owner(),
                 "hostname": self._fabric.stack_of(spec.host).hostname,
-                "groups": sorted(set(map(str, group.folders.values()))),
+                "groups": list(map(str, folders)),
                 "log": spec.log,
                 "segment_bytes": spec.segment_bytes,
                 "grace_s": GRACE_S,

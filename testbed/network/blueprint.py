@@ -14,6 +14,7 @@ GATEWAY_MAC = "02:00:0a:ff:ff:fe"
 DESCRIPTION_FILE = "testbed.json"
 AGENT_SOCKET = "agent.sock"
 BINDINGS_FOLDER = "bindings"
+CGROUPS_FOLDER = "cgroups"
 
 Port = tuple[str, int]
 """A switch and one of its ports."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from hire.controlplane.network.description import Description
 from hire.testbed.network.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
 PLUMBING_FILE = "plumbing.json"
-HOSTS_FILE = Path("/etc/hosts")
+HOSTS_FILE, RESOLVER_FILE = Path("/etc/hosts"), Path("/etc/resolv.conf")
 
 
 class Plumbing(NamedTuple):
@@ -104,6 +105,8 @@ def build(description: Description) -> tuple[Mininet, Plumbing]:
     """In the testbed's private namespaces. All of it ends with them, far sooner than Mininet deletes it."""
     # Otherwise Mininet raises limits of the whole machine.
     Mininet.inited = True
+    if RESOLVER_FILE.exists():  # no name server can be reached from here, and each look-up would wait for one
+        subprocess.run(["mount", "--bind", os.devnull, RESOLVER_FILE], check=True)
     net = Mininet(switch=PassiveSwitch, controller=None, build=False)
     # Mininet's names are made up here, because they end up in shell commands and interface names.
     nodes = {name: net.addSwitch(f"s{i}") for i, name in enumerate(description.switches, 1)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hire.common.cgroups import controls
+from hire.common.cgroups import controls, make_room
 from hire.profiler.running import Command, RunEnvironment, run
 
 US = str(os.getpid())
@@ -120,9 +120,22 @@ def test_v1_limits_memory_and_swap_together(tmp_path, monkeypatch):
 
 def test_v2_moves_no_other_process(tmp_path, monkeypatch):
     tree = FakeHierarchy(tmp_path, monkeypatch, processes=f"1\n{US}\n")
+    make_room(tmp_path)
     with controls(tmp_path) as ours:
         assert ["Delegate=yes" in lack.fix for lack in ours.missing.values()] == [True] * 3
         assert tree.state() == ([], ["1", US], [])
+
+
+def test_v2_lets_a_process_make_groups_if_its_launcher_has_made_room(tmp_path, monkeypatch):
+    tree = FakeHierarchy(tmp_path, monkeypatch)
+    make_room(tmp_path)
+    (leaf,), *rest = tree.state()
+    assert (rest, tree.words(leaf / "cgroup.procs")) == ([[], []], [US])
+    tree.store(tmp_path / "proc/self/cgroup", f"0::/user.slice/app.scope/{leaf.name}\n")
+    tree.store(leaf / "cgroup.procs", f"1\n{US}\n")
+    with controls(tmp_path) as ours, ours.group({"cpu": 1}) as group:
+        assert (ours.missing, group.folders["cpu"].parent) == ({}, tree.home)
+    assert tree.state() == ([leaf], [], [])
 
 
 def test_a_machine_with_no_control_groups_lacks_all_three(tmp_path):

@@ -26,9 +26,22 @@ QUICK = Timing(tick=0.04, grace=0.3, audit=0.3, longest_retry=0.1)
 class PretendAgent:
     def __init__(self):
         self.tasks, self.ended = {}, set()
+        self.containers, self.dead_hosts = {}, set()
+        """The exit of each known run of a container, or None."""
+        self.runs = {}
+        """The specification of every run so far."""
 
     async def start(self, task, host, binding, index, data):
         self.tasks[task] = data
+
+    async def run(self, task, container):
+        if task not in self.containers:
+            assert task not in self.runs, "it would run twice"
+            self.runs[task], self.containers[task] = container, None
+        return self.containers[task], {}
+
+    async def free_port(self):
+        return 25_000
 
     async def freeze(self, task):
         self.ended.add(task)
@@ -36,10 +49,12 @@ class PretendAgent:
 
     async def stop(self, task):
         self.tasks.pop(task, None)
+        self.containers.pop(task, None)
         self.ended.discard(task)
 
     async def census(self):
-        return Census(frozenset(self.tasks.keys() - self.ended), frozenset(self.tasks), frozenset())
+        running, known = frozenset(self.tasks.keys() - self.ended), frozenset([*self.tasks, *self.containers])
+        return Census(running, known, frozenset(self.dead_hosts), containers=dict(self.containers))
 
     async def ask(self, op):
         return {"links": []}

@@ -53,6 +53,11 @@ def one(name, template, implementations, **more):
     }
 
 
+def job(name, command, **parameters):
+    """A request whose one composite, `x`, runs a command."""
+    return one(name, "server", {"server": {"command": command, **parameters}})
+
+
 def processes_with(variable):
     """The living processes whose environment has this `NAME=value`, which children inherit."""
     found = []

@@ -146,7 +146,7 @@ function drawRequests(requests, chosen) {
   const rows = requests.map((request) => {
     const flavors = new Set(Object.values(request.composites).map((composite) => composite.implementation));
     if (flavors.size > 1) flavors.delete("server");
-    const state = request.state === "placed" ? "installing" : request.state;
+    const state = request.state !== "placed" ? request.state : request.live_at ? "unavailable" : "installing";
     const button = html(
       "button",
       { "aria-pressed": request.name === chosen?.name, "data-name": request.name, onclick: () => choose(request.name) },

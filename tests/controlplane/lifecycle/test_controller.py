@@ -164,6 +164,7 @@ async def test_a_duration_counts_from_going_live_and_survives_a_restart():
             lambda: "first" not in bench.controller.reconcilers and state_of(bench, "chain")["live_at"]
         )
         departure = next(record for record in bench.controller.rounds if record.kind == "departure")
+        assert status.named_status(bench.controller, "first")["state"] == "expired"
         expires = state_of(bench, "chain")["expires_at"]
         assert expires >= departure.at + 3_600_000
         await bench.settle()
@@ -230,10 +231,10 @@ async def test_a_full_disk_refuses_the_request_and_damages_nothing():
 def test_a_journal_from_a_later_release_or_another_program_is_left_alone(tmp_path):
     later, other = tmp_path / "later", tmp_path / "other"
     with sqlite3.connect(later) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     database.close()
     other.write_text("not a database, but someone's notes" * 9)
-    for path, message in ((later, "has format 2"), (other, "not a database")):
+    for path, message in ((later, "has format 99"), (other, "not a database")):
         before = path.read_bytes()
         with pytest.raises(JournalError, match=message):
             Journal(path)
