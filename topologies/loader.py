@@ -34,6 +34,7 @@ from hire.topologies.machines import (
     SwitchType,
     Tier,
 )
+from hire.topologies.node_list import read_node_list
 from hire.topologies.speeds import LinkSpeed, Shaping
 
 Preset = Literal["paper"]
@@ -143,6 +144,11 @@ def load(
             if fold(str(spec)) not in READY:
                 raise InputError(unknown("topology", spec, ["fat-tree:K", "leaf-spine:L,S,H", *READY]))
             path = READY[str(fold(str(spec)))]
+    if path.suffix.lower() in (".csv", ".tsv"):
+        try:
+            return build(read_node_list(path), services, switch_types, preset)
+        except PlacedError as error:
+            raise InputError(f"{path}: {error}") from None
     with document(path) as data:
         return build(data, services, switch_types, preset)
 

@@ -70,12 +70,18 @@ class ServerType(ServerResources):
 
     cpu: Annotated[Cores, Field(gt=0)] = 96 * CORE
     mem: Annotated[Size, Field(gt=0)] = 384 * 10**9
+    gpu_model: str | None = None
+    """For the tasks of a trace that name the models on which they run."""
 
     def __hash__(self) -> int:
-        return hash((self.cpu, self.mem, frozenset(self.extras.items())))
+        return hash((self.cpu, self.mem, self.gpu_model, frozenset(self.extras.items())))
 
     def as_document(self) -> dict[str, object]:
-        extras = {"gpu": self.gpu and f"{self.gpu}m", "resources": dict(self.resources)}
+        extras = {
+            "gpu": self.gpu and f"{self.gpu}m",
+            "gpu-model": self.gpu_model,
+            "resources": dict(self.resources),
+        }
         return {"cpu": f"{self.cpu}m", "mem": f"{self.mem}B"} | {k: v for k, v in extras.items() if v}
 
 

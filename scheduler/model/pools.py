@@ -96,6 +96,7 @@ class ServerPool(Pool):
             ["cpu", "mem", *extras],
             [(kind.cpu, kind.mem, *(kind.extras.get(name, 0) for name in extras)) for kind in types],
         )
+        self._gpu_models = np.array([(kind.gpu_model or "").lower() for kind in types])
 
     def demand_extras(self, group: Group, extras: Mapping[str, int]) -> None:
         """Make each task of the group take these too. One that no server has rules out all servers."""
@@ -105,6 +106,11 @@ class ServerPool(Pool):
                 f" (but with {near})" for near in get_close_matches(name, self.resources[2:], n=1)
             )
             group.restrict(f"without {name}{nearest}", np.zeros(self.size, dtype=np.bool_))
+
+    def demand_gpu_models(self, group: Group, models: Sequence[str]) -> None:
+        """Keep the group's tasks on the servers that have one of these."""
+        wanted = [model.strip().lower() for model in models if model.strip()]
+        group.restrict("with other GPUs", np.isin(self._gpu_models, wanted))
 
     def task_size(self, group: Group) -> float:
         """In servers: the largest of a task's shares of the largest server's resources."""

@@ -98,6 +98,8 @@ def never_fits(job: Job, empty: Cluster) -> str | None:
                 continue
             if group.service is not None:
                 return f"no switch can run a task of {empty.services[group.service]}"
+            if "gpu" in empty.servers.resources and group.allowed is not None and not group.allowed.any():
+                return "no server has a GPU of the models that a task names"
             # [resource], or one more if it needs GPUs and no server has any
             exceeds = [*map(gt, group.need, empty.servers.capacity.max(axis=1)), bool(group.filters)]
             if not any(exceeds):

@@ -40,6 +40,7 @@ class _Row(NamedTuple):
     parents: list[str]
     tenant: str | None
     gpu: int
+    gpu_models: str | None
     gang: bool
     traffic: str | None
 
@@ -139,6 +140,8 @@ class _JobMaker:
             for variant in job.groups[first_variant:] if row.gpu else ():
                 if self._servers and not variant.on_switches:
                     self._servers.demand_extras(variant, {"gpu": row.gpu})
+                    if row.gpu_models:
+                        self._servers.demand_gpu_models(variant, row.gpu_models.split("|"))
             if row.gang:
                 Gang(job.groups[first_variant:])
         named = {row.group: its_ends for row, its_ends in zip(rows, ends, strict=True)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hire.common.errors import InputError, unknown
-from hire.sim.traces import alibaba, native, swf
+from hire.sim.traces import alibaba, alibaba_gpu, coflow, native, sacct, swf
 from hire.sim.traces.base import TraceFormat
 from hire.sim.traces.files import Text, open_texts
 from hire.sim.traces.tables import TableLayout, find_layout
@@ -25,7 +25,18 @@ def _refuse_model(text: Text, *_: object) -> NoReturn:
 _MODEL_KEY = re.compile(r"""(^|[{,]) *["']?(arrivals|classes|jobs[-_]per[-_]hour)["']?\s*:""", re.I | re.M)
 _MODEL = TraceFormat("model", _refuse_model, lambda text, _: bool(_MODEL_KEY.search(text.head)))
 
-FORMATS = {format.name: format for format in (_MODEL, swf.FORMAT, *alibaba.FORMATS, native.FORMAT)}
+FORMATS = {
+    format.name: format
+    for format in (
+        _MODEL,
+        coflow.FORMAT,
+        swf.FORMAT,
+        *alibaba.FORMATS,
+        alibaba_gpu.FORMAT,
+        native.FORMAT,
+        sacct.FORMAT,
+    )
+}
 """A file has the first format that recognises it, or else the first whose row pattern it fits."""
 
 # Files that people mistake for a trace. A pattern has a letter a cell: n a number, t text, - nothing.
@@ -35,6 +46,7 @@ _OTHER_TABLES = {
     "ntn{5}[nt]?": "container_event of Alibaba's 2017 trace",
     "nnt[t-]n{3}": "server_event of Alibaba's 2017 trace",
     "ttt.tnn[t-][n-]{0,6}": "batch_instance of Alibaba's 2018 trace",
+    "tnnnt?": "the node list of Alibaba's 2023 GPU trace, which is for --topology",
     "ttn[n-]{2,8}": "container_usage of Alibaba's 2018 trace",
     "tn[n-]{2,7}": "machine_usage of Alibaba's 2018 trace",
     "ttnt[n-]{2,5}t?": "pai_task_table of Alibaba's 2020 GPU trace",

@@ -33,6 +33,7 @@ _USUAL: dict[str, object] = {
     "parents": [],
     "tenant": None,
     "gpu": 0,
+    "gpu_models": None,
     "gang": False,
     "traffic": None,
     "parallel": False,

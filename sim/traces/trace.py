@@ -19,6 +19,7 @@ GROUPS = pl.Schema(
         "parents": pl.List(pl.String()),  # groups of the same job that link to it; others are ignored
         "tenant": pl.String(),  # that of a job's first group owns it; null if the trace does not say
         "gpu": pl.Int64(),  # of one task, in thousandths of a GPU
+        "gpu_models": pl.String(),  # those that will do, separated by |; null for any
         "gang": pl.Boolean(),  # its tasks begin together
         "traffic": pl.String(),  # what `rows.traffic` makes; null if it states none, as in most traces
     }
