@@ -8,6 +8,9 @@ from hire.p4src.wire import FIRST_SWITCH_PEER, NO_VERSION, Op, Packet, Spread, s
 from hire.services.keyvalue.client import KeyValue
 from hire.services.keyvalue.routing import KeyRouter
 
+SECOND_LAYER = 2
+"""In the `flags` of a DistCache read, and so of its reply: which copy it went to."""
+
 
 class CacheRouter(KeyRouter):
     """Sends a key to the store that holds its shard, by way of its home switch."""
@@ -29,7 +32,6 @@ class DistCacheRouter(CacheRouter):
     def __init__(self, binding: Binding) -> None:
         super().__init__(binding)
         self._loads: Counter[int] = Counter()
-        self._last_read_at = 0
         self._in_both: dict[bytes, int] = {}
         """By key, a version that both copies have seen. The most recently used keys are last."""
 
@@ -40,12 +42,12 @@ class DistCacheRouter(CacheRouter):
         homes = self._homes(hashes)
         if packet.op != Op.GET:
             return switches[homes[0]], packet._replace(via=FIRST_SWITCH_PEER + homes[1])
-        self._last_read_at = min(homes, key=self._loads.__getitem__)
-        return switches[self._last_read_at], packet
+        second = self._loads[homes[1]] < self._loads[homes[0]]
+        return switches[homes[second]], packet._replace(flags=SECOND_LAYER * second)
 
     def learn(self, packet: Packet, reply: Packet) -> None:
-        if packet.op == Op.GET:
-            self._loads[self._last_read_at] = reply.stamp
+        if packet.op == Op.GET and len(self.binding.switches) > 1:
+            self._loads[self._homes(spread(packet.key))[reply.flags == SECOND_LAYER]] = reply.stamp
         self._in_both.pop(packet.key, None)
         self._in_both[packet.key] = reply.version
         if len(self._in_both) > self.binding.slots * len(self.binding.switches):
@@ -55,7 +57,7 @@ class DistCacheRouter(CacheRouter):
         switches = self.binding.switches
         if packet.op != Op.GET or len(switches) < 2 or reply.version == self._in_both.get(packet.key, 0):
             return None
-        (other,) = set(self._homes(spread(packet.key))) - {self._last_read_at}
+        other = self._homes(spread(packet.key))[reply.flags != SECOND_LAYER]
         # With no stamp it updates the key if that is cached, and never claims a slot.
         return switches[other], reply._replace(op=Op.STORED, request=0, origin=None, stamp=NO_VERSION)
 

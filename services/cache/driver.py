@@ -32,14 +32,14 @@ class NetCache(_Cache):
         return [replace(part, arg0=1) for part in super().parts(layout)]
 
     def on_digest(self, learned: Entries, instance: int, fields: Sequence[int]) -> None:
-        """Pins the reported key in its slot, unless the key that is pinned there is hot too.
+        """Pins the reported key in its slot, unless the key that is there is hot too.
 
         A key is reported after HOT_AFTER misses, with the hits that its slot had meanwhile. Beyond MAX_PINS
         the oldest pin goes; if its key is still hot, it is soon reported again.
         """
         slot, key, resident_hits = fields
         place, pin = Key(PINS, (instance, slot)), Action("pin", (key,))
-        if place not in learned or (learned[place] != pin and resident_hits < SIZES["HOT_AFTER"]):
+        if learned.get(place) != pin and resident_hits < SIZES["HOT_AFTER"]:
             learned.pop(place, None)
             learned[place] = pin
             if len(learned) > SIZES["MAX_PINS"]:

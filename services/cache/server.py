@@ -12,11 +12,11 @@ class CacheStore(TaskServer):
 
     def load(self, data: Snapshot) -> None:
         shards = len(self.binding.servers)
-        records, chunks = (
+        records, outcomes, chunks = (
             [record for record in part if spread(record.key).store % shards == self.index]
-            for part in (data.records, data.chunks)
+            for part in (data.records, data.outcomes, data.chunks)
         )
-        self._store = KeyValueStore(records, data.outcomes, chunks, CAPACITY_BYTES // shards)
+        self._store = KeyValueStore(records, outcomes, chunks, CAPACITY_BYTES // shards)
         self._sweep_at = 0.0
 
     def save(self) -> Snapshot:

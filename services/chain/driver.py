@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from hire.hosts.snapshot import Snapshot, merge
+from hire.hosts.snapshot import Snapshot, in_slots, merge
 from hire.p4src.wire import Op, Record
 from hire.services.driver import Layout, Part
 from hire.services.keyvalue.items import is_live
@@ -26,11 +26,10 @@ class NetChain(Replicated):
         ]
 
     def export_state(self, records: Mapping[int, Record]) -> Snapshot:
-        """A record names the request that wrote it, and so is also the outcome of that client's write.
+        """A record names the request that wrote it, and so is also the outcome of that client's write."""
+        held = tuple(records.values())
+        return merge([Snapshot(held, tuple(record for record in held if record.extra))])
 
-        Deleted and expired keys stay behind, which frees their slots.
-        """
-        held = records.values()
-        return merge(
-            [Snapshot(tuple(filter(is_live, held)), tuple(record for record in held if record.extra))]
-        )
+    def import_state(self, data: Snapshot, slots: int) -> Mapping[int, Record] | None:
+        """Dead keys come along if they fit: their versions tell a client if its lost write may have held."""
+        return in_slots(data.records, slots) or in_slots(filter(is_live, data.records), slots)

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from hire.common.errors import InputError
 from hire.p4src.wire import Op, Packet, Status
 from hire.services.keyvalue.items import MAX_DEADLINE_MS, Item, clock_ms, decode, rewritten
-from hire.services.keyvalue.protocol import Change, FullError, KeyProtocol, T
+from hire.services.keyvalue.protocol import Change, FullError, KeyProtocol, Operation, T
 from hire.services.keyvalue.routing import Key, as_bytes, wire_key
 
 __all__ = ["FullError", "KeyValue", "wire_key"]
@@ -17,6 +17,8 @@ INTEGER = struct.Struct("!q")
 READ_BATCH = 256
 WRITE_BATCH = 32
 """Each write of a batch takes one of the client ids that a store remembers."""
+LARGE_BYTES = 16 << 10
+"""A longer value fills the window alone. In a batch, its chunks might be swept while others are sent."""
 
 
 def _pack_integer(number: int) -> bytes:
@@ -57,7 +59,7 @@ class KeyValue(KeyProtocol):
         return self.update_many(keys, _read)
 
     def put(self, key: Key, value: str | bytes, ttl: float | None = None) -> None:
-        self.put_items({key: self._item(value, ttl)})
+        self.put_item(key, self._item(value, ttl))
 
     def put_many(self, values: Mapping[Key, str | bytes], ttl: float | None = None) -> None:
         """Writes each key, in any order, with many requests in flight."""
@@ -117,11 +119,16 @@ class KeyValue(KeyProtocol):
         operations = (self._update(wire_key(key), change, fetch) for key in keys)
         return self._run_all(operations, READ_BATCH)
 
+    def put_item(self, key: Key, item: Item) -> None:
+        self._run(self._put(wire_key(key), item))
+
     def put_items(self, items: Mapping[Key, Item]) -> None:
         """Writes nothing if any key or length is refused."""
         for item in items.values():
             self.check_length(item.length)
-        self._run_all([self._put(wire_key(key), item) for key, item in items.items()], WRITE_BATCH)
+        puts = [(item.length > LARGE_BYTES, self._put(wire_key(key), item)) for key, item in items.items()]
+        self._run_all([put for large, put in puts if not large], WRITE_BATCH)
+        self._run_all([put for large, put in puts if large], 1)
 
     def _item(self, value: str | bytes, ttl: float | None) -> Item:
         content = as_bytes(value)
@@ -133,9 +140,13 @@ class KeyValue(KeyProtocol):
 
         The result, like that of `change`, is what was written.
         """
-        held = None
-        if self._switch_computes:
-            held = self._run(self._call(Packet(op, key=wire_key(key), value=operands)))
-            if held.reply.status == Status.OK:
-                return decode(held.reply)
-        return self._run(self._update(wire_key(key), change, False, held))
+
+        def operation() -> Operation[Item | None]:
+            held = None
+            if self._switch_computes:
+                held = yield from self._call(Packet(op, key=wire_key(key), value=operands))
+                if held.reply.status == Status.OK:
+                    return decode(held.reply)
+            return (yield from self._update(wire_key(key), change, False, held))
+
+        return self._run(operation())

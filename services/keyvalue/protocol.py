@@ -5,16 +5,18 @@ several can share one client's window.
 """
 
 import secrets
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from itertools import count, islice
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from hire.common.errors import HireError, InputError
 from hire.hosts.binding import Binding
 from hire.hosts.client import Client, NoAnswerError, Outgoing, Site
 from hire.hosts.names import client_class
-from hire.p4src.wire import MAX_PROBES, NO_VERSION, SMALL_PAYLOAD_BYTES, Op, Packet, Status
-from hire.services.keyvalue.items import BLOB_ID_BYTES, CHUNK_BYTES, Blob, Item, decode, encode
+from hire.p4src.wire import NO_VERSION, SMALL_PAYLOAD_BYTES, Op, Packet, Status
+from hire.services.keyvalue.items import BLOB_ID_BYTES, CHUNK_BYTES, Blob, Item, decode, encode, is_live
 from hire.services.keyvalue.routing import KeyRouter
 from hire.services.keyvalue.store import CAPACITY_BYTES
 
@@ -23,6 +25,10 @@ Request = Callable[[], Outgoing]
 Operation = Generator[list[Request], list[Packet], T]
 Change = Callable[[Item | None], tuple[Item | None, T]]
 """From what a key holds to what it is to hold, and the result. It may be called more than once."""
+NO_SLOT = -1
+"""As a probe: all slots that the key may have in a chain hold other keys."""
+TAKE_OVER = 1
+"""In a write's `flags`, as in chain.p4."""
 
 
 class FullError(HireError):
@@ -38,17 +44,32 @@ class Answer(NamedTuple):
     probe: int = 0
     forgetful_tries: tuple[int, ...] = ()
     """The instance of each try that may have been applied by one that forgets writers."""
+    takeovers: int | None = None
+    """If the slot is a dead key's: how many takeovers the chain's head had counted."""
+
+
+def _peek(key: bytes) -> Packet:
+    """A write that never holds. Its refusal is a read from where writes are decided."""
+    return Packet(Op.PUT_IF, key=key, version=NO_VERSION)
+
+
+def _resting_on(basis: Answer, write: Packet) -> Packet:
+    """The write, on the condition that the record is still as in `basis`."""
+    flags, stamp = (0, 0) if basis.takeovers is None else (TAKE_OVER, basis.takeovers)
+    return write._replace(op=Op.PUT_IF, version=basis.reply.version, flags=flags, stamp=stamp)
 
 
 def _may_have_held(before: Packet, write: Packet, refusal: Answer) -> bool:
     """Whether an earlier try of a refused write may have been applied, and then forgotten."""
     now, tries = refusal.reply, refusal.forgetful_tries
     if all(instance == now.instance for instance in tries):
-        return len(tries) > 1 and now.version > before.version + 1
+        # With no takeover so far, a slot that another key has was never this one's.
+        was_ours = now.status != Status.OCCUPIED or now.stamp > 0
+        return len(tries) > 1 and was_ours and now.version > before.version + 1
     if now.version == before.version + 1:
         # A head knows the last writer, but a replica that another's packet brought up to date does not.
         return decode(now) == decode(write._replace(version=now.version))
-    # A move drops the keys that hold nothing, whose versions then start again.
+    # A key that has lost its slot may have a lower version than before.
     return now.version > before.version or decode(now) != decode(before)
 
 
@@ -64,7 +85,17 @@ class KeyProtocol(Client):
         """Request numbers, each under a client id of its own: a store allows an id one write at a time."""
 
     def _run(self, operation: Operation[T]) -> T:
-        return self._run_all([operation], 1)[0]
+        """The short way for one operation alone."""
+        began = time.perf_counter()
+        self._follow()
+        try:
+            requests = next(operation)
+            while True:
+                requests = operation.send(self.exchange_all(requests))
+                self._follow()
+        except StopIteration as end:
+            self._observe(time.perf_counter() - began)
+            return cast(T, end.value)
 
     def _run_all(self, operations: Iterable[Operation[T]], batch: int) -> list[T]:
         """Their results in order. The operations of each batch take their steps together."""
@@ -75,6 +106,7 @@ class KeyProtocol(Client):
         return [results[number] for number in range(len(results))]
 
     def _finish(self, due: list[tuple[int, Operation[T], Any]], results: dict[int, T]) -> None:
+        began = time.perf_counter()
         while due:
             self._follow()
             asking = []
@@ -83,6 +115,7 @@ class KeyProtocol(Client):
                     asking.append((number, operation, operation.send(replies)))
                 except StopIteration as end:
                     results[number] = end.value
+                    self._observe(time.perf_counter() - began)
             answers = iter(self.exchange_all(request for *_, requests in asking for request in requests))
             due = [
                 (number, operation, list(islice(answers, len(asked)))) for number, operation, asked in asking
@@ -91,7 +124,10 @@ class KeyProtocol(Client):
     def _put(self, key: bytes, item: Item) -> Operation[None]:
         while True:
             write = yield from self._prepare(Packet(Op.PUT, key=key), item)
-            if (yield from self._call(write)).reply.status == Status.OK:
+            answer = yield from self._call(write)
+            if answer.probe == NO_SLOT and (vacancy := (yield from self._find_vacancy(key))):
+                answer = yield from self._call(_resting_on(vacancy, write), vacancy)
+            if answer.reply.status == Status.OK:
                 return
 
     def _update(self, key: bytes, change: Change[T], fetch: bool, held: Answer | None = None) -> Operation[T]:
@@ -106,16 +142,19 @@ class KeyProtocol(Client):
             seen = None if stored and stored.expired else stored
             if fetch and seen and isinstance(seen.content, Blob):
                 if (content := (yield from self._fetch(key, seen.content))) is None:
-                    held = None
+                    # A switch may name the old blob for good, if the writer of the new one died unanswered.
+                    held = yield from self._call(_peek(key))
                     continue
                 seen = seen._replace(content=content)
             item, result = change(seen)
             changed = item != seen
-            if item and seen and stored and item.content == seen.content:
+            if item and seen and stored and seen is not stored and item.content == seen.content:
                 item = item._replace(content=stored.content)
             if item == stored:
                 return result
-            write = yield from self._prepare(Packet(Op.PUT_IF, key=key, version=held.reply.version), item)
+            if held.probe == NO_SLOT and not (held := (yield from self._find_vacancy(key))):
+                continue
+            write = _resting_on(held, (yield from self._prepare(Packet(Op.PUT_IF, key=key), item)))
             before, held = held.reply, (yield from self._call(write, held))
             if held.reply.status == Status.OK:
                 return result
@@ -123,6 +162,30 @@ class KeyProtocol(Client):
                 raise NoAnswerError(
                     "the reply was lost and others have written since; the write may have held"
                 )
+            if held.reply.status == Status.OCCUPIED:
+                held = None
+
+    def _find_vacancy(self, key: bytes) -> Operation[Answer | None]:
+        """The slot of a deleted or expired key, for a key that has none. None if it must look again.
+
+        Two clients that took different slots for one key would split it. So the head counts takeovers, and
+        allows one only if there has been none since it showed that the key is in none of its slots.
+        """
+        router, peek = self._router, _peek(key)
+        if not router.probes:
+            return None
+
+        def build(probe: int) -> Outgoing:
+            return self._router.route(peek if self._router is router else Packet(Op.GET, key=key), probe)
+
+        replies = yield [partial(build, probe) for probe in range(router.probes)]
+        if self._router is not router or any(reply.status != Status.OCCUPIED for reply in replies):
+            return None
+        for probe, reply in enumerate(replies):
+            if not is_live(reply):
+                takeovers = min(reply.stamp for reply in replies)
+                return Answer(encode(None, reply), reply.instance, probe, takeovers=takeovers)
+        raise FullError(f"{self.binding.name} is full: it has {self.binding.slots} slots; ask for more sram")
 
     def _prepare(self, write: Packet, item: Item | None) -> Operation[Packet]:
         """The write with this item in it. Content that no switch can hold is first staged at the store."""
@@ -138,6 +201,7 @@ class KeyProtocol(Client):
         return encode(item, write)
 
     def check_length(self, length: int) -> None:
+        """Raises unless the composite takes a value of so many bytes."""
         if length > (limit := self._router.max_value_bytes):
             reason = "; a cache holds larger ones" if limit < KeyRouter.max_value_bytes else ""
             raise InputError(
@@ -170,7 +234,7 @@ class KeyProtocol(Client):
             outdated = basis is not None and basis.instance != instance
             if outdated or (packet.op in (Op.ADD, Op.SWAP) and not self._switch_computes):
                 # It has just moved. This write cannot hold, but it is told the outcome if the first try did.
-                return self._router.route(numbered._replace(op=Op.PUT_IF, version=NO_VERSION), probe)
+                return self._router.route(numbered._replace(op=Op.PUT_IF, version=NO_VERSION, flags=0), probe)
             if self._router.forgets_writers:
                 tries.append(instance)
             return self._router.route(numbered, probe)
@@ -191,24 +255,19 @@ class KeyProtocol(Client):
                 raise FullError(
                     f"{self.binding.name} is full: its stores hold {CAPACITY_BYTES >> 20} MiB of values"
                 )
+            if basis and basis.instance == reply.instance:
+                return Answer(reply, first, probe, tuple(tries))  # another key has taken the slot
             probe += 1
-            tries[:] = [tried for tried in tries if tried != instance]
-            if probe >= min(MAX_PROBES, self.binding.slots):
-                if packet.op == Op.GET:
-                    return Answer(Packet(Op.REPLY), first)
-                raise FullError(
-                    f"{self.binding.name} is full: it has {self.binding.slots} slots; ask for more sram"
-                )
-        yield from self._settle(packet, reply)
-        return Answer(reply, first, probe, tuple(tries))
-
-    def _settle(self, packet: Packet, reply: Packet) -> Operation[None]:
-        """Brings any older copy up to the reply. An instance that has taken over since has none."""
+            if probe == self._router.probes:
+                nothing = Packet(Op.REPLY, reply.instance, status=Status.CONFLICT)
+                return Answer(nothing, first, NO_SLOT, tuple(tries))
+        # Any older copy is brought up to the reply. An instance that has taken over since has none.
         router = self._router
         if reply.instance == self.binding.instance:
             if outgoing := router.write_back(packet, reply):
                 yield [lambda: outgoing if self._router is router else self._router.route(packet, 0)]
             router.learn(packet, reply)
+        return Answer(reply, first, probe, tuple(tries))
 
     def _writer(self) -> Iterator[int]:
         if self._idle_writers:

@@ -34,8 +34,8 @@ class KeyRouter:
     """Whether its switches take ADD and SWAP."""
     forgets_writers = False
     """Whether only a key's last writer is remembered, so that a repeated write may not be recognised."""
-    probes = False
-    """Whether a key whose slot is taken goes on to the next."""
+    probes = 0
+    """How many slots a key tries in turn, if each stays with its key while that lives."""
 
     def __init__(self, binding: Binding) -> None:
         self.binding = binding

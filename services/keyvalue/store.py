@@ -61,6 +61,10 @@ class KeyValueStore:
             self.stage(chunk)
         for record in records:
             self._keep(record)
+        for outcome in self._outcomes.values():
+            # A repeat of it passes a cache's switch, and must not look newer than what its key gets next.
+            if outcome.version and outcome.key not in self._records:
+                self._retire(outcome.version)
 
     def read(self, packet: Packet) -> Packet:
         return _holding(packet, self._records.get(packet.key, self._absent), Status.OK)
@@ -96,7 +100,11 @@ class KeyValueStore:
 
     def fetch(self, packet: Packet) -> Packet:
         """The chunk that the packet names, or a conflict if its blob has been swept."""
-        chunk = self._blobs.get(packet.key + packet.value[:BLOB_ID_BYTES], {}).get(packet.value)
+        name = packet.key + packet.value[:BLOB_ID_BYTES]
+        if name in self._loose:
+            # So a slow reader finishes. Replicas need not agree: no write names a replaced blob again.
+            self._loose[name] = 0
+        chunk = self._blobs.get(name, {}).get(packet.value)
         return packet._replace(status=Status.OK if chunk else Status.CONFLICT, payload=chunk or b"")
 
     @property
@@ -111,9 +119,7 @@ class KeyValueStore:
     def sweep(self, now_ms: int) -> None:
         """Frees tombstones, expired records, and blobs that have been loose for long."""
         for key in [key for key, deadline_ms in self._deadlines.items() if deadline_ms <= now_ms]:
-            version = _next(self._records[key].version)
-            if not self._absent.version or newer(version, self._absent.version):
-                self._absent = encode(None, Record(version=version))
+            self._retire(self._records[key].version)
             self._forget(key)
         for name, deadline_ms in list(self._loose.items()):
             if not deadline_ms:
@@ -139,10 +145,17 @@ class KeyValueStore:
             return Status.CONFLICT  # it was staged at an earlier instance, or too long ago
         return Status.OCCUPIED if _weight(written) - _weight(held) > max(self._free_bytes, 0) else Status.OK
 
+    def _retire(self, version: int) -> None:
+        """Puts the version of absent keys past that of a record which is gone."""
+        if not self._absent.version or newer(_next(version), self._absent.version):
+            self._absent = encode(None, Record(version=_next(version)))
+
     def _keep(self, record: Record) -> None:
         self._forget(record.key)
         self._records[record.key] = record
         self._free_bytes -= _weight(record)
+        if record.size:
+            return
         item = decode(record)
         if item is None or item.deadline_ms:
             self._deadlines[record.key] = item.deadline_ms if item else 0

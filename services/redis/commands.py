@@ -68,7 +68,7 @@ def _set(store: KeyValue, key: bytes, value: bytes, *words: bytes, name: str = "
     new = Item(value, _deadline_ms(name, way, time) if way in _TIMES else 0)
     store.check_length(len(value))
     if not (condition or get or way == b"keepttl"):
-        store.put_items({key: new})
+        store.put_item(key, new)
         return "OK"
 
     def change(item: Item | None) -> Outcome:
