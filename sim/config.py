@@ -1,7 +1,8 @@
 """Everything that decides the result of a run."""
 
 import json
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, mo
 
 from hire.common.documents import Keyword, PlacedError, Section, fold
 from hire.common.errors import InputError
-from hire.common.units import Count, parse_duration
+from hire.common.units import Count, parse_bandwidth, parse_delay, parse_duration, parse_ratio
 from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
 from hire.scheduler.framework.loading import policy_name
 from hire.scheduler.model.ledger import Cluster
@@ -19,6 +20,7 @@ from hire.sim.models.estimates import Estimates, parse_estimates
 from hire.topologies.graph import SwitchSetup, Topology
 from hire.topologies.loader import Preset
 from hire.topologies.machines import as_list
+from hire.topologies.speeds import Shaping
 
 POLICY_FLAGS = ("objective", "fairness")
 """The flags that stand for an option of the policy."""
@@ -27,6 +29,31 @@ Seconds = Annotated[float, BeforeValidator(lambda time: parse_duration(time) / 1
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 SlowShare = Annotated[float, Field(ge=0, le=0.9, allow_inf_nan=False)]
 Failures = Annotated[float, Field(ge=0, le=1440, allow_inf_nan=False)]
+Weight = Annotated[Count, Field(le=1000)]
+USUAL_BANDWIDTH = "100Gbit"
+"""In a network for which neither the flags nor the topology give one."""
+
+
+def _text_of(parse: Callable[[object], object]) -> BeforeValidator:
+    """Checks a quantity, and keeps it as it was written."""
+
+    def checked(value: object) -> str:
+        parse(value)
+        return str(value)
+
+    return BeforeValidator(checked)
+
+
+def _mix(services: object) -> object:
+    """`netcache=3,sharp` gives each a weight, which is 1 if it is left out."""
+    listed = services.split(",") if isinstance(services, str) else services
+    if not isinstance(listed, list | tuple):
+        return services
+    pairs = [str(each).partition("=") for each in listed]
+    mix = {fold(name): weight if equals else 1 for name, equals, weight in pairs}
+    if len(mix) < len(pairs):
+        raise InputError("a service is given twice")
+    return mix
 
 
 def _policy(spec: Any) -> object:
@@ -43,8 +70,16 @@ class SimConfig(Section):
     """The flags of `hire sim`. A time is a number of seconds, or text such as `"36h"`."""
 
     trace: Annotated[tuple[Path, ...], BeforeValidator(as_list)] = ()
+    workload: Annotated[Literal["alibaba", "training"], BeforeValidator(fold)] | None = None
+    """The built-in one to draw, if there is no trace. By default that fitted to Alibaba's."""
     format: Keyword | None = None
     topology: Annotated[str, BeforeValidator(str)] = "fat-tree:26"
+    network: Annotated[Literal["none", "fluid"], BeforeValidator(fold)] = "none"
+    bandwidth: Annotated[str, _text_of(parse_bandwidth)] | None = None
+    oversubscription: Annotated[str, _text_of(parse_ratio)] | None = None
+    delay: Annotated[str, _text_of(parse_delay)] | None = None
+    exact_steps: Count = 50
+    """The network plays up to so many steps of a job one by one, and averages over more."""
     compstore: Path | None = None
     preset: Annotated[Preset, BeforeValidator(fold)] | None = None
     switches: Annotated[SwitchSetup, BeforeValidator(fold)] = "homogeneous"
@@ -69,6 +104,8 @@ class SimConfig(Section):
     slow_by: Annotated[float, Field(ge=1, le=1000, allow_inf_nan=False)] = 4
     failures: Failures = 0
     """Of each server, in a day of working."""
+    switch_failures: Failures = 0
+    link_failures: Failures = 0
     fault_time: Annotated[Seconds, Field(ge=1)] = 300
     """The mean length of a slow spell, and of a repair."""
     profile: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(as_list)] = ()
@@ -77,6 +114,8 @@ class SimConfig(Section):
     """With profiles: the share of jobs that are made latency-critical, beside those of high priority."""
     mu: Share = 1
     """The share of jobs that get an INC alternative."""
+    services: Annotated[Mapping[Keyword, Weight], BeforeValidator(_mix)] = {}
+    """What is drawn for the jobs that name no service, and how often. By default all but DAIET, evenly."""
     load: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1
     """A factor on the jobs of the built-in workload, or of a model."""
     fit_load: bool = False
@@ -106,12 +145,22 @@ class SimConfig(Section):
             raise PlacedError(("warm-up",), "should be shorter than the duration, which includes it")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.trace and self.workload:
+            raise PlacedError(("workload",), "it stands in place of a trace, so give only one of them")
+        return self
+
     def __hash__(self) -> int:
         """A sweep keys its runs by their configurations. The options' values need not be hashable."""
-        return hash(tuple(value for name, value in self if name != "options"))
+        return hash(tuple(value for name, value in self if name not in ("options", "services")))
 
     def load_topology(self) -> Topology:
-        return load_compstore(self.compstore).topology(self.topology, self.preset)
+        topology = load_compstore(self.compstore).topology(self.topology, self.preset)
+        if self.network == "none":
+            return topology
+        bandwidth = self.bandwidth or (USUAL_BANDWIDTH if min(topology.bandwidths) == math.inf else None)
+        return topology.shaped(Shaping.from_flags(bandwidth, self.oversubscription, self.delay))
 
     def empty_cluster(self) -> Cluster:
         compstore = load_compstore(self.compstore)
@@ -123,7 +172,7 @@ class SimConfig(Section):
         """A sentence for each flag that does nothing without another."""
         needs = {
             "slow_by": ["slow"],
-            "fault_time": ["slow", "failures"],
+            "fault_time": ["slow", "failures", "switch_failures", "link_failures"],
             "critical": ["profile"],
             "format": ["trace"],
         }
@@ -131,7 +180,23 @@ class SimConfig(Section):
             if getattr(self, flag) != SimConfig.model_fields[flag].default and not any(
                 getattr(self, o) for o in others
             ):
-                yield f"--{fold(flag)} has no effect without --{' or --'.join(others)}"
+                yield f"--{fold(flag)} has no effect without --{' or --'.join(str(fold(o)) for o in others)}"
+        for flag in (
+            ("bandwidth", "oversubscription", "delay", "exact_steps") if self.network == "none" else ()
+        ):
+            if getattr(self, flag) != SimConfig.model_fields[flag].default:
+                yield f"--{fold(flag)} has no effect without --network fluid"
+
+    @property
+    def draws_alibaba(self) -> bool:
+        return not self.trace and self.workload != "training"
+
+    @property
+    def service_mix(self) -> list[str] | None:
+        """Each service as often as its weight. None for the default."""
+        return (
+            [name for name, weight in self.services.items() for _ in range(weight)] if self.services else None
+        )
 
     @property
     def start_ms(self) -> int | None:

@@ -19,10 +19,13 @@ from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profil
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import draw_faults
 from hire.sim.models.inc import trace_jobs
+from hire.sim.network.figures import network_figures
+from hire.sim.network.steps import Network
 from hire.sim.results.metrics import Figures, metrics
 from hire.sim.results.recorder import Recorder
 from hire.sim.results.store import scratch_tables
 from hire.sim.traces.sources import load_of, load_trace
+from hire.sim.traces.trace import Trace
 
 
 def policy_of(config: SimConfig) -> Policy:
@@ -43,6 +46,16 @@ def policy_of(config: SimConfig) -> Policy:
                 f"--{flag} has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=3
             )
     return policy
+
+
+def _warn_of_idle_traffic(config: SimConfig, trace: Trace) -> None:
+    in_rows = trace.groups["traffic"].str.json_path_match("$.pattern").count()
+    has_traffic = in_rows or any(timed.traffic for timed in trace.requests.values())
+    if has_traffic and config.network == "none":
+        warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=3)
+    elif not has_traffic and config.network != "none":
+        message = "--network has no effect, since no job states a pattern; try --workload training"
+        warnings.warn(message, HireWarning, stacklevel=3)
 
 
 def simulate(
@@ -66,8 +79,9 @@ def simulate(
     profiles = load_profiles(config.profile)
     trace = load_trace(config)
     jobs = trace_jobs(
-        trace, compstore, config.mu, config.seed, tenants=config.tenants, servers=cluster.servers
+        trace, compstore, config.mu, config.seed, config.service_mix, config.tenants, cluster.servers
     )
+    _warn_of_idle_traffic(config, trace)
     size = trace.groups.select(
         jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
     )
@@ -79,6 +93,9 @@ def simulate(
             cluster, tables, progress and (lambda now: progress(min(1, (now - trace.start) / span)))
         )
         recorder.time_solver(policy)
+        network = None
+        if config.network == "fluid":
+            network = Network(cluster, compstore.services, tables, trace.start, config.exact_steps)
         engine = Engine(
             cluster,
             policy,
@@ -86,11 +103,14 @@ def simulate(
             recorder,
             trace.start,
             Tenants(config.estimates, config.seed),
-            draw_faults(config, cluster.servers.size, trace.start),
+            draw_faults(
+                config, cluster.servers.size, trace.start, cluster.switches.size, len(cluster.link_loads)
+            ),
             TrueSlowdowns(profiles, cluster.servers.capacity[CPU].tolist(), config.seed)
             if profiles
             else None,
             Rules(config.precedence, config.think_ms, pause=config.preset == "paper"),
+            network,
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
         summary = {
@@ -99,6 +119,7 @@ def simulate(
             **size.row(0, named=True),
             "skipped": dict(trace.skipped),
             **metrics(tables.scan, measured_from),
+            "network": network and network_figures(tables.scan, measured_from),
             "simulated_s": (end - trace.start) / 1000,
             "cpu_s": round(time.process_time() - began, 2),
         }

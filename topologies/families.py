@@ -9,6 +9,8 @@ from hire.topologies.machines import ServerType, SwitchType, TierName
 MAX_SWITCHES = 3000
 MAX_SERVERS = 30_000
 MAX_LINKS = 60_000
+MAX_RAILS = 16
+"""Links of one server."""
 
 
 def check_size(switches: int, servers: int, links: int) -> None:
@@ -59,3 +61,21 @@ def leaf_spine(
     switches = _row("spine", "core", spines, switch_type) + _row("leaf", "tor", leaves, switch_type)
     links = tuple(product(range(spines), range(spines, spines + leaves)))
     return Topology(switches, _servers(spines, leaves, hosts, server_type), links)
+
+
+def rail_optimised(
+    units: int, rails: int, spines: int, hosts: int, switch_type: SwitchType, server_type: ServerType
+) -> Topology:
+    """A unit has a leaf for each rail, and `hosts` servers that are linked to all its leaves."""
+    if min(units, rails, spines, hosts) < 1:
+        raise InputError("a rail-optimised cluster needs at least one unit, rail, spine and host")
+    check_size(units * rails + spines, units * hosts, units * rails * spines)
+    if rails > MAX_RAILS:
+        raise InputError(f"{rails:,} rails are more than the limit of {MAX_RAILS}")
+    fabric = leaf_spine(units * rails, spines, 1, switch_type, server_type)
+    leaves = [spines + i // hosts * rails for i in range(units * hosts)]
+    servers = tuple(
+        Server(f"h{i + 1}", leaf, server_type, tuple(range(leaf + 1, leaf + rails)))
+        for i, leaf in enumerate(leaves)
+    )
+    return Topology(fabric.switches, servers, fabric.links)

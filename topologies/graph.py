@@ -35,6 +35,8 @@ class Server:
     switch: int
     """The index of the switch that it hangs from."""
     type: ServerType = ServerType()  # noqa: RUF009 (it is frozen)
+    rails: tuple[int, ...] = ()
+    """The switches of its further links. Only the simulator's network uses those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +46,22 @@ class Topology:
     switches: tuple[Switch, ...]
     servers: tuple[Server, ...]
     links: tuple[tuple[int, int], ...]
-    """Between switches. Arrays over [link] have these first, and then server i's at `len(links) + i`."""
+    """Between switches. Arrays over [link] have these first, and then `host_links`."""
     shaping: speeds.Shaping = field(default_factory=speeds.Shaping)
     own_speeds: speeds.OwnSpeeds = field(default_factory=dict)
+
+    @cached_property
+    def host_links(self) -> Ints:
+        """[link, (server, switch)]: first each server's link to its rack, and then all their `rails`."""
+        rails = [(i, switch) for i, server in enumerate(self.servers) for switch in server.rails]
+        return np.array([*enumerate(self.racks.tolist()), *rails], dtype=np.int64)
 
     @cached_property
     def link_names(self) -> tuple[tuple[str, str], ...]:
         """[link]: its two ends. A server comes before its switch."""
         names = [switch.name for switch in self.switches]
         trunks = [(names[a], names[b]) for a, b in self.links]
-        return (*trunks, *((server.name, names[server.switch]) for server in self.servers))
+        return (*trunks, *((self.servers[i].name, names[switch]) for i, switch in self.host_links.tolist()))
 
     @cached_property
     def link_numbers(self) -> dict[frozenset[str], int]:
@@ -85,11 +93,9 @@ class Topology:
         return topology
 
     def check_oversubscription(self) -> None:
-        for server, bandwidth in zip(self.servers, self.bandwidths[len(self.links) :], strict=True):
-            if np.isinf(bandwidth):
-                raise InputError(
-                    f"oversubscription needs a bandwidth, and the link of {server.name} has none"
-                )
+        for server, _ in self.host_links[np.isinf(self.bandwidths[len(self.links) :])]:
+            name = self.servers[server].name
+            raise InputError(f"oversubscription needs a bandwidth, and the link of {name} has none")
         own = speeds.stated(self, "bandwidth")
         if not any(np.isnan(own[links]).any() for links in speeds.uplinks(self)):
             message = "oversubscription has no effect, since no rack has an uplink that it could set"

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypeVar
@@ -23,7 +23,7 @@ from hire.common.documents import (
 )
 from hire.common.errors import InputError, InputWarning, unknown
 from hire.common.units import Count
-from hire.topologies.families import check_size, fat_tree, leaf_spine
+from hire.topologies.families import MAX_RAILS, check_size, fat_tree, leaf_spine, rail_optimised
 from hire.topologies.graph import UNREACHABLE, Server, Switch, Topology
 from hire.topologies.machines import (
     MAX_RESOURCES,
@@ -49,12 +49,23 @@ def pair(value: object) -> object:
     return value
 
 
-def _three_numbers(value: object) -> object:
-    numbers = value.split(",") if isinstance(value, str) else value
-    if not isinstance(numbers, list) or len(numbers) != 3:
-        raise InputError("should be three numbers: leaves, spines, hosts on each leaf")
-    return numbers
+def _numbers(count: int, meaning: str) -> BeforeValidator:
+    def numbers(value: object) -> object:
+        listed = value.split(",") if isinstance(value, str) else value
+        if not isinstance(listed, list) or len(listed) != count:
+            raise InputError(f"should be {meaning}")
+        return listed
 
+    return BeforeValidator(numbers)
+
+
+_LeafSpine = Annotated[tuple[Count, ...], _numbers(3, "three numbers: leaves, spines, hosts on each leaf")]
+_Rails = Annotated[tuple[Count, ...], _numbers(4, "four numbers: units, rails, spines, hosts in each unit")]
+_FAMILIES: Mapping[str, Callable[..., Topology]] = {
+    "fat-tree": fat_tree,
+    "leaf-spine": leaf_spine,
+    "rails": rail_optimised,
+}
 
 Pair = Annotated[tuple[Name, Name], BeforeValidator(pair)]
 
@@ -118,7 +129,8 @@ class _TopologyFile(Shaping):
     switch_types: Mapping[Keyword, SwitchType] = {}
     switch_type: Keyword = "default"
     fat_tree: Count | None = None
-    leaf_spine: Annotated[tuple[Count, Count, Count], BeforeValidator(_three_numbers)] | None = None
+    leaf_spine: _LeafSpine | None = None
+    rails: _Rails | None = None
     switches: Annotated[Mapping[Name, _SwitchEntry], BeforeValidator(_names_as_mapping)] = {}
     servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(_names_as_mapping)] = {}
     links: tuple[Annotated[_LinkEntry, PlainValidator(_link_entry)], ...] = ()
@@ -134,7 +146,7 @@ def load(
     path = Path(spec)
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
         family, colon, numbers = str(spec).partition(":")
-        if colon and fold(family) in ("fat-tree", "leaf-spine"):
+        if colon and fold(family) in _FAMILIES:
             try:
                 return build({family: numbers}, services, switch_types, preset)
             except InputError as error:
@@ -142,7 +154,9 @@ def load(
                 raise InputError(f"topology {spec}: {cause}") from None
         if not path.suffix and len(path.parts) <= 1:
             if fold(str(spec)) not in READY:
-                raise InputError(unknown("topology", spec, ["fat-tree:K", "leaf-spine:L,S,H", *READY]))
+                raise InputError(
+                    unknown("topology", spec, ["fat-tree:K", "leaf-spine:L,S,H", "rails:U,R,S,H", *READY])
+                )
             path = READY[str(fold(str(spec)))]
     if path.suffix.lower() in (".csv", ".tsv"):
         try:
@@ -181,23 +195,22 @@ def build(
         name: _type_named("server", entry.type or file.server_type, server_types, ("servers", name, "type"))
         for name, entry in file.servers.items()
     }
-    in_family = file.fat_tree is not None or file.leaf_spine is not None
-    by_link = bool(file.switches or (file.links and not in_family))
-    if (file.fat_tree is not None) + (file.leaf_spine is not None) + by_link != 1:
-        raise InputError("give one of: fat-tree; leaf-spine; or switches, servers and links")
+    sizes = (None if file.fat_tree is None else (file.fat_tree,), file.leaf_spine, file.rails)
+    families = {name: numbers for name, numbers in zip(_FAMILIES, sizes, strict=True) if numbers}
+    by_link = bool(file.switches or (file.links and not families))
+    if len(families) + by_link != 1:
+        raise InputError("give one of: fat-tree; leaf-spine; rails; or switches, servers and links")
     _warn_if_unused("server", file.server_types, [file.server_type, *(s.type for s in file.servers.values())])
     _warn_if_unused(
         "switch", file.switch_types, [file.switch_type, *(s.type for s in file.switches.values())]
     )
     if by_link:
         return _with_speeds(_link_by_link(file, types, type_of), file)
+    name, numbers = families.popitem()
     try:
-        if file.leaf_spine:
-            family = leaf_spine(*file.leaf_spine, switch_type, server_type)
-        else:
-            family = fat_tree(file.fat_tree or 0, switch_type, server_type)
+        family = _FAMILIES[name](*numbers, switch_type, server_type)
     except InputError as error:
-        raise PlacedError(("leaf-spine" if file.leaf_spine else "fat-tree",), str(error)) from None
+        raise PlacedError((name,), str(error)) from None
     return _with_speeds(_retyped(family, type_of) if type_of else family, file)
 
 
@@ -279,9 +292,9 @@ def _type_named(machine: str, name: str, types: Mapping[str, MachineType], place
 def _link_by_link(
     file: _TopologyFile, types: Mapping[str, SwitchType], type_of: Mapping[str, ServerType]
 ) -> Topology:
-    check_size(len(file.switches), len(file.servers), len(file.links) - len(file.servers))
-    rack_of, trunks = _sort_links(file)
-    racks = set(rack_of.values())
+    switches_of, trunks = _sort_links(file)
+    check_size(len(file.switches), len(file.servers), len(trunks))
+    racks = {switch for linked in switches_of.values() for switch in linked}
     switches = [
         Switch(
             name,
@@ -292,9 +305,10 @@ def _link_by_link(
     ]
     switches.sort(key=lambda switch: TIERS.index(switch.tier))
     index = {switch.name: i for i, switch in enumerate(switches)}
+    linked = {name: [index[switch] for switch in switches_of[name]] for name in file.servers}
     topology = Topology(
         tuple(switches),
-        tuple(Server(name, index[rack_of[name]], type_of[name]) for name in file.servers),
+        tuple(Server(name, rack, type_of[name], tuple(rails)) for name, (rack, *rails) in linked.items()),
         tuple((index[a], index[b]) for a, b in trunks),
     )
     for switch, distance in zip(switches, topology.distances[0], strict=True):
@@ -304,14 +318,14 @@ def _link_by_link(
     return topology
 
 
-def _sort_links(file: _TopologyFile) -> tuple[dict[str, str], list[tuple[str, str]]]:
-    """Each server's switch, and the links between switches."""
+def _sort_links(file: _TopologyFile) -> tuple[dict[str, list[str]], list[tuple[str, str]]]:
+    """Each server's switches, and the links between switches."""
     if not file.switches or not file.servers:
         raise InputError("a topology needs at least one switch and one server")
     for name in sorted(file.servers.keys() & file.switches):
         raise PlacedError(("servers", name), f"the name {name!r} is used twice")
     machines = file.servers.keys() | file.switches
-    rack_of: dict[str, str] = {}
+    switches_of: dict[str, list[str]] = {}
     trunks: dict[frozenset[str], tuple[str, str]] = {}
     for i, (link, _) in enumerate(file.links):
         for end in link:
@@ -320,17 +334,17 @@ def _sort_links(file: _TopologyFile) -> tuple[dict[str, str], list[tuple[str, st
         a, b = sorted(link, key=lambda end: end in file.switches)
         if a == b or b not in file.switches:
             raise PlacedError(("links", i), "a link joins a switch to another switch or to a server")
-        if a in rack_of:
-            raise PlacedError(("links", i), f"server {a} already has a link, and a server has only one")
-        if frozenset(link) in trunks:
+        if len(switches_of.get(a, ())) == MAX_RAILS:
+            raise PlacedError(("links", i), f"server {a} has more than {MAX_RAILS} links")
+        if frozenset(link) in trunks or b in switches_of.get(a, ()):
             raise PlacedError(("links", i), f"{a} and {b} are already linked")
         if a in file.switches:
             trunks[frozenset(link)] = link
         else:
-            rack_of[a] = b
+            switches_of.setdefault(a, []).append(b)
     for server in file.servers:
-        if server not in rack_of:
+        if server not in switches_of:
             raise PlacedError(
                 ("servers", server), f"the topology is disconnected: server {server} has no link"
             )
-    return rack_of, list(trunks.values())
+    return switches_of, list(trunks.values())

@@ -65,7 +65,7 @@ OwnSpeeds = Mapping[frozenset[str], LinkSpeed]
 
 def stated(topology: "Topology", key: str) -> Floats:
     """[link]: each link's own `bandwidth` or `delay`, or NaN."""
-    amounts = np.full(len(topology.links) + len(topology.servers), np.nan)
+    amounts = np.full(len(topology.links) + len(topology.host_links), np.nan)
     for ends, speed in topology.own_speeds.items():
         if (amount := getattr(speed, key)) is not None:
             amounts[topology.link_numbers[ends]] = amount
@@ -78,13 +78,13 @@ def defaults(topology: "Topology", key: str, otherwise: float) -> Floats:
     general = otherwise if general is None else general
     return np.repeat(
         np.array([general, general if hosts is None else hosts], dtype=np.float64),
-        [len(topology.links), len(topology.servers)],
+        [len(topology.links), len(topology.host_links)],
     )
 
 
 def uplinks(topology: "Topology") -> list[list[int]]:
     """For each switch, its links to a higher tier and, if it has servers, those within its own tier."""
-    tiers, racks = topology.tiers.tolist(), set(topology.racks.tolist())
+    tiers, racks = topology.tiers.tolist(), set(topology.host_links[:, 1].tolist())
     found: list[list[int]] = [[] for _ in tiers]
     for link, ends in enumerate(topology.links):
         for near, far in (ends, ends[::-1]):
@@ -100,7 +100,7 @@ def oversubscribed(topology: "Topology", bandwidths: Floats, own: Floats, ratio:
     So only racks are oversubscribed. A link between two racks gets the smaller of their two figures.
     """
     tiers, trunks = topology.tiers, len(topology.links)
-    offered = np.bincount(topology.racks, bandwidths[trunks:], len(tiers)) / ratio
+    offered = np.bincount(topology.host_links[:, 1], bandwidths[trunks:], len(tiers)) / ratio
     settled = own.copy()
     for switch, links in reversed(list(enumerate(uplinks(topology)))):
         for link in links:

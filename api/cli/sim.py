@@ -11,6 +11,7 @@ from rich.table import Table
 from hire.cli import options, tables
 from hire.common.documents import PlacedError, validate
 from hire.common.errors import HireWarning, InputError
+from hire.common.units import format_size
 from hire.scheduler.defaults import DEFAULT_POLICY
 
 if TYPE_CHECKING:
@@ -26,16 +27,35 @@ def sim(
     trace: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="PATH", help="Alibaba, SWF or a model; repeatable. Default: the built-in workload."
+            metavar="PATH", help="A trace, a request or a model; repeatable. Default: a built-in workload."
         ),
+    ] = None,
+    workload: Annotated[
+        str | None, options.flag("alibaba|training", "The built-in workload to draw. Default: alibaba.")
     ] = None,
     trace_format: Annotated[
         str | None, typer.Option("--format", metavar="NAME", help="Default: told from the content.")
     ] = None,
     topology: Annotated[str, options.TOPOLOGY] = "fat-tree:26",
+    network: Annotated[
+        str,
+        typer.Option(metavar="none|fluid", help="With fluid, jobs' traffic shares the links and takes time."),
+    ] = "none",
+    bandwidth: Annotated[
+        str | None, options.flag("RATE", "Of each link, such as 5Mbit. Default: the topology's, or 100Gbit.")
+    ] = None,
+    oversubscription: options.Oversubscription = None,
+    delay: options.Delay = None,
+    exact_steps: Annotated[
+        int,
+        typer.Option(metavar="N", help="Play a job's steps one by one if it has no more, or else average."),
+    ] = 50,
     policy: options.PolicyName = DEFAULT_POLICY,
     option: options.PolicyOptions = None,
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,
+    services: Annotated[
+        str | None, options.flag("A=3,B", "The mix that jobs draw from, if they name no service.")
+    ] = None,
     load: Annotated[
         float | None,
         typer.Option(
@@ -77,6 +97,8 @@ def sim(
     ] = 0,
     slow_by: Annotated[float, typer.Option(metavar="X", help="How many times slower it is then.")] = 4,
     failures: Annotated[float, typer.Option(metavar="N", help="How often each server fails in a day.")] = 0,
+    switch_failures: Annotated[float, typer.Option(metavar="N", help="The same for each switch.")] = 0,
+    link_failures: Annotated[float, typer.Option(metavar="N", help="The same for each link.")] = 0,
     fault_time: Annotated[str, _time("The mean length of a slow spell, and of a repair.")] = "5m",
     profile: Annotated[
         list[str] | None,
@@ -110,17 +132,19 @@ def sim(
         config = validate(SimConfig, flags)
     except PlacedError as error:
         raise InputError(f"--{error}") from None
-    if not config.trace and (load is not None or preset):
+    if config.draws_alibaba and (load is not None or preset):
         _warn_if_too_small(config)
     with options.progress_bar() as bar:
         task = bar.add_task("Simulating", total=1)
         summary = simulate(config, out, lambda share: bar.update(task, completed=share))
-    workload = "a synthetic workload" if summary["synthetic"] else ", ".join(p.name for p in config.trace)
-    workload += f" at load {summary['load']:g}" * (summary["load"] != 1)
-    heading = f"{config.policy} on {workload}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
+    source = "a synthetic workload" if summary["synthetic"] else ", ".join(p.name for p in config.trace)
+    source += f" at load {summary['load']:g}" * (summary["load"] != 1)
+    heading = f"{config.policy} on {source}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
     parts = [heading, tables.facts(_figures(summary))]
     if summary["services"]:
         parts += ["", _services(summary["services"])]
+    if summary["network"]:
+        parts += _network(summary["network"])
     options.show(as_json, summary, parts + [f"\nThe result is in {out}"] * bool(out))
 
 
@@ -186,3 +210,24 @@ def _services(services: Mapping[str, Mapping[str, float]]) -> Table:
         for name, of in services.items()
     ]
     return tables.numbers(["Service", "Composites", "Served", "Switch-seconds"], rows)
+
+
+def _network(network: Mapping[str, Any]) -> Iterator[Table | str]:
+    times = ("mean_completion_s", "mean_run_s", "mean_compute_s", "mean_communication_s")
+    if flavors := [
+        (
+            f"{row['pattern']}, {row['flavor']}",
+            f"{row['finished']:,}",
+            *(_number(row[t], " s", 2) for t in times),
+        )
+        for row in network["flavors"]
+    ]:
+        yield ""
+        yield tables.numbers(["Means", "Finished", "Completion", "Running", "Computing", "Sending"], flavors)
+    loads = ("mean_load", "busiest_load")
+    if tiers := [
+        (tier, format_size(round(row["bytes"])), *(_number(row[load], " %") for load in loads))
+        for tier, row in network["tiers"].items()
+    ]:
+        yield ""
+        yield tables.numbers(["Links", "Carried", "Mean load", "Busiest"], tiers)

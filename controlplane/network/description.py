@@ -101,6 +101,8 @@ def check_limits(topology: Topology) -> None:
     machines = len(topology.switches) + len(topology.servers)
     if machines > SIZES["MAX_ROUTES"]:
         raise InputError(f"a live cluster has at most {SIZES['MAX_ROUTES']:,} machines, not {machines:,}")
+    for server in (server for server in topology.servers if server.rails):
+        raise InputError(f"a live server has one link, but {server.name} has {1 + len(server.rails)}")
     _check_speeds(topology)
     for i, switch in enumerate(topology.switches):
         kind = switch.type

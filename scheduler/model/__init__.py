@@ -3,7 +3,17 @@
 from hire.scheduler.model.decisions import REST_MS, Copy, Decisions, Placement
 from hire.scheduler.model.draft import Draft
 from hire.scheduler.model.feasibility import OverdrawnError, count_each, tasks_that_fit
-from hire.scheduler.model.jobs import SERVER, Composite, Flavor, Gang, Group, Job, SpreadLimits, Terms
+from hire.scheduler.model.jobs import (
+    SERVER,
+    Composite,
+    Exchange,
+    Flavor,
+    Gang,
+    Group,
+    Job,
+    SpreadLimits,
+    Terms,
+)
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import CPU, MEM, Pool, ServerPool, SwitchPool
 
@@ -17,6 +27,7 @@ __all__ = [
     "Copy",
     "Decisions",
     "Draft",
+    "Exchange",
     "Flavor",
     "Gang",
     "Group",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hire.common.types import Mask
+from hire.scheduler.model.traffic import Traffic
 from hire.scheduler.profiles.profile import Profile
 
 SERVER = "server"
@@ -54,6 +55,8 @@ class Group:
     """Of a server group's program: how it slows its neighbours, and they it."""
     spread: SpreadLimits | None = field(default=None, repr=False)
     gang: "Gang | None" = field(default=None, init=False, repr=False)
+    exchanges: tuple["Exchange", ...] = field(default=(), init=False, repr=False)
+    """The traffic that it takes part in, under any flavor."""
     filters: tuple[tuple[str, Mask], ...] = field(default=(), init=False, repr=False)
     """Hard constraints: what the machines are that one rules out, and [machine] those that it allows."""
     on_switches: bool = field(init=False, repr=False)
@@ -137,6 +140,32 @@ class Gang:
     @property
     def fully_placed(self) -> bool:
         return all(group.dead or not group.unplaced for group in self.groups)
+
+
+@dataclass(eq=False, slots=True)
+class Exchange:
+    """Some workers' traffic, with the groups that carry it under one flavor. All are of one gang."""
+
+    name: str
+    traffic: Traffic
+    workers: list[Group]
+    servers: Group | None = None
+    """Its parameter servers, reducers or stores."""
+    switches: Group | None = None
+    in_ring: bool = False
+    """Whether the workers of an allreduce form a ring although it has `servers`."""
+
+    def __post_init__(self) -> None:
+        for group in self.groups:
+            group.exchanges += (self,)
+
+    @property
+    def groups(self) -> list[Group]:
+        return [*self.workers, *filter(None, (self.servers, self.switches))]
+
+    @property
+    def materialised(self) -> bool:
+        return all(group.materialised for group in self.groups)
 
 
 @dataclass(eq=False, slots=True)

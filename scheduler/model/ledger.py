@@ -32,6 +32,8 @@ class Cluster(Feasibility):
         self.switch_free = self.switches.free[:INSTANCES].T
         self.sram_asked = [0] * self.switches.size
         """[switch]: the tasks' own demands, before they are rounded up to pages."""
+        self.link_loads = np.zeros((len(topology.links) + len(topology.host_links), 2))
+        """[link, direction]: the share of its bandwidth in use. Only the simulator's network fills it in."""
         self._shared_demands = shared_demands
         # [(cpu, mem)], over all servers
         self._used, self._usable = [0, 0], self.servers.total[:2]
@@ -98,6 +100,10 @@ class Cluster(Feasibility):
             del self._withheld[server]
         for server in set(servers) - self._withheld.keys():
             self._withhold(server, self.servers.free[:, server].copy())
+
+    def cordon_switch(self, switch: int, cordoned: bool) -> None:
+        """The switch, which runs nothing, has no instance free until this is undone."""
+        self.switches.free[INSTANCES, switch] = 0 if cordoned else self.switches.capacity[INSTANCES, switch]
 
     def _withhold(self, server: int, amounts: Ints) -> None:
         self.servers.free[:, server] -= amounts

@@ -21,6 +21,7 @@ from hire.common.units import (
     parse_size,
 )
 from hire.scheduler.model import SERVER, Cluster
+from hire.scheduler.model.traffic import Pattern
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
 from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list
@@ -70,6 +71,25 @@ class Range(Section):
         return self
 
 
+class Effect(Section):
+    """What a service does to traffic, in the simulator's network."""
+
+    pattern: Annotated[Pattern, BeforeValidator(fold)]
+    """The one that it serves."""
+    absorbs: Percent = 0
+    """Of a shuffle's bytes or of requests: the share that goes no further than its switches."""
+    recirculates: Percent = 0
+    """Of the bytes that a switch takes in."""
+    window: Annotated[Percent, Field(gt=0)] | None = None
+    """The share of its SRAM that holds data in flight, if that bounds its rate."""
+
+    @model_validator(mode="after")
+    def _sums_everything(self) -> Self:
+        if self.absorbs and self.pattern == "allreduce":
+            raise PlacedError(("absorbs",), "a switch sums all of an allreduce, so leave this out")
+        return self
+
+
 class Service(Section):
     """An INC service: its shape, and its demand on each switch."""
 
@@ -88,6 +108,19 @@ class Service(Section):
     """Its own request keys, with their defaults. Its driver reads them."""
     replicas: Annotated[Quorum, BeforeValidator(fold)] | None = None
     """If its servers hold replicas, as do those of its server flavor: how many of them must live."""
+    traffic: Effect | None = None
+
+    def kept(self, servers: int) -> int:
+        """Of the server flavor's."""
+        return -(-servers * self.servers_kept // (100 * PERCENT))
+
+    def fewest_switches(self, workers: int, servers: int) -> int:
+        """That `fan-in` allows. A binary tree of 2n - 1 switches has n leaves."""
+        if self.fan_in is None:
+            return 1
+        if self.shape == "tree":
+            return 2 * -(-workers // self.fan_in) - 1
+        return max(1, -(-servers // self.fan_in))
 
     @property
     def shared(self) -> tuple[int, ...]:
@@ -167,9 +200,10 @@ def extend(base: CompStore, data: object) -> CompStore:
         raise PlacedError(("services", SERVER), "this name is kept for the server flavor")
     services = dict(base.services)
     for name, entry in added.services.items():
-        # What its servers hold is not changed by giving it another demand.
-        inherited = base.services[name].replicas if name in base.services else None
-        services[name] = entry.model_copy(update={"replicas": entry.replicas or inherited})
+        # What it does is not changed by giving it another demand.
+        old = base.services.get(name, entry)
+        inherited = {"replicas": entry.replicas or old.replicas, "traffic": entry.traffic or old.traffic}
+        services[name] = entry.model_copy(update=inherited)
     check_services(added.switch_types, services)
     for name, template in added.templates.items():
         for service in template.implementations:

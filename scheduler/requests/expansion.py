@@ -7,6 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job, SpreadLimits
+from hire.scheduler.requests.compstore import Shape
 from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
 
@@ -113,11 +114,16 @@ def assignment_of(flavor: Flavor, request: Request, topology: Topology) -> Assig
     for group in flavor.groups:
         for machine, tasks in sorted(group.running.items()):
             (switches if group.on_switches else servers).extend([machine] * tasks)
-    if need and need.shape == "chain":
-        switches = _short_chain(switches, topology)
-    elif need and need.shape == "tree":
-        switches = _tree(switches, topology)
-    return Assignment(flavor.name, tuple(switches), tuple(servers))
+    return Assignment(
+        flavor.name, tuple(arranged(need.shape, switches, topology) if need else ()), tuple(servers)
+    )
+
+
+def arranged(shape: Shape, switches: list[int], topology: Topology) -> list[int]:
+    """In the order of an `Assignment`."""
+    if shape == "chain":
+        return _short_chain(switches, topology)
+    return _tree(switches, topology) if shape == "tree" else switches
 
 
 def _short_chain(switches: list[int], topology: Topology) -> list[int]:

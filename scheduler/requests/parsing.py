@@ -22,7 +22,7 @@ from hire.common.documents import (
     validate,
 )
 from hire.common.errors import InputError, unknown
-from hire.common.units import PERCENT, Count, Duration, Percent, Rate, Size, parse_count
+from hire.common.units import Count, Duration, Percent, Rate, Size, parse_count
 from hire.scheduler.model import SERVER
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
@@ -310,7 +310,7 @@ def _on_switches(
     if asked.tp is not None and service.full_load is None:
         raise PlacedError((*place, "tp"), f"{name} states no full-load in the CompStore, so it takes no tp")
 
-    kept = math.ceil(full.count * service.servers_kept / (100 * PERCENT))
+    kept = service.kept(full.count)
     load = asked.tp / service.full_load if asked.tp and service.full_load else 0.0
     shares_load = service.shape in ("front", "mesh")
     least, why = _fewest_switches(service, asked, kept, workers)
@@ -342,12 +342,8 @@ def _on_switches(
 def _fewest_switches(service: Service, asked: _ServiceParameters, kept: int, workers: int) -> tuple[int, str]:
     if asked.ft is not None:
         return asked.ft + 1, f"ft {asked.ft} needs"
-    if service.fan_in is None:
-        return 1, ""
-    if service.shape == "tree":
-        # A binary tree of 2n - 1 switches has n leaves.
-        return 2 * math.ceil(workers / service.fan_in) - 1, f"{workers} workers need"
-    return max(1, math.ceil(kept / service.fan_in)), f"{kept} servers need"
+    why = f"{workers} workers need" if service.shape == "tree" else f"{kept} servers need"
+    return service.fewest_switches(workers, kept), why
 
 
 def _first_given(override: int | None, by_rule: int) -> int:

@@ -14,7 +14,8 @@ from hire.sim.engine.history import JobHistory, never_fits
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
 from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
-from hire.sim.models.faults import Fault, Outage, Slowness
+from hire.sim.models.faults import Damage, Fault, LinkOutage, Outage, Slowness, SwitchOutage
+from hire.sim.network.steps import Network
 from hire.sim.results.recorder import JobOutcome, Recorder
 
 PAUSE_ABOVE = 0.98
@@ -56,6 +57,7 @@ class Engine:
         faults: Iterator[Fault] | None = None,
         slowdowns: Slowdowns | None = None,
         rules: Rules = Rules(),  # noqa: B008 (it is immutable)
+        network: Network | None = None,
     ) -> None:
         self._cluster = cluster
         self._empty = cluster.emptied()
@@ -66,7 +68,11 @@ class Engine:
         self._gangs = GangQueue(cluster, getattr(policy, "gang_order", None))
         self._jobs = jobs
         self._faults = faults
-        self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns)
+        self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns, self._paced)
+        self._damage = Damage(cluster.topology)
+        self._network = network
+        self._network_alarm: tuple[int, int, Callable[[], None]] | None = None
+        """Its one entry in `_events`."""
         self._tenants = tenants or Tenants()
         self._recorder = recorder
         self._now = self._changed_at = self._sample_at = start
@@ -96,6 +102,8 @@ class Engine:
             time = self._round() if self._next_round() <= time else self._next_change()
         end = self._changed_at if end is None else end
         self._advance(end)
+        if self._network:
+            self._network.close(end)
         waiting = {*self._pending, *(group.job for group in self._gangs.queued)}
         for history in self._histories.values():
             state: JobOutcome = "waiting" if history.job in waiting else "running"
@@ -178,7 +186,34 @@ class Engine:
 
     def _begin(self, group: Group, start: int) -> None:
         """The last task of the group's gang has been placed."""
-        self._progress.begin(group, start, self._histories[group.job].duration(group))
+        duration = self._histories[group.job].duration
+        if self._network and self._network.begin(group, start, duration):
+            self._progress.begin(group, start, None)
+            self._paced(group)
+        else:
+            self._progress.begin(group, start, duration(group))
+
+    def _paced(self, group: Group) -> None:
+        if self._network:
+            self._network.pace(group, self._progress.slowdown, self._now)
+            self._wake_network(self._now)
+
+    def _wake_network(self, time: float) -> None:
+        if self._network_alarm and self._network_alarm[0] != time:
+            self._events.remove(self._network_alarm)
+            heapq.heapify(self._events)
+            self._network_alarm = None
+        if not self._network_alarm and time < math.inf:
+            self._network_alarm = int(time), next(self._order), self._play_network
+            heapq.heappush(self._events, self._network_alarm)
+
+    def _play_network(self) -> None:
+        """Tasks with traffic have no end of their own, and finish here."""
+        assert self._network
+        self._network_alarm = None
+        for group in self._network.play(self._now):
+            self._progress.kill(group, self._now, Fate.FINISHED)
+        self._wake_network(self._network.next_event())
 
     def _review(self, job: Job) -> None:
         if not job.is_pending(self._now):
@@ -257,6 +292,9 @@ class Engine:
         self._review(job)
 
     def _tasks_end(self, batch: Batch, fate: Fate) -> None:
+        if self._network and batch.group.exchanges and fate is not Fate.FINISHED:
+            self._network.stop(batch.group, self._now)
+            self._wake_network(self._now)
         if fate is not Fate.KILLED:
             self._release(batch, fate)
         if self._runner.ended(batch.group, batch.machines, batch.start, self._now, fate is Fate.FINISHED):
@@ -305,20 +343,34 @@ class Engine:
         for server in range(len(self._cluster.server_free)):
             self._suffer(Slowness(self._now, server, 1))
             self._suffer(Outage(self._now, server, failed=False))
+        for switch in sorted(self._damage.switches):
+            self._suffer(SwitchOutage(self._now, switch, failed=False))
+        for link in sorted(self._damage.links):
+            self._suffer(LinkOutage(self._now, link, failed=False))
 
     def _suffer(self, fault: Fault) -> None:
         if isinstance(fault, Slowness):
             self._progress.set_slowness(fault.server, fault.factor, self._now)
             return
-        if fault.failed:
-            hit = self._progress.fail(fault.server, self._now)
-            for gang in dict.fromkeys(g.gang for g in hit if g.gang and g.gang not in self._gangs.admitted):
-                self._restart(gang)
-        elif self._pending:
+        self._damage.note(fault)
+        down = self._damage.servers_down
+        hit = [
+            g
+            for server in sorted(down - self._cluster.cordoned)
+            for g in self._progress.fail(server, self._now)
+        ]
+        if isinstance(fault, SwitchOutage):
+            hit += self._progress.fail_switch(fault.switch, self._now)
+            self._cluster.cordon_switch(fault.switch, fault.failed)
+        for gang in dict.fromkeys(g.gang for g in hit if g.gang and g.gang not in self._gangs.admitted):
+            self._restart(gang)
+        if self._pending and not fault.failed:
             self._something_changed()
         self._gangs.room_changed()
-        down = self._cluster.cordoned
-        self._cluster.cordon(down | {fault.server} if fault.failed else down - {fault.server})
+        self._cluster.cordon(down)
+        if self._network and not isinstance(fault, Outage):
+            self._network.reroute(self._damage.broken_links, self._now)
+            self._wake_network(self._now)
 
     def _restart(self, gang: Gang) -> None:
         """A gang at work has lost a task. It loses the others too, and queues again."""

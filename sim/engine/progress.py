@@ -67,8 +67,13 @@ class Progress:
         ended: Callable[[Batch, Fate], None],
         faulty: bool = False,
         slowdowns: Slowdowns | None = None,
+        paced: Callable[[Group], None] | None = None,
     ) -> None:
-        """`ended` hears of every batch once. Only if `faulty` may a server fail or be made slow."""
+        """`ended` hears of every batch once, and `paced` when a group with traffic changes its pace.
+
+        Only if `faulty` may a server fail or be made slow.
+        """
+        self._paced = paced
         self._schedule = schedule
         self._ended = ended
         self._slowdowns = slowdowns
@@ -87,6 +92,10 @@ class Progress:
 
     def running(self, group: Group) -> Iterable[Batch]:
         return self._of_group.get(group, ())
+
+    def slowdown(self, group: Group) -> float:
+        """Of its slowest task."""
+        return max((batch.slowdown for batch in self.running(group)), default=1)
 
     def start(self, group: Group, machines: Ints, start: int, duration: int | None) -> None:
         self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
@@ -123,6 +132,13 @@ class Progress:
                 lost.rival.rival = None
         return [batch.group for batch, _ in batches]
 
+    def fail_switch(self, switch: int, now: int) -> list[Group]:
+        """Returns the groups that lost a task."""
+        groups = [group for group in self._of_group if group.on_switches and switch in group.running]
+        for batch in [batch for group in groups for batch in self.running(group) if switch in batch.machines]:
+            self._end(self._split(batch, switch, tasks=1), Fate.LOST, now)
+        return groups
+
     def set_slowness(self, server: int, slowness: float, now: int) -> None:
         self._slowness[server] = slowness
         self._pace_all(server, now)
@@ -152,7 +168,11 @@ class Progress:
         staying = batch.machines != server
         staying[(~staying).nonzero()[0][tasks:]] = True
         batch.machines = batch.machines[staying]
-        if self._by_server and (left := self._on_server[server].pop(batch) - tasks):
+        if (
+            self._by_server
+            and not batch.group.on_switches
+            and (left := self._on_server[server].pop(batch) - tasks)
+        ):
             self._on_server[server][batch] = left
         self._add(part := replace(batch, machines=np.full(tasks, server), alarm=math.inf))
         return part
@@ -184,6 +204,8 @@ class Progress:
             batch = self._split(batch, server, self._on_server[server][batch])
             batch.done, batch.since, batch.slowdown = batch.done_at(now), max(now, batch.since), slowdown
             self._set_alarm(batch)
+            if self._paced and batch.group.exchanges:
+                self._paced(batch.group)
 
     def _set_alarm(self, batch: Batch) -> None:
         """An alarm that has become too early stays, which saves most events where paces change often."""

@@ -14,7 +14,17 @@ from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT
 from hire.scheduler.model import SERVER, Composite, Flavor, Gang, Group, Job, ServerPool
 from hire.scheduler.model.pools import STAGES
-from hire.scheduler.requests.compstore import CompStore, Shape
+from hire.scheduler.requests.compstore import CompStore, Shape, load_compstore
+from hire.sim.models.requests import TimedRequest
+from hire.sim.models.stated import (
+    Statement,
+    add_choice,
+    add_exchange,
+    check_statement,
+    parse_statement,
+    pin,
+    serving,
+)
 from hire.sim.traces.trace import GROUPS, Trace
 
 NEVER_REQUESTED = ("daiet",)
@@ -23,6 +33,7 @@ COMPOSITE_PERCENT = 35
 LARGEST_SAVING = 0.1
 LARGEST_DRIFT = 0.02
 _MB, _KB = 10**6, 10**3
+_NOTHING = Statement()
 
 
 class _Row(NamedTuple):
@@ -64,16 +75,24 @@ def trace_jobs(
 ) -> Iterator[Job]:
     """The trace's jobs in order of arrival, made one at a time. A share `mu` of them has INC alternatives.
 
-    These are drawn from `services`, by default all of the CompStore's but DAIET. A job that has no owner
-    goes to one of so many `tenants`. GPUs are demanded of `servers`.
+    A row that names no service draws one from `services`, in which a name may come several times. By default
+    they are all of the CompStore's but DAIET, or none if the trace states any traffic or service. A job that
+    has no owner goes to one of so many `tenants`. GPUs are demanded of `servers`.
     """
+    statements = trace.groups.select("job", "traffic").drop_nulls().unique("traffic", maintain_order=True)
+    for job, cell in statements.iter_rows():
+        check_statement(job, parse_statement(cell), compstore)
     if services is None:
-        services = [name for name in compstore.services if name not in NEVER_REQUESTED]
+        states = len(statements) or trace.requests
+        services = [] if states else [name for name in compstore.services if name not in NEVER_REQUESTED]
     for name in services:
         if name not in compstore.services:
             raise InputError(unknown("service", name, compstore.services))
     maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed), servers)
-    return (maker.job(list(rows)) for _, rows in groupby(_rows_by_job(trace), attrgetter("job")))
+    return (
+        maker.request(trace.requests[name]) if name in trace.requests else maker.job(list(rows))
+        for name, rows in groupby(_rows_by_job(trace), attrgetter("job"))
+    )
 
 
 def _draw_tenants(tenants: int, seed: int) -> Iterator[str]:
@@ -117,7 +136,14 @@ class _JobMaker:
         self._compstore = compstore
         self._services = services
         self._position = {name: position for position, name in enumerate(compstore.services)}
-        self._demands = {name: _possible_demands(compstore.services[name].bounds) for name in services}
+        self._demands = {name: _possible_demands(each.bounds) for name, each in compstore.services.items()}
+        built_in = load_compstore().services
+        self._own_keys = {
+            name: each.model_fields_set
+            for name, each in compstore.services.items()
+            if each != built_in.get(name)
+        }
+        """What a user's entries state. For the others, the published rules give the numbers of tasks."""
         self._mu = mu
         self._random = random
         self._tenants = tenants
@@ -128,21 +154,28 @@ class _JobMaker:
     def job(self, rows: list[_Row]) -> Job:
         first = rows[0]
         job = Job(first.job, first.arrival, first.high_priority, tenant=first.tenant or next(self._tenants))
-        composites = (
-            -(-len(rows) * COMPOSITE_PERCENT // 100) if not first.resident and self._gets_inc() else 0
-        )
+        statements = [_NOTHING if row.traffic is None else parse_statement(row.traffic) for row in rows]
+        choices = self._choices(statements) if not first.resident else []
+        keeps_inc = any(choices) and self._gets_inc()
         ends = []
         for position, row in enumerate(rows):
             group = Group(row.group, job, row.tasks, (row.cpu, row.mem), row.arrival, row.duration)
             first_variant = len(job.groups)
             job.groups.append(group)
-            ends.append(self._add_alternative(group) if position < composites else _Ends([group], [group]))
+            services = choices[position] if keeps_inc else ()
+            if (statement := statements[position]).traffic:
+                ends.append(self._add_traffic(group, statement, services))
+            elif services:
+                ends.append(self._add_alternative(group, statement.service or self._next_service()))
+            else:
+                ends.append(_Ends([group], [group]))
             for variant in job.groups[first_variant:] if row.gpu else ():
-                if self._servers and not variant.on_switches:
+                works = variant in ends[-1].entries if variant.exchanges else not variant.on_switches
+                if self._servers and works:
                     self._servers.demand_extras(variant, {"gpu": row.gpu})
                     if row.gpu_models:
                         self._servers.demand_gpu_models(variant, row.gpu_models.split("|"))
-            if row.gang:
+            if row.gang or statement.traffic:
                 Gang(job.groups[first_variant:])
         named = {row.group: its_ends for row, its_ends in zip(rows, ends, strict=True)}
         for row, child in zip(rows, ends, strict=True):
@@ -151,6 +184,36 @@ class _JobMaker:
                     for group in parent.exits:
                         group.links += child.entries
         return job
+
+    def request(self, timed: TimedRequest) -> Job:
+        return timed.job(timed.has_choice and self._gets_inc())
+
+    def _choices(self, statements: list[Statement]) -> list[Sequence[str]]:
+        """For each row of a job: the services that it may get."""
+        if statements.count(_NOTHING) == len(statements):
+            drawing = -(-len(statements) * COMPOSITE_PERCENT // 100)
+            return [self._services] * drawing + [()] * (len(statements) - drawing)
+        choices: list[Sequence[str]] = []
+        for traffic, service, _ in statements:
+            if service:
+                choices.append([service] if service != SERVER else [])
+            else:
+                choices.append(serving(traffic, self._services, self._compstore) if traffic else [])
+        return choices
+
+    def _add_traffic(self, group: Group, statement: Statement, services: Sequence[str]) -> _Ends:
+        assert statement.traffic
+        workers = [group]
+        if services:
+            service = self._random.choice(services)
+            demand = self._demand(service, group.count)
+            workers = add_choice(group, statement, service, demand, self._compstore)
+        else:
+            add_exchange(group, statement.traffic, statement.servers)
+        for variant in workers if statement.traffic.senders and self._servers else ():
+            assert self._servers
+            pin(variant, statement.traffic, self._servers.size)
+        return _Ends(workers, workers)
 
     def _gets_inc(self) -> bool:
         """At random, unless the share so far has drifted too far from mu."""
@@ -174,16 +237,21 @@ class _JobMaker:
     def _reduced(self, amount: int) -> int:
         return math.ceil(amount * (1 - LARGEST_SAVING + LARGEST_SAVING * self._random.random()))
 
-    def _add_alternative(self, original: Group) -> _Ends:
+    def _add_alternative(self, original: Group, service: str) -> _Ends:
         """Make a composite of the group and of an INC flavor: fewer, shorter server tasks, and switches."""
-        job, service = original.job, self._next_service()
+        job, entry, stated = (
+            original.job,
+            self._compstore.services[service],
+            self._own_keys.get(service, set()),
+        )
         name, arrival = f"{original.name}/{service}", original.arrival
-        shape = self._compstore.services[service].shape
+        shape = entry.shape
         duration = original.duration and self._reduced(original.duration)
         demand = self._demand(service, original.count)
-        servers = Group(
-            f"{name}/servers", job, self._reduced(original.count), original.demand, arrival, duration
-        )
+        kept = self._reduced(original.count)
+        if "servers_kept" in stated:
+            kept = entry.kept(original.count)
+        servers = Group(f"{name}/servers", job, kept, original.demand, arrival, duration)
         groups = [servers]
 
         def on_switches(count: int) -> Group:
@@ -192,16 +260,20 @@ class _JobMaker:
             )
             return groups[-1]
 
-        root = on_switches(switch_tasks(shape, original.count))
+        by_rule = not stated.isdisjoint(("switches", "fan_in"))
+        count = max(entry.switches, entry.fewest_switches(original.count, kept))
+        root = on_switches(count if by_rule else switch_tasks(shape, original.count))
         leaves = [root]
-        if shape == "tree":
+        if shape == "tree" and not by_rule:
             while len(groups) - 2 < root.count - 1:
                 for parent in leaves:
                     parent.links += [on_switches(1), on_switches(1)]
                 leaves = [child for parent in leaves for child in parent.links]
-        else:
+        elif kept and shape != "tree":
             root.links.append(servers)
         servers.links += leaves
+        if not kept:
+            groups.remove(servers)
 
         composite = Composite(original.name)
         composite.flavors = [Flavor(SERVER, composite, [original]), Flavor(service, composite, groups)]
@@ -210,7 +282,7 @@ class _JobMaker:
                 group.flavor = flavor
         job.groups += groups
         job.composites.append(composite)
-        in_front = shape in ("front", "mesh")
+        in_front = shape in ("front", "mesh") or not kept
         return _Ends(
             [original, root if in_front else servers],
             [original, root if in_front or shape == "tree" else servers],

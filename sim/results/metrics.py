@@ -34,7 +34,7 @@ def metrics(scan: Callable[[TableName], pl.LazyFrame], measured_from_ms: int) ->
         "performance": _performance(jobs, groups),
         **_figures(samples, jain_tenants=col("jain_tenants").mean()),
         **_figures(groups, copies=col("copies").sum(), lost_tasks=col("lost").sum()),
-        "services": {row.pop("service"): _rounded(row) for row in by_service.collect().to_dicts()},
+        "services": {row.pop("service"): rounded(row) for row in by_service.collect().to_dicts()},
         "switch_utilisation": _figures(
             samples, **{name: col(f"active_{name}").mean() for name in ("stages", "sram", "recirculation")}
         ),
@@ -109,12 +109,16 @@ def _percentiles(column: str) -> pl.Expr:
 
 
 def _figures(table: pl.LazyFrame, **figures: pl.Expr) -> Figures:
-    return _rounded(table.select(**figures).collect().row(0, named=True))
+    return rounded(table.select(**figures).collect().row(0, named=True))
 
 
-def _rounded(figures: Figures) -> Figures:
+def rounded(figures: Figures) -> Figures:
     """Sums on several threads differ in their last bits, and the same seed must give the same figures."""
     return {
-        name: _rounded(value) if isinstance(value, dict) else value and round(value, 4)
+        name: rounded(value)
+        if isinstance(value, dict)
+        else round(value, 4)
+        if isinstance(value, float)
+        else value
         for name, value in figures.items()
     }

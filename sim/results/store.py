@@ -1,4 +1,4 @@
-"""A run's result on disk: five Parquet tables and `run.json`. docs/simulator.md explains each column."""
+"""A run's result on disk: seven Parquet tables and `run.json`. docs/simulator.md explains each column."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ RUN_FILE = "run.json"
 """Written last, so a directory that has it holds a whole result."""
 ROWS_IN_MEMORY = 20_000
 
-TableName = Literal["jobs", "composites", "groups", "samples", "rounds"]
+TableName = Literal["jobs", "composites", "groups", "samples", "rounds", "traffic", "links"]
 _RESOURCES = ("stages", "sram", "recirculation")
 SCHEMAS: Mapping[TableName, pl.Schema] = {
     "jobs": pl.Schema(
@@ -86,6 +86,25 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
             "wall_ms": pl.Float64,
             "solver_ms": pl.Float64,
         }
+    ),
+    "traffic": pl.Schema(
+        {
+            "job": pl.String,
+            "group": pl.String,
+            "pattern": pl.String,
+            "flavor": pl.String,
+            "arrival_ms": pl.Int64,
+            "start_ms": pl.Float64,
+            "end_ms": pl.Float64,
+            "steps": pl.Int64,
+            "compute_ms": pl.Float64,
+            "communication_ms": pl.Float64,
+            "averaged": pl.Boolean,
+        }
+    ),
+    "links": pl.Schema(
+        {"time_ms": pl.Int64, "length_ms": pl.Int64, "tier": pl.String, "bytes": pl.Float64}
+        | dict.fromkeys(("mean_load", "busiest_load", "peak_load"), pl.Float64)
     ),
 }
 
@@ -157,6 +176,8 @@ class Result:
 
     def scan(self, name: TableName) -> pl.LazyFrame:
         path = self.directory.absolute() / f"{name}.parquet"
+        if name in ("traffic", "links") and "network" not in self.summary:  # from before these tables
+            return SCHEMAS[name].to_frame().lazy()
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 

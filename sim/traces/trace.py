@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import polars as pl
+
+if TYPE_CHECKING:
+    from hire.sim.models.requests import TimedRequest
 
 GROUPS = pl.Schema(
     {
@@ -36,3 +40,5 @@ class Trace:
     """Rows that could not be used, by reason."""
     skipped_jobs: int = 0
     synthetic: bool = False
+    requests: Mapping[str, "TimedRequest"] = field(default_factory=dict)
+    """The jobs that come from request files. Their rows only count them and set their order."""

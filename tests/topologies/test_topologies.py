@@ -100,7 +100,7 @@ def test_a_switch_takes_the_type_that_its_file_defines():
         ("fat-tree: 4000", "more than the limit"),
         (TWO, r":1: switches.a: the topology is disconnected"),
         (TWO + "  - [a, bb]", r":5: links\[1\]: unknown machine 'bb'; did you mean 'b'"),
-        (TWO + "  - [h1, b]", "a server has only one"),
+        (TWO + "  - [a, h1]", "h1 and a are already linked"),
         (TWO + "  - [a, b]\n  - [b, a]", "already linked"),
         (TWO + "  - [a]", "a pair of names"),
         (TWO + "fat-tree: 4", "give one of"),

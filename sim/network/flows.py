@@ -1,0 +1,99 @@
+"""A step's transfers as flows over channels, within the bounds that its switches' resources set."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hire.common.types import Floats, Ints
+from hire.common.units import PERCENT
+from hire.scheduler.model.pools import RECIRCULATION, SRAM
+from hire.scheduler.requests.compstore import Effect
+from hire.sim.network.transfers import Transfers
+from hire.topologies.graph import Topology
+from hire.topologies.routes import Routes
+
+HOST_TURNAROUND_S = 10e-6
+"""What a worker adds to a round trip."""
+LEAST_RECIRCULATION = PERCENT // 2
+"""As on the testbed, an instance may recirculate a little, however small its share."""
+UNIQUE = -1
+"""The key of a flow that is like no other."""
+
+
+class Flows(NamedTuple):
+    """Sizes are bytes, and rates bytes a second."""
+
+    sizes: Floats
+    counts: Floats
+    """How many like flows each stands for."""
+    keys: Ints
+    """Flows with the same key cross the same channels, and so get the same rate."""
+    limits: Floats
+    """Of the rate. All four are [flow]."""
+    flow: Ints
+    channel: Ints
+    weight: Floats
+    """The channel's load over the flow's rate. All three are [hop]."""
+    delay_s: float
+    """From when the last byte has been sent until the step's traffic is over."""
+
+    def joined(self) -> "Flows":
+        """One flow, the largest, with all the others in lockstep with it."""
+        size = self.sizes.max() if len(self.sizes) else 1
+        channels, position = np.unique(self.channel, return_inverse=True)
+        weights = np.bincount(position, (self.sizes * self.counts / size)[self.flow] * self.weight)
+        limit = (self.limits * size / self.sizes).min(initial=np.inf)
+        one = (np.array([each]) for each in (size, 1.0, UNIQUE, limit))
+        return Flows(*one, np.zeros_like(channels), channels, weights, self.delay_s)  # type: ignore[call-arg, arg-type]
+
+
+class Fabric:
+    """A topology's channels, and the routes over those that work."""
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.routes = Routes(topology)
+        self.capacity = np.append(np.repeat(topology.bandwidths / 8, 2), 0)
+        """[channel]: bytes a second. The last is `Routes.nowhere`."""
+        self._delays = np.append(np.repeat(topology.delays, 2), 0)
+        ends = np.concatenate([np.array(topology.links, np.int64).ravel(), topology.host_links[:, 1]])
+        trunks = 2 * len(topology.links)
+        self._switch_capacity = np.bincount(
+            ends, np.append(self.capacity[:trunks], self.capacity[trunks:-1:2])
+        )
+
+    def flows(
+        self, transfers: Transfers, effect: Effect | None = None, demand: tuple[int, ...] = ()
+    ) -> Flows:
+        """`demand` is that of each of the instance's switches."""
+        paths = self.routes.between(transfers.sources, transfers.targets)
+        sizes = transfers.sizes[paths.pair] * paths.share
+        longest_s = np.bincount(paths.path, self._delays[paths.channel]).max(initial=0)
+        delay_s = float(transfers.trips * longest_s)
+        least_s = self._least_time(transfers, effect, demand, delay_s) if effect else 0
+        flows = Flows(
+            sizes,
+            transfers.counts[paths.pair].astype(np.float64),
+            np.full(len(sizes), UNIQUE) if least_s else paths.key,
+            sizes / least_s if least_s else np.full(len(sizes), np.inf),
+            paths.path,
+            paths.channel,
+            np.ones(len(paths.path)),
+            delay_s,
+        )
+        return flows.joined() if transfers.in_lockstep else flows
+
+    def _least_time(
+        self, transfers: Transfers, effect: Effect, demand: tuple[int, ...], delay_s: float
+    ) -> float:
+        """Seconds, at the slowest switch: max(recirculated bytes / its share, windows * round trip)."""
+        switches = len(self._switch_capacity)
+        taken_in = np.bincount(transfers.targets, transfers.sizes * transfers.counts, switches)[:switches]
+        share = max(demand[RECIRCULATION], LEAST_RECIRCULATION) * self._switch_capacity
+        least_s = (effect.recirculates * taken_in / share).max()
+        if effect.window and len(transfers.sizes):
+            # The vectors of an allreduce share their slots.
+            held = transfers.sizes.max() if effect.pattern == "allreduce" else taken_in.max()
+            window = max(demand[SRAM], 1) * effect.window / (100 * PERCENT)
+            least_s = max(least_s, held / window * (delay_s + HOST_TURNAROUND_S))
+        return float(least_s)
