@@ -110,7 +110,7 @@ PLANS = {
         Plan("harmonia", "replicator", MostlyReads, 3, _IN_THE_RACK, size=16),
         Plan("hovercraft", "replicator", MostlyWrites, 5, _IN_THE_RACK, size=16),
         Plan("r2p2", "load-balancer", Calls, 4, _IN_THE_RACK | {"recirculation": "10%"}),
-        Plan("sharp", "aggregator", Allreduce, 1, _IN_THE_RACK, size=128_000, bandwidth="4Mbit"),
+        Plan("sharp", "aggregator", Allreduce, 1, _IN_THE_RACK, size=128_000, bandwidth="2Mbit"),
         Plan("daiet", "aggregator", WordCount, 1, _IN_THE_RACK, keys=100),
     )
 }

@@ -30,7 +30,7 @@ def bench(
     net: options.NetKind = "auto",
     topology: Annotated[str | None, options.TOPOLOGY] = None,
     bandwidth: Annotated[
-        str | None, flag("RATE|none", "Of each link. Default: 4Mbit for sharp, and else 1Mbit.")
+        str | None, flag("RATE|none", "Of each link. Default: 2Mbit for sharp, and else 1Mbit.")
     ] = None,
     oversubscription: options.Oversubscription = None,
     delay: options.Delay = None,

@@ -30,7 +30,7 @@ def demo(
     trace: Annotated[Path | None, typer.Option(metavar="PATH", help="Play this trace's first jobs.")] = None,
     jobs: Annotated[int, typer.Option(min=1, max=200, metavar="N", help="How many of them.")] = 12,
     steps: Annotated[
-        int | None, typer.Option(min=1, max=5000, metavar="N", help="Of training. Default: 50.")
+        int | None, typer.Option(min=1, max=5000, metavar="N", help="Of training. Default: 40.")
     ] = None,
     chart: Annotated[
         Path | None, options.flag("FILE", "Of training: a .png, .svg or .pdf. Default: results/training.png.")

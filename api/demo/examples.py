@@ -28,7 +28,7 @@ EXAMPLES = {
     "training": Example(
         "A NumPy model whose eight workers sum gradients in a switch",
         ["training"],
-        ["hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 4Mbit"],
+        ["hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 2Mbit"],
     ),
     "pytorch": Example(
         "DistributedDataParallel, with a hook that sums in a switch",

@@ -15,18 +15,14 @@ def draw_losses(results: Json, verdict: str, conditions: str, path: Path) -> Non
         for (flavor, (label, colour)), width in zip(_FLAVORS.items(), (4, 2), strict=True):
             seconds, loss = results[flavor]["seconds"], results[flavor]["loss"]
             by_time.plot(seconds, loss, "-o", color=colour, label=label, linewidth=1.8, markevery=[-1])
-            by_time.annotate(
-                f"done in {seconds[-1]:.1f} s",
-                (seconds[-1], loss[-1]),
-                (0, 14),
-                textcoords="offset points",
-                color=colour,
-                weight="bold",
-                ha="center",
-            )
+            # The labels stand at different heights, in case the two finish together.
+            height = max(loss) * (0.55 if flavor == "sharp" else 0.4)
+            by_time.vlines(seconds[-1], loss[-1], height, colour, ":")
+            done = f"done in {seconds[-1]:.1f} s"
+            by_time.text(seconds[-1], height, done, color=colour, weight="bold", ha="center", va="bottom")
             by_step.plot(loss, color=colour, linewidth=width)
         by_step.plot(results["exact"]["loss"], ":", color="black", label="Exact sums")
-        by_time.margins(x=0.1)
+        by_time.margins(x=0.13)
         by_time.set(xlabel="Seconds", ylabel="Loss on unseen digits", xlim=(0, None), ylim=(0, None))
         by_step.set(xlabel="Steps", xlim=(0, None))
         by_time.legend(reverse=True)

@@ -17,9 +17,9 @@ from hire.demo.context import DemoContext
 from hire.demo.examples import FOLDER
 
 TOPOLOGY = "leaf-spine:1,1,8"
-BANDWIDTH = "4Mbit"
+BANDWIDTH = "2Mbit"
 WORKERS = 8
-STEPS = 50
+STEPS = 40
 TOLERANCE = 0.01
 """The most by which a step's loss may differ from that with exact sums, as a share of the latter."""
 FLAVORS = {"sharp": "summed in a switch", "ring": "summed in a ring of the workers"}
@@ -107,6 +107,7 @@ def training(demo: DemoContext, steps: int, chart: Path) -> None:
     for flavor, how in FLAVORS.items():
         demo.scene(f"Gradients {how}")
         curves[flavor] = job.run(demo.cluster, flavor, show)
+        demo.collect_rounds()
         worst = deviation(curves[flavor], exact)
         detail = f"every loss is within {worst:.4%}; it ends {curves[flavor][-1].percent_right:g}% right"
         service = "server" if flavor == "ring" else flavor

@@ -9,7 +9,6 @@ composites:
         spread: server
         mem: 2GB
         command: [python, train.py]
-        env: {OMP_NUM_THREADS: "1"}
   gradients:
     template: aggregator
     implementations:

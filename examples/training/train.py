@@ -1,4 +1,4 @@
-"""Data-parallel training in NumPy: hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 4Mbit
+"""Data-parallel training in NumPy: hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 2Mbit
 
 A two-layer network learns to read noisy digits. At each step every worker takes the gradient of a batch of
 its own, and the aggregator `gradients` sums them. `python train.py --exact 8` takes the same steps in one
@@ -79,7 +79,7 @@ def train(steps, seed, ranks, workers, allreduce):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--exact", type=int, metavar="WORKERS", help="play all workers in this process")
     given = parser.parse_args()

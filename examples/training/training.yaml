@@ -1,4 +1,4 @@
-# hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 4Mbit
+# hire run training.yaml --topology leaf-spine:1,1,8 --bandwidth 2Mbit
 # To train without the switch's help, delete the line of `sharp`.
 name: training
 composites:
@@ -9,7 +9,6 @@ composites:
         containers: 8
         spread: server
         command: [python, train.py]
-        env: {OMP_NUM_THREADS: "1"}
   gradients:
     template: aggregator
     implementations:
