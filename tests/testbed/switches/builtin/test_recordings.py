@@ -9,7 +9,7 @@ from p4_bench import PROGRAMS, on_both
 from p4_resident_script import INSTANCES
 from p4_scripts import SCRIPTS
 
-from hire.p4src.wire import PACKET_BYTES, Op, Packet
+from hire.p4src.wire import Op, Packet
 
 
 @cache
@@ -67,7 +67,7 @@ def test_the_resident_traffic_reaches_every_service():
     seen = set()
     for (verb, given), answer in zip(steps, answers, strict=True):
         if verb == "frames" and len(given) == 1:
-            packets = [Packet.unpack(frame[-PACKET_BYTES:]) for _, frame in answer]
+            packets = [Packet.unpack(frame[42:]) for _, frame in answer]
             seen |= {(packet.instance, packet.op) for packet in packets}
     assert {instance for instance, _ in seen} == set(INSTANCES)
     assert {Op.REPLY, Op.REPLICATE, Op.WORK, Op.RESULT, Op.PAIR, Op.END, Op.COMMIT} <= {op for _, op in seen}
