@@ -1,6 +1,5 @@
 """What has happened to a job so far, and whether anything can."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import gt
 
@@ -11,20 +10,14 @@ from hire.sim.engine.stages import Stages
 
 
 @dataclass(eq=False, slots=True)
-class Attempt:
-    """A group's tasks since it arrived, or since its job was last withdrawn."""
+class GroupHistory:
+    """What has become of one group's tasks. A withdrawal clears the first four fields, and not the counts."""
 
-    machines: list[Ints] = field(default_factory=list)
+    placements: list[Ints] = field(default_factory=list)
     last_start: int = 0
     finished: int = 0
     finished_ms: int = 0
     """The real run times of the finished tasks, summed. A copied task counts from its first start."""
-
-
-@dataclass(slots=True)
-class TaskCounts:
-    """What became of one group's tasks, over all its attempts."""
-
     started: int = 0
     """Copies included."""
     killed: int = 0
@@ -43,9 +36,9 @@ class JobHistory:
     number: int
     """Rises in order of arrival."""
     running: int = 0
-    attempts: dict[Group, Attempt] = field(default_factory=dict)
-    counts: dict[Group, TaskCounts] = field(default_factory=lambda: defaultdict(TaskCounts))
-    given_up: set[Group] = field(default_factory=set)
+    groups: dict[Group, GroupHistory] = field(default_factory=dict)
+    """Of those that have started a task."""
+    given_up: tuple[Group, ...] = ()
     true_durations: dict[Group, int] = field(default_factory=dict)
     """Of the groups whose own `duration` is only an estimate."""
     stages: Stages | None = None
@@ -57,34 +50,36 @@ class JobHistory:
         return self.true_durations.get(group, group.duration)
 
     def started(self, group: Group, machines: Ints, time: int) -> None:
-        attempt = self.attempts.get(group) or self.attempts.setdefault(group, Attempt())
-        attempt.machines.append(machines)
-        attempt.last_start = time
-        self.counts[group].started += len(machines)
+        if past := self.groups.get(group):
+            past.placements.append(machines)
+            past.last_start = time
+            past.started += len(machines)
+        else:
+            self.groups[group] = GroupHistory([machines], time, 0, 0, len(machines))
         self.running += len(machines)
 
     def copied(self, group: Group) -> None:
-        self.counts[group].started += 1
+        self.groups[group].started += 1
+        self.groups[group].copies += 1
         self.running += 1
-        self.counts[group].copies += 1
 
     def ended(self, batch: Batch, fate: Fate, now: int) -> None:
         """Of tasks that were not killed."""
-        tasks = len(batch.machines)
+        past, tasks = self.groups[batch.group], len(batch.machines)
         self.running -= tasks
         if fate is Fate.FINISHED:
-            attempt = self.attempts[batch.group]
-            attempt.finished += tasks
-            attempt.finished_ms += tasks * (now - batch.start + batch.head_start)
+            past.finished += tasks
+            past.finished_ms += tasks * (now - batch.start + batch.head_start)
         elif fate is Fate.LOST:
-            self.counts[batch.group].lost += tasks
+            past.lost += tasks
         else:
-            self.counts[batch.group].beaten += tasks
+            past.beaten += tasks
 
     def killed(self, group: Group, tasks: int) -> None:
-        self.attempts.pop(group, None)
-        self.counts[group].killed += tasks
-        self.given_up.add(group)
+        if past := self.groups.get(group):
+            past.placements, past.finished, past.finished_ms = [], 0, 0
+            past.killed += tasks
+        self.given_up += (group,)
         self.running -= tasks
 
 

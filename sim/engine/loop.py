@@ -108,6 +108,7 @@ class Engine:
         for history in self._histories.values():
             state: JobOutcome = "waiting" if history.job in waiting else "running"
             self._recorder.job(history, state, end, running=self._progress.running)
+        self._recorder.close()
         return end
 
     def _only_faults_remain(self) -> bool:
@@ -324,7 +325,7 @@ class Engine:
     def _may_finish(self, group: Group) -> bool:
         history = self._histories[group.job]
         return (
-            history.duration(group) is not None and history.counts[group].lost < HOPELESS_LOSSES * group.count
+            history.duration(group) is not None and history.groups[group].lost < HOPELESS_LOSSES * group.count
         )
 
     def _expect_next_fault(self) -> None:

@@ -123,6 +123,12 @@ class Tables:
         if len(rows) >= ROWS_IN_MEMORY:
             self._spill(name)
 
+    def extend(self, name: TableName, table: pl.DataFrame) -> None:
+        """Many rows at once, with their columns in any order."""
+        part = self._scratch / f"{name}-{len(self._parts[name])}.part"
+        table.select(SCHEMAS[name].names()).cast(SCHEMAS[name]).write_parquet(part, compression="lz4")
+        self._parts[name].append(part)
+
     def scan(self, name: TableName) -> pl.LazyFrame:
         if self._rows[name] or not self._parts[name]:
             self._spill(name)
@@ -141,9 +147,7 @@ class Tables:
             file.replace(out / file.name)
 
     def _spill(self, name: TableName) -> None:
-        part = self._scratch / f"{name}-{len(self._parts[name])}.part"
-        pl.DataFrame(self._rows[name], SCHEMAS[name], orient="row").write_parquet(part, compression="lz4")
-        self._parts[name].append(part)
+        self.extend(name, pl.DataFrame(self._rows[name], SCHEMAS[name], orient="row"))
         self._rows[name].clear()
 
 

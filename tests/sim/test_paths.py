@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import permutations, product
 from statistics import mean
 
 import networkx as nx
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tiny import STORE, random_cluster
 
-from hire.sim.results.paths import Paths
+from hire.sim.results.paths import Footprints, Paths
 
 
 @pytest.mark.parametrize(
@@ -25,28 +25,29 @@ from hire.sim.results.paths import Paths
 )
 def test_detour(spec, switches, servers, detour):
     topology = STORE.topology(spec)
-    paths = Paths(topology)
-
-    def footprint(names, machines):
-        found = [i for i, machine in enumerate(machines) if machine.name in names.split()]
-        return paths.footprint(np.array(found), machines is topology.servers)
-
-    assert (
-        paths.detour([footprint(switches, topology.switches), footprint(servers, topology.servers)]) == detour
-    )
+    placements = [
+        np.array([i for i, machine in enumerate(machines) if machine.name in names.split()])
+        for names, machines in ((switches, topology.switches), (servers, topology.servers))
+    ]
+    footprints = Footprints(topology, np.array([True, False]), placements, [0, 1])
+    groups, detours = Paths(topology).detours(footprints, np.array([1, 0]), np.array([0, 1]))
+    assert (groups.tolist(), detours.tolist()) == ([0, 1], [detour] * 2)
 
 
+@pytest.mark.parametrize("most_pairs", [0, 1000])
 @pytest.mark.parametrize("seed", range(8))
-def test_hops_are_the_mean_shortest_path_between_tasks(seed):
+def test_hops_are_the_mean_shortest_path_between_tasks(seed, most_pairs, monkeypatch):
+    monkeypatch.setattr("hire.sim.results.paths.MOST_PAIRS", most_pairs)
+    monkeypatch.setattr("hire.sim.results.paths.LINKS_AT_ONCE", 3)
     random, topology = np.random.default_rng(seed), random_cluster(seed).topology
-    paths = Paths(topology)
-    graph = nx.Graph([((False, a), (False, b)) for a, b in topology.links])
-    graph.add_edges_from(((True, i), (False, server.switch)) for i, server in enumerate(topology.servers))
-    for kinds in product([True, False], repeat=2):
-        a, b = (
-            random.integers(len(topology.servers if kind else topology.switches), size=5) for kind in kinds
-        )
-        expected = mean(
-            nx.shortest_path_length(graph, (kinds[0], i), (kinds[1], j)) for i, j in product(a, b)
-        )
-        assert paths.hops(*map(paths.footprint, (a, b), kinds)) == pytest.approx(expected)
+    graph = nx.Graph([((True, a), (True, b)) for a, b in topology.links])
+    graph.add_edges_from(((False, i), (True, server.switch)) for i, server in enumerate(topology.servers))
+    kinds = [False, True, False, True]
+    tasks = [random.integers(len(topology.switches if kind else topology.servers), size=5) for kind in kinds]
+    links = list(permutations(range(4), 2))
+    expected = [
+        mean(nx.shortest_path_length(graph, (kinds[a], i), (kinds[b], j)) for i, j in product(tasks[a], tasks[b]))
+        for a, b in links
+    ]
+    footprints = Footprints(topology, np.array(kinds), tasks, range(4))
+    assert Paths(topology).hops(footprints, *np.array(links).T) == pytest.approx(expected)
