@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -38,10 +37,10 @@ def hire_cluster(request: pytest.FixtureRequest) -> Iterator["LiveCluster"]:
 
 
 @pytest.fixture
-def p4_switch(request: pytest.FixtureRequest) -> Iterator[Callable[[str | Path, str | Path], "BareSwitch"]]:
+def p4_switch(request: pytest.FixtureRequest) -> Iterator[Callable[..., "BareSwitch"]]:
     """Call it with p4c's JSON and P4Info files to get a switch that runs that program."""
     from hire.testbed.switches.bare import bare_switch
 
     kind = request.config.getoption("hire_switch")
     with ExitStack() as stack:
-        yield lambda json, p4info: stack.enter_context(bare_switch(json, p4info, kind))
+        yield lambda *files, **options: stack.enter_context(bare_switch(*files, **{"kind": kind} | options))

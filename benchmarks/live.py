@@ -1,5 +1,6 @@
 """The live side at k = 4, each figure beside a baseline from the same run. Needs root, Mininet and BMv2."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -79,7 +80,7 @@ async def finsy_rate(address):
 def write_rates():
     with hire.bare_switch(Program().json, Program().p4info, "bmv2") as switch:
         runs = [
-            [switch._call(rate(switch.address)) for rate in (reconciler_rate, finsy_rate)] for _ in range(5)
+            [asyncio.run(rate(switch.address)) for rate in (reconciler_rate, finsy_rate)] for _ in range(5)
         ]
     return map(median, zip(*runs, strict=True))
 

@@ -1,131 +1,131 @@
-"""One P4Runtime switch for any v1model program, with no network and no root, for tests."""
+"""One P4Runtime switch for any v1model program, as a test sees it: alone, or in a network."""
 
-import asyncio
-import logging
-import queue
-import tempfile
-import threading
-import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
-from typing import Any, SupportsBytes, TypeVar
+from typing import Any, SupportsBytes
 
-import finsy
-from finsy.proto import p4r
-
-from hire.controlplane.p4runtime.access import SwitchAccess
+from hire.common.errors import InputError
 from hire.p4src.program import SIZES
 from hire.testbed.setups import SwitchKind, choose
-from hire.testbed.switches.restartable import RestartableSwitch
-
-T = TypeVar("T")
-Expected = bytes | SupportsBytes | Callable[[bytes], bool] | None
-
-logging.getLogger("finsy").addFilter(lambda record: "gNMI is not implemented" not in record.getMessage())
+from hire.testbed.switches import messages
+from hire.testbed.switches.entries import CounterValue, Entry, TableEntry, Values
+from hire.testbed.switches.expecting import Expected, Inbox
+from hire.testbed.switches.options import MAX_PORT, P4Program, SwitchOptions, check_number
+from hire.testbed.switches.worker import Remote, shared_worker
 
 
 class BareSwitch:
-    """A switch with no network around it: a test writes its entries, sends it frames and sees what leaves.
+    """A test writes this switch's entries, sends it frames, and sees what leaves and why.
 
-    Any P4Runtime client can connect to `address`. `write` and `read` connect only for the call.
+    Any P4Runtime client can connect to `address`, and stays the primary while the test reads and writes.
     """
 
     device_id = 1
-    cpu_port = SIZES["CPU_PORT"]
+    cpu_port: int | None = SIZES["CPU_PORT"]
 
-    def __init__(
-        self, address: str, json: Path, p4info: Path, kind: SwitchKind, loop: asyncio.AbstractEventLoop
-    ) -> None:
-        self.address = address
-        self._options = finsy.SwitchOptions(p4info=p4info, p4blob=json, device_id=self.device_id)
-        self._loop = loop
-        self._arrivals: queue.Queue[tuple[int, bytes]] = queue.Queue()
-        self._unclaimed: list[tuple[int, bytes]] = []
-        access = SwitchAccess.model_validate({"address": address, "device-id": self.device_id, "ports": {}})
-        self._device = RestartableSwitch(kind, access, lambda port, frame: self._arrivals.put((port, frame)))
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self.name, self.address, options = remote.call("describe")
+        self.device_id, self.cpu_port = options.device_id, options.cpu_port
+        self._inbox: Inbox[int] = Inbox(self._fetch, lambda: remote.call("recent_traces"))
+
+    def insert(self, table: str, match: Values, action: str, params: Values = (), priority: int = 0) -> None:
+        """Such as `insert("ipv4_lpm", {"dstAddr": "10.0.0.0/8"}, "forward", {"port": 2})`."""
+        self._remote.call("write_entries", "insert", [TableEntry(table, match, action, params, priority)])
+
+    def modify(self, table: str, match: Values, action: str, params: Values = (), priority: int = 0) -> None:
+        self._remote.call("write_entries", "modify", [TableEntry(table, match, action, params, priority)])
+
+    def delete(self, table: str, match: Values, priority: int = 0) -> None:
+        self._remote.call("write_entries", "delete", [TableEntry(table, match, priority=priority)])
+
+    def set_default(self, table: str, action: str, params: Values = ()) -> None:
+        self.write(TableEntry(table, action=action, params=params, is_default=True))
+
+    def entries(self, table: str) -> list[TableEntry]:
+        """A table's entries, with their direct counters."""
+        return list(self._remote.call("entries", table))
 
     def write(self, *updates: Any) -> None:
-        """finsy's updates, such as `+finsy.P4TableEntry(...)`."""
-
-        async def write() -> None:
-            async with finsy.Switch("switch", self.address, self._options) as switch:
-                await switch.write(updates)
-
-        self._call(write())
+        """Inserts HIRE's entries, groups and sessions, and makes finsy's updates or P4Runtime's `Update`s."""
+        for plain, run in groupby(messages.flatten(updates), lambda item: isinstance(item, Entry)):
+            if plain:
+                self._remote.call("write_entries", "insert", list(run))
+            else:
+                messages.write(self._remote, list(run))
 
     def read(self, *entities: Any) -> list[Any]:
-        async def read() -> list[Any]:
-            async with finsy.Switch("switch", self.address, self._options) as switch:
-                return [entity async for entity in switch.read(entities)]  # type: ignore[attr-defined]
+        """Takes finsy's entities or P4Runtime's `Entity` messages."""
+        return messages.read(self._remote, list(messages.flatten(entities)))
 
-        return self._call(read())
+    def counter(self, name: str, index: int | None = None) -> CounterValue | list[CounterValue]:
+        """One cell of a counter array, or all."""
+        found: CounterValue | list[CounterValue] = self._remote.call("counter", name, index)
+        return found
 
     def send(self, port: int, frame: bytes | SupportsBytes) -> None:
-        self._loop.call_soon_threadsafe(self._device.receive, port, bytes(frame))
+        self._remote.cast("send", *_checked(port, frame))
 
     def expect(self, port: int, frame: Expected = None, timeout: float = 5.0) -> bytes:
         """The next frame out of `port` that equals `frame`, satisfies it, or is any at all."""
-        exact = bytes(frame) if isinstance(frame, bytes | SupportsBytes) else None
-        fits = frame if exact is None and callable(frame) else lambda seen: exact in (None, seen)
-        deadline = time.monotonic() + timeout
-        while True:
-            for arrival in self._unclaimed:
-                if arrival[0] == port and fits(arrival[1]):
-                    self._unclaimed.remove(arrival)
-                    return arrival[1]
-            try:
-                self._unclaimed.append(self._arrivals.get(timeout=max(deadline - time.monotonic(), 0)))
-            except queue.Empty:
-                wanted, seen = exact.hex() if exact else "such frame", _shown(self._unclaimed)
-                raise AssertionError(f"no {wanted} left port {port}; there was {seen}") from None
+        __tracebackhide__ = True
+        check_number("a port", port, 0, MAX_PORT)
+        return self._inbox.expect(port, frame, timeout)
 
     def collect(self) -> list[tuple[int, bytes]]:
         """Waits until the switch has dealt with all that was sent, and takes every frame not yet expected."""
-        self._call(self._device.drain())
-        while not self._arrivals.empty():
-            self._unclaimed.append(self._arrivals.get())
-        frames, self._unclaimed = self._unclaimed, []
-        return frames
+        return self._inbox.take_all()
 
     def expect_nothing(self) -> None:
-        if frames := self.collect():
-            raise AssertionError(f"expected nothing, but there was {_shown(frames)}")
+        __tracebackhide__ = True
+        self._inbox.expect_nothing()
 
-    def _call(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+    def log(self) -> str:
+        """All that the switch has logged, which is also printed as the test goes."""
+        return str(self._remote.call("log"))
 
-    async def _start(self) -> None:
-        """Pushes by hand: finsy's own push hangs when the switch refuses the program."""
-        await self._device.start()
-        schema = finsy.P4Schema(self._options.p4info, self._options.p4blob)
-        request = p4r.SetForwardingPipelineConfigRequest(
-            device_id=self.device_id,
-            action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
-            config=schema.get_pipeline_config(),
-        )
-        async with finsy.P4Client(self.address) as client:
-            await client.request(request)
+    def finish(self) -> None:
+        """For whoever closes the switch: prints the rest of the log."""
+        if self._remote.worker.is_running:
+            self._print(self._remote.call("new_log"))
+
+    def _fetch(self, timeout_s: float | None) -> list[tuple[int, bytes]]:
+        frames, log = self._remote.call("take", timeout_s)
+        self._print(log)
+        return list(frames)
+
+    def _print(self, log: str) -> None:
+        for line in log.splitlines():
+            print(f"{self.name}: {line}")
 
 
-def _shown(frames: list[tuple[int, bytes]]) -> str:
-    return "; ".join(f"{frame.hex()} on port {port}" for port, frame in frames) or "nothing"
+def _checked(port: int, frame: bytes | SupportsBytes) -> tuple[int, bytes]:
+    check_number("a port", port, 0, MAX_PORT)
+    if isinstance(frame, int | str):
+        raise TypeError(f"a frame is bytes or a Scapy packet, not {frame!r}")
+    return port, bytes(frame)
 
 
 @contextmanager
-def bare_switch(json: str | Path, p4info: str | Path, kind: SwitchKind = "builtin") -> Iterator[BareSwitch]:
-    """A switch that runs the program that p4c compiled to these two files."""
-    kind = choose(kind, "local").switch
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    with tempfile.TemporaryDirectory(prefix="hire-") as folder:
-        switch = BareSwitch(f"unix:{folder}/switch.sock", Path(json), Path(p4info), kind, loop)
+def bare_switch(
+    json: str | Path | None = None,
+    p4info: str | Path | None = None,
+    kind: SwitchKind = "builtin",
+    **options: Any,
+) -> Iterator[BareSwitch]:
+    """A switch that runs the program that p4c compiled to these two files, or that waits for a controller's.
+
+    The options are those of `SwitchOptions`.
+    """
+    if (json is None) != (p4info is None):
+        raise InputError("a switch needs both of p4c's files: the JSON, then the P4Info")
+    program = P4Program.read(json, p4info) if json and p4info else None
+    arguments = choose(kind, "local").switch, SwitchOptions(**options), program
+    with shared_worker().open("hire.testbed.switches.managed:alone", *arguments) as remote:
+        switch = BareSwitch(remote)
         try:
-            switch._call(switch._start())
             yield switch
         finally:
-            switch._call(switch._device.stop())
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+            switch.finish()

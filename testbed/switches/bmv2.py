@@ -63,6 +63,7 @@ class Bmv2Target:
         device_id: int,
         cpu_port: int | None,
         log: Path,
+        log_level: str = "warn",
         interfaces: Mapping[int, str] | None = None,
         transmit: Callable[[int, bytes], None] | None = None,
     ) -> None:
@@ -73,6 +74,7 @@ class Bmv2Target:
         self._device_id = device_id
         self._cpu_port = cpu_port
         self._log = log
+        self._log_level = log_level
         self._interfaces = interfaces or {}
         self._transmit = transmit
         self._dataplane: Dataplane | None = None
@@ -81,7 +83,8 @@ class Bmv2Target:
         binary = shutil.which(BMV2)
         if binary is None:
             raise Bmv2Error(f"{BMV2} is not on PATH; install BMv2, or use the built-in switch")
-        command = [binary, "--no-p4", "--device-id", str(self._device_id), "--log-console", "-L", "warn"]
+        command = [binary, "--no-p4", "--device-id", str(self._device_id)]
+        command += ["--log-console", "-L", self._log_level]
         present = {name for _, name in socket.if_nameindex()}
         for port, name in self._interfaces.items():
             if name not in present:  # BMv2 would run on without the port

@@ -7,10 +7,13 @@ from pathlib import Path
 from hire.common.files import make_private
 from hire.common.types import Json
 from hire.controlplane.p4runtime.access import SwitchAccess
-from hire.p4src.program import SIZES
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.bmv2 import Bmv2Target
 from hire.testbed.switches.builtin import BuiltinTarget
+from hire.testbed.switches.log import SwitchLog
+from hire.testbed.switches.options import SwitchOptions
+
+_UNOBSERVED = SwitchOptions(tracing=False)
 
 
 class RestartableSwitch:
@@ -22,20 +25,26 @@ class RestartableSwitch:
         access: SwitchAccess,
         transmit: Callable[[int, bytes], None],
         interfaces: Mapping[int, str] | None = None,
+        options: SwitchOptions = _UNOBSERVED,
     ) -> None:
-        """BMv2 takes its packets from `interfaces`, if there are any. Otherwise they come by `receive`."""
+        """BMv2 takes its packets from `interfaces`, if there are any. Otherwise they come by `receive`.
+
+        The address and the device id are those of `access`, and not of `options`.
+        """
         self._kind = kind
         self._access = access
         self._transmit = transmit
         self._interfaces = interfaces
         self._socket = Path(access.address.removeprefix("unix:"))
+        self._options = options
+        self.log = SwitchLog(self._socket.with_suffix(".log"), options.log_level)
         self._running: BuiltinTarget | Bmv2Target | None = None
         self._lock = asyncio.Lock()
 
     async def start(self) -> None:
         """It starts empty, with no pipeline."""
         address = self._access.address
-        flags: Json = {"device_id": self._access.device_id, "cpu_port": SIZES["CPU_PORT"]}
+        flags: Json = {"device_id": self._access.device_id, "cpu_port": self._options.cpu_port}
         async with self._lock:
             if self._running:
                 return
@@ -45,7 +54,7 @@ class RestartableSwitch:
                 flags |= (
                     {"interfaces": self._interfaces} if self._interfaces else {"transmit": self._transmit}
                 )
-                target = Bmv2Target(address, log=self._socket.with_suffix(".log"), **flags)
+                target = Bmv2Target(address, log=self.log.path, log_level=self.log.level, **flags)
                 self._running = await target.__aenter__()
             for path in self._socket.parent.glob(f"{self._socket.stem}.*"):
                 make_private(path)
@@ -68,7 +77,7 @@ class RestartableSwitch:
 
     async def drain(self) -> None:
         """Waits until every frame received has been dealt with. The built-in switch does that at once."""
-        if isinstance(self._running, Bmv2Target):
+        if isinstance(self._running, Bmv2Target) and not self._interfaces:
             await self._running.drain()
 
     def receive(self, port: int, frame: bytes) -> None:

@@ -15,6 +15,8 @@ def differences(then, now, place):
                 yield from differences(value, now[key], f"{place}/{key}")
             else:
                 yield f"{place}/{key} is gone"
+    elif place.startswith("python/") and place.endswith("/required"):  # a parameter may gain a default
+        yield from (f"{place}: {name} is new" for name in now.split() if name not in then.split())
     elif isinstance(now, set):
         yield from (f"{place}: {member} is gone" for member in then if member not in now)
     elif isinstance(then, list) and isinstance(now, list | tuple) and len(then) == len(now):
