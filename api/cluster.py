@@ -114,7 +114,7 @@ def live_cluster(
         .topology(topology)
         .shaped(Shaping.from_flags(bandwidth, oversubscription, delay))
     )
-    flags = {
+    flags: dict[str, Any] = {
         "compstore": compstore,
         "program": program,
         "record": record,

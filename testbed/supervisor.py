@@ -6,12 +6,15 @@ the command's process id if it has started, and its `Exit` as JSON.
 """
 
 import ctypes
+import errno
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -45,6 +48,14 @@ def _become_owner(orders: Orders) -> None:
         os.setuid(owner["uid"])
 
 
+def _find(program: str, variables: Mapping[str, str]) -> str:
+    """`execvpe` would blame permissions for a typo, if any folder of the PATH is closed to the owner."""
+    if found := program if os.sep in program else shutil.which(program, path=variables["PATH"]):
+        return found
+    hint = f"; for the file in its folder, write ./{program}" if Path(program).is_file() else ""
+    raise FileNotFoundError(errno.ENOENT, f"no such program on the PATH{hint}")
+
+
 def _execute(orders: Orders, output: int, errors: int) -> NoReturn:
     """In the child. The request's folder and variables take effect only once it is no longer root."""
     doing, status = "join its control group", NOT_EXECUTABLE
@@ -62,7 +73,7 @@ def _execute(orders: Orders, output: int, errors: int) -> NoReturn:
             os.dup2(source, target)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which a program would inherit
             signal.signal(number, signal.SIG_DFL)
-        os.execvpe(orders["command"][0], orders["command"], orders["env"])
+        os.execve(_find(orders["command"][0], orders["env"]), orders["command"], orders["env"])
     except OSError as error:
         status = NOT_FOUND if isinstance(error, FileNotFoundError) else status
         os.write(errors, f"could not {doing}: {error.strerror}".encode(errors="replace"))

@@ -58,6 +58,8 @@ def _names(names: Sequence[str]) -> str:
 def _state(request: Json) -> str:
     if any(composite.get("unavailable") for composite in request["composites"].values()):
         return "unavailable"
+    if request["state"] == "placed" and request.get("live_at") and not request["live"]:
+        return "not live"
     return "live" if request.get("live") else str(request["state"])
 
 

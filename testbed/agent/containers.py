@@ -8,6 +8,7 @@ import socket
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from hire.common.cgroups import OF_CONTAINERS, CgroupControls, ControlGroup, controls
 from hire.common.errors import HireError
@@ -49,6 +50,11 @@ class _Container:
         """One that was killed counts as lost at once, before any peer can fail for want of it."""
         return LOST if self._killed else self.ended.result() if self.ended.done() else None
 
+    async def launched(self, timeout_s: float | None = None) -> None:
+        """Returns when its command has started, or has failed to."""
+        either: list[asyncio.Future[Any]] = [self.started, self.ended]
+        await asyncio.wait(either, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+
     def kill(self) -> None:
         if not self.ended.done():
             self._killed = True
@@ -56,7 +62,7 @@ class _Container:
                 self._child.channel.shutdown(socket.SHUT_WR)
 
     async def stop(self) -> None:
-        await asyncio.wait([self.started, self.ended], timeout=KILL_S, return_when=asyncio.FIRST_COMPLETED)
+        await self.launched(KILL_S)
         with suppress(OSError):
             self._child.channel.send(b"\n")
         await asyncio.wait([self.ended], timeout=GRACE_S + KILL_S)
@@ -120,7 +126,7 @@ class Containers:
         if task not in self._containers:
             self._containers[task] = self._spawn(spec)
         container = self._containers[task]
-        await asyncio.wait([container.started, container.ended], return_when=asyncio.FIRST_COMPLETED)
+        await container.launched()
         unenforced = {resource: str(lack) for resource, lack in self._controls.missing.items()}
         return {"exit": container.exit, "unenforced": unenforced}
 

@@ -60,7 +60,8 @@ def silence_ipv6(node: Node) -> None:
 
 def publish_names(description: Description, folder: Path) -> None:
     """Lets hosts resolve each other's names: /etc/hosts gains them, in this mount namespace alone."""
-    ours = "".join(f"{host.ip} {name}\n" for name, host in description.hosts.items())
+    # A dual-stack socket, such as PyTorch's, looks its peer up by the address in IPv6's form.
+    ours = "".join(f"{h.ip} {name}\n::ffff:{h.ip} {name}.ip6\n" for name, h in description.hosts.items())
     (names := folder / "hosts").write_bytes(ours.encode() + HOSTS_FILE.read_bytes())
     names.chmod(0o644)
     subprocess.run(["mount", "--bind", names, HOSTS_FILE], check=True)

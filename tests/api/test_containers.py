@@ -71,7 +71,7 @@ def test_workers_of_two_composites_find_their_seats(cluster):
 
 def test_a_command_that_does_not_exist_fails_at_once_whatever_its_restart(cluster):
     status = cluster.submit(job("typo", ["no-such-program"], restart="always"))
-    assert status["reason"] == "x[0] could not run no-such-program: No such file or directory"
+    assert status["reason"] == "x[0] could not run no-such-program: no such program on the PATH"
     assert (status["state"], status["composites"]["x"]["containers"][0]["exit_status"]) == ("failed", 127)
 
 
