@@ -26,6 +26,11 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def cache_folder() -> Path:
+    """For what can be made again. It may not exist yet."""
+    return (Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hire").absolute()
+
+
 def make_private(path: Path) -> None:
     path.chmod(0o600)
     hand_over(path)

@@ -24,6 +24,10 @@ from hire.common.documents import (
 from hire.common.errors import InputError, InputWarning, unknown
 from hire.common.units import Count
 from hire.topologies.families import MAX_RAILS, check_size, fat_tree, leaf_spine, rail_optimised
+from hire.topologies.formats.graphs import is_graph_file, read_graph
+from hire.topologies.formats.p4app import read_p4app
+from hire.topologies.formats.tutorials import read_tutorials
+from hire.topologies.formats.wiring import Wiring, names_as_mapping
 from hire.topologies.graph import UNREACHABLE, Server, Switch, Topology
 from hire.topologies.machines import (
     MAX_RESOURCES,
@@ -107,20 +111,6 @@ class _ServerEntry(Section):
     type: Keyword | None = None
 
 
-def _names_as_mapping(machines: object) -> object:
-    """`[h1, h2]` means each of the default type."""
-    if not isinstance(machines, list | tuple):
-        return machines
-    entries: dict[object, None] = {}
-    for i, name in enumerate(machines):
-        if not isinstance(name, str | int):
-            raise PlacedError((i,), "should be a name; to give types, write a mapping: {NAME: {type: big}}")
-        if name in entries:
-            raise PlacedError((i,), f"the name {name!r} is used twice")
-        entries[name] = None
-    return entries
-
-
 class _TopologyFile(Shaping):
     version: FormatVersion = 1
     server: ServerType | None = None
@@ -131,8 +121,8 @@ class _TopologyFile(Shaping):
     fat_tree: Count | None = None
     leaf_spine: _LeafSpine | None = None
     rails: _Rails | None = None
-    switches: Annotated[Mapping[Name, _SwitchEntry], BeforeValidator(_names_as_mapping)] = {}
-    servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(_names_as_mapping)] = {}
+    switches: Annotated[Mapping[Name, _SwitchEntry], BeforeValidator(names_as_mapping)] = {}
+    servers: Annotated[Mapping[Name, _ServerEntry], BeforeValidator(names_as_mapping)] = {}
     links: tuple[Annotated[_LinkEntry, PlainValidator(_link_entry)], ...] = ()
 
 
@@ -143,6 +133,26 @@ def load(
     preset: Preset | None = None,
 ) -> Topology:
     """`services` and `switch_types` are the CompStore's. A preset changes only the defaults."""
+    found = read(spec, services, switch_types, preset)
+    if isinstance(found, Topology):
+        return found
+    try:
+        topology = build(found.as_document(), services, switch_types, preset)
+    except InputError as error:
+        raise InputError(f"{spec}: {error.cause if isinstance(error, PlacedError) else error}") from None
+    if unused := [*found.beyond_the_graph(), *found.unsupported]:
+        message = f"{spec}: only its machines, links and speeds are used here, and not: {', '.join(unused)}"
+        warnings.warn(message, InputWarning, stacklevel=1)
+    return topology
+
+
+def read(
+    spec: str | Path,
+    services: Collection[str],
+    switch_types: Mapping[str, SwitchType],
+    preset: Preset | None = None,
+) -> Topology | Wiring:
+    """As `load`, but a file in another project's format keeps all that it says."""
     path = Path(spec)
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
         family, colon, numbers = str(spec).partition(":")
@@ -158,12 +168,19 @@ def load(
                     unknown("topology", spec, ["fat-tree:K", "leaf-spine:L,S,H", "rails:U,R,S,H", *READY])
                 )
             path = READY[str(fold(str(spec)))]
+    if is_graph_file(path):
+        return read_graph(path)
     if path.suffix.lower() in (".csv", ".tsv"):
         try:
             return build(read_node_list(path), services, switch_types, preset)
         except PlacedError as error:
             raise InputError(f"{path}: {error}") from None
     with document(path) as data:
+        keys = set(map(fold, data)) if isinstance(data, Mapping) else set()
+        if "topology" in keys:
+            return read_p4app(data, path)
+        if "hosts" in keys:
+            return read_tutorials(data, path)
         return build(data, services, switch_types, preset)
 
 

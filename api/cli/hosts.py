@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hire.cli import options
 from hire.common.errors import HireError, InputError, unknown
+from hire.common.files import cache_folder
 
 SHELL_VARIABLE = "HIRE_SHELL_PYTHON"
 SHELL_PACKAGE = "p4runtime-shell==0.0.6"
@@ -95,7 +95,7 @@ def shell(
 
 def _install_shell() -> str:
     """It needs an older protobuf than OR-Tools does, so it cannot share our environment."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hire" / SHELL_PACKAGE
+    folder = cache_folder() / SHELL_PACKAGE
     python, done = str(folder / "bin" / "python"), folder / "installed"
     if not done.exists():
         print(f"Installing {SHELL_PACKAGE} in {folder}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Other people's topology files. Each reader gives a `Wiring`."""
