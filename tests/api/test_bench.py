@@ -152,8 +152,8 @@ def test_bad_flags_are_refused_before_anything_starts(arguments, message, monkey
 
 
 def test_the_command_measures_each_flavor_within_its_links_rate_and_draws_them(tmp_path):
-    flags = "--switch builtin --net local --bandwidth 4Mbit --clients 2 --size 32kB --duration 1ms --chart new/chart.svg"
-    report = hire_json("bench", "SHArP", *flags.split(), cwd=tmp_path)
+    flags = "--switch builtin --net local --bandwidth 4Mbit --clients 2 --size 32kB --duration 1ms"
+    report = hire_json("bench", "SHArP", *flags.split(), "--chart", "new/chart.svg", cwd=tmp_path)
     flavors = {each["flavor"]: each for each in (report["inc"], *report["server_flavors"])}
     assert list(flavors) == ["sharp", "ring", "parameter-servers"]
     for name, most in {"sharp": 4.2, "ring": 4.5, "parameter-servers": 2.2}.items():

@@ -13,7 +13,7 @@ from hire.demo.training import Step, deviation
 
 
 def test_containers_learn_as_exact_sums_do_in_a_switch_and_in_a_ring(tmp_path):
-    flags = "--switch builtin --net local --topology leaf-spine:1,1,3 --bandwidth 50Mbit --steps 8"
+    flags = "--switch builtin --net local --topology leaf-spine:1,1,2 --bandwidth 50Mbit --steps 8"
     report = hire_json("demo", "training", *flags.split(), cwd=tmp_path)
     assert [(check["service"], check["ok"]) for check in report["checks"]] == [
         ("sharp", True),
