@@ -28,9 +28,8 @@ def parse_statement(cell: str) -> Statement:
     service, servers = fields.pop("service", None), fields.pop("servers", 0)
     if "pattern" not in fields:
         return Statement(None, service)
-    traffic = Traffic(
-        **{key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
-    )
+    fields |= {key: tuple(each) for key, each in fields.items() if isinstance(each, list)}
+    traffic = Traffic(**fields)
     return Statement(traffic, service, servers or int(traffic.pattern == "requests"))
 
 

@@ -43,8 +43,8 @@ class Flows(NamedTuple):
         channels, position = np.unique(self.channel, return_inverse=True)
         weights = np.bincount(position, (self.sizes * self.counts / size)[self.flow] * self.weight)
         limit = (self.limits * size / self.sizes).min(initial=np.inf)
-        one = (np.array([each]) for each in (size, 1.0, UNIQUE, limit))
-        return Flows(*one, np.zeros_like(channels), channels, weights, self.delay_s)  # type: ignore[call-arg, arg-type]
+        one, hops = np.ones(1), (np.zeros_like(channels), channels, weights)
+        return Flows(size * one, one, np.full(1, UNIQUE), limit * one, *hops, self.delay_s)
 
 
 class Fabric:

@@ -51,7 +51,8 @@ class Fluid(Generic[Owner]):
         self._left = np.zeros(0)
         self._facts = np.zeros((8, 0))
         self._owner, self._position, self._key, self._route = np.zeros((4, 0), np.int64)
-        self._rates = np.zeros(0)
+        self._rates, self._due = np.zeros((2, 0))
+        """The second is the seconds until it ends."""
         # [hop]
         self._hop_flow, self._hop_channel = np.zeros((2, 0), np.int64)
         self._hop_weight = np.zeros(0)
@@ -76,7 +77,6 @@ class Fluid(Generic[Owner]):
         facts[:_COMPUTE] = flows.sizes, flows.counts, flows.limits.clip(max=UNLIMITED), left
         facts[_COMPUTE], facts[_LEAD] = cycle or (np.nan, np.nan)
         facts[_DUTY] = 1
-        self._count_bytes()
         self._hop_flow = np.concatenate([self._hop_flow, len(self._left) + flows.flow])
         self._hop_channel = np.concatenate([self._hop_channel, flows.channel])
         self._hop_weight = np.concatenate([self._hop_weight, flows.weight])
@@ -122,8 +122,9 @@ class Fluid(Generic[Owner]):
         elapsed, self.now = max(time - self.now, 0), max(time, self.now)
         self._left -= self._rates * elapsed
         self._facts[_SENDING, self._cycles] += self._facts[_DUTY, self._cycles] * elapsed
-        finished = (self._left <= self._rates * (INSTANT_S + 4 * math.ulp(time))).nonzero()[0]
+        finished = (self._due <= elapsed + INSTANT_S + 4 * math.ulp(time)).nonzero()[0]
         if not len(finished):
+            self._due -= elapsed
             if time >= self.next_change():
                 self._change_at = None
             return []
@@ -140,11 +141,11 @@ class Fluid(Generic[Owner]):
         self._change_at = None
 
     def _count_bytes(self) -> None:
-        left = np.nan_to_num(self._left)
-        sent = np.nan_to_num(self._facts[_UNCOUNTED] - left) * self._facts[_COUNT]
+        left = np.fmax(self._left, 0)
+        sent = np.fmax(self._facts[_UNCOUNTED] - left, 0) * self._facts[_COUNT]
         self._facts[_UNCOUNTED] = left
         self._carried += np.bincount(
-            self._hop_channel, sent[self._hop_flow] * self._hop_weight, len(self._carried)
+            self._hop_channel, sent.take(self._hop_flow) * self._hop_weight, len(self._carried)
         )
 
     def _rest(self) -> float:
@@ -159,7 +160,7 @@ class Fluid(Generic[Owner]):
         hops = alive[self._hop_flow]
         self._hop_flow = (alive.cumsum() - 1)[self._hop_flow[hops]]
         self._hop_channel, self._hop_weight = self._hop_channel[hops], self._hop_weight[hops]
-        self._left, self._facts = self._left[alive], self._facts[:, alive]
+        self._left, self._facts = self._left[alive], self._facts.compress(alive, axis=1)
         self._owner, self._position, self._key = self._owner[alive], self._position[alive], self._key[alive]
         self._ended, self._grouped = 0, False
 
@@ -187,19 +188,19 @@ class Fluid(Generic[Owner]):
         if not self._grouped or 4 * self._ended > len(self._left):
             self._group()
         route, weight = self._hops
-        weight = weight * self._route_counts[route]
+        weight = weight * self._route_counts.take(route)
         hops = (weight > 0).nonzero()[0]
-        route, channel, weight = route[hops], self._channels[hops], weight[hops]
+        route, channel, weight = route.take(hops), self._channels.take(hops), weight.take(hops)
         if len(self._cycles):
             rates = self._mean_rates(route, channel, weight)
         else:
             rates = fair_rates(self._capacity[self._in_use], route, channel, weight, self._route_limits)
         self.loads = np.zeros_like(self.loads)
-        self.loads[self._in_use] = np.bincount(channel, weight * rates[route], len(self._in_use))
+        self.loads[self._in_use] = np.bincount(channel, weight * rates.take(route), len(self._in_use))
         np.maximum(self.peaks, self.loads, out=self.peaks)
-        self._rates = rates[self._route]
+        self._rates = rates.take(self._route)
         with np.errstate(divide="ignore"):
-            due = self._left / self._rates
+            due = self._due = self._left / self._rates
         last = np.fmin.reduce(np.fmax.reduceat(due, self._firsts))
         shortest_s = min((max(self.now - began, least) for began, least in self._spans.values()), default=0)
         return self.now + float(min(last, np.fmin.reduce(due) + STALENESS * shortest_s))

@@ -17,24 +17,28 @@ def fair_rates(
     weight * rate + sum(duty[k] * weight[k] * min(rate[k], rate)) <= capacity.
     """
     rates, left = limits.copy(), capacity.copy()
-    mean_weight = weight if duty is None else weight * duty[flow]
+    final = np.zeros(len(limits), np.bool_)
+    # [hop]: the weight in the mean, and what is added to that while the flow itself sends
+    mean = weight if duty is None else weight * duty.take(flow)
+    burst = None if duty is None else weight - mean
     while len(flow):
-        claims = np.bincount(channel, mean_weight, len(left))
-        if duty is None:
-            offers = (left / np.where(claims > 0, claims, 1))[channel]
+        claims = np.bincount(channel, mean, len(left))
+        if burst is None:
+            offers = (left / np.where(claims, claims, 1)).take(channel)
         else:
-            offers = left[channel] / (claims[channel] + weight - mean_weight)
-        rates[flow] = limits[flow]
+            offers = left.take(channel) / (claims.take(channel) + burst)
+        np.copyto(rates, limits, where=~final)
         np.minimum.at(rates, flow, offers)
-        own = rates[flow]
+        own = rates.take(flow)
         slowest = np.full(len(left), np.inf)
         np.minimum.at(slowest, channel, own)
         # Offers only rise. So a flow's rate is final if it is the slowest on the channel that holds it back.
-        final = rates >= limits
-        final[flow[offers <= EQUAL * slowest[channel]]] = True
-        done = final[flow]
-        left -= np.bincount(channel[done], (mean_weight * own)[done], len(left))
+        final |= rates >= limits
+        final[flow.compress(offers <= (EQUAL * slowest).take(channel))] = True
+        is_done = final.take(flow)
+        done, rest = is_done.nonzero()[0], (~is_done).nonzero()[0]
+        left -= np.bincount(channel.take(done), mean.take(done) * own.take(done), len(left))
         np.maximum(left, 0, out=left)
-        rest = (~done).nonzero()[0]
-        flow, channel, weight, mean_weight = flow[rest], channel[rest], weight[rest], mean_weight[rest]
+        flow, channel, mean = flow.take(rest), channel.take(rest), mean.take(rest)
+        burst = None if burst is None else burst.take(rest)
     return rates

@@ -8,6 +8,7 @@ from itertools import count
 
 import numpy as np
 
+from hire.common.types import Floats
 from hire.scheduler.model import SERVER, Cluster, Exchange, Group
 from hire.scheduler.requests.compstore import Service
 from hire.sim.network.flows import Fabric, Flows
@@ -82,7 +83,7 @@ class Network:
     def next_event(self) -> float:
         """When `play` should next be called. It also brings the ledger's `link_loads` up to date."""
         time_s = self._next_event_s()
-        self._cluster.link_loads.flat = self._fluid.loads[:-1] / self._fabric.capacity[:-1]
+        self._cluster.link_loads[:] = (self._fluid.loads[:-1] / self._fabric.capacity[:-1]).reshape(-1, 2)
         if self._finished:
             time_s = self._fluid.now
         return time_s if time_s > 1e12 else self._start + math.ceil(1000 * time_s - 1e-4)
@@ -134,7 +135,7 @@ class Network:
         return (time - self._start) / 1000
 
     def _service_name(self, exchange: Exchange) -> str:
-        position = exchange.switches and exchange.switches.service
+        position = exchange.switches.service if exchange.switches else None
         return SERVER if position is None else self._cluster.services[position]
 
     def _flows(self, exchange: Exchange) -> Flows:
@@ -215,11 +216,11 @@ class Network:
             else:
                 self._review(run)
 
-    def _send(self, run: _Run, left: np.ndarray) -> None:
+    def _send(self, run: _Run, left: Floats) -> None:
         cycle = Cycle(run.compute_s * run.slowdown, run.lead_s * run.slowdown + run.flows.delay_s)
         self._fluid.add(run, run.flows, left, cycle if run.averaged else None)
 
-    def _withdraw(self, run: _Run) -> np.ndarray:
+    def _withdraw(self, run: _Run) -> Floats:
         """Returns [flow] the bytes that were left."""
         left, sending_s = self._fluid.remove(run, len(run.flows.sizes))
         if run.averaged:

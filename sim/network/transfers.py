@@ -163,7 +163,7 @@ class _Step:
     def _each_to_each(self, senders: Ints, receivers: Ints, sizes: Floats | float) -> None:
         """`sizes` may differ by receiver. Like tasks of one server become one transfer."""
         sources, sending = np.unique(senders, return_counts=True)
-        receiving = np.ones(len(receivers))
+        receiving: Ints = np.ones(len(receivers), np.int64)
         if np.ndim(sizes) == 0:
             receivers, receiving = np.unique(receivers, return_counts=True)
         if len(sources) * len(receivers) > MOST_PAIRS and sources[0] >= self._first_server:
