@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from itertools import groupby
 from pathlib import Path
 from typing import Any, SupportsBytes
 
-from hire.common.errors import InputError
+from hire.common.errors import InputError, unknown
 from hire.p4src.program import SIZES
 from hire.testbed.setups import SwitchKind, choose
 from hire.testbed.switches import messages
+from hire.testbed.switches.compiler import program_files
+from hire.testbed.switches.coverage import tallies
 from hire.testbed.switches.entries import CounterValue, Entry, TableEntry, Values
 from hire.testbed.switches.expecting import Expected, Inbox
 from hire.testbed.switches.options import MAX_PORT, P4Program, SwitchOptions, check_number
+from hire.testbed.switches.trace import Trace
 from hire.testbed.switches.worker import Remote, shared_worker
 
 
@@ -65,6 +69,19 @@ class BareSwitch:
         found: CounterValue | list[CounterValue] = self._remote.call("counter", name, index)
         return found
 
+    def register(self, name: str, index: int | None = None) -> int | dict[int, int]:
+        """One cell of a register array or, by index, all that are not 0."""
+        found: int | dict[int, int] = self._remote.call("register", name, index)
+        return found
+
+    def set_register(self, name: str, index: int, value: int) -> None:
+        self._remote.call("set_register", name, index, value)
+
+    def trace(self, frame: bytes | SupportsBytes, port: int = 1) -> Trace:
+        """What the switch would do if this frame came in now. Nothing is sent, and nothing changes."""
+        trace: Trace = self._remote.call("trace", *_checked(port, frame))
+        return trace
+
     def send(self, port: int, frame: bytes | SupportsBytes) -> None:
         self._remote.cast("send", *_checked(port, frame))
 
@@ -87,9 +104,11 @@ class BareSwitch:
         return str(self._remote.call("log"))
 
     def finish(self) -> None:
-        """For whoever closes the switch: prints the rest of the log."""
+        """For whoever closes the switch: prints the rest of the log, and hands in the coverage."""
         if self._remote.worker.is_running:
             self._print(self._remote.call("new_log"))
+            for tally in tallies:
+                tally.add(self._remote.call("coverage"))
 
     def _fetch(self, timeout_s: float | None) -> list[tuple[int, bytes]]:
         frames, log = self._remote.call("take", timeout_s)
@@ -115,12 +134,16 @@ def bare_switch(
     kind: SwitchKind = "builtin",
     **options: Any,
 ) -> Iterator[BareSwitch]:
-    """A switch that runs the program that p4c compiled to these two files, or that waits for a controller's.
+    """A switch that runs a program: p4c's two files, its JSON with the P4Info beside it, or a P4 source.
 
-    The options are those of `SwitchOptions`.
+    With none, it waits for a controller to push one. The options are those of `SwitchOptions`.
     """
-    if (json is None) != (p4info is None):
-        raise InputError("a switch needs both of p4c's files: the JSON, then the P4Info")
+    if p4info and not json:
+        raise InputError(f"{p4info} needs the JSON that p4c wrote with it")
+    for name in options.keys() - (known := {field.name for field in fields(SwitchOptions)}):
+        raise InputError(unknown("option", name, sorted(known)))
+    if json and not p4info:
+        json, p4info = program_files(json)
     program = P4Program.read(json, p4info) if json and p4info else None
     arguments = choose(kind, "local").switch, SwitchOptions(**options), program
     with shared_worker().open("hire.testbed.switches.managed:alone", *arguments) as remote:

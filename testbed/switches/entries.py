@@ -30,6 +30,10 @@ class TableEntry:
     counter: CounterValue | None = field(default=None, compare=False)
     """Its direct counter, when it was read."""
 
+    def __str__(self) -> str:
+        action = f" -> {self.action} {self.params or ''}".rstrip() if self.action else ""
+        return f"{self.table} {'(default)' if self.is_default else self.match}{action}"
+
 
 @dataclass(frozen=True)
 class MulticastGroup:

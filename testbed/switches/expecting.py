@@ -7,8 +7,14 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, SupportsBytes, TypeVar
 
+from hire.testbed.switches.difference import difference, distance, excerpt
+from hire.testbed.switches.trace import Trace
+
 Place = TypeVar("Place", bound=Hashable)
 Expected = bytes | SupportsBytes | Callable[[bytes], bool] | None
+
+_FRAMES_SHOWN = 5
+_TRACES_SHOWN = 8
 
 
 class Arrivals(Generic[Place]):
@@ -44,7 +50,7 @@ class Inbox(Generic[Place]):
     def __init__(
         self,
         fetch: Callable[[float | None], Sequence[tuple[Place, bytes]]],
-        traces: Callable[[], Sequence[Any]],
+        traces: Callable[[], Sequence[Trace]],
     ) -> None:
         self._fetch = fetch
         self._traces = traces
@@ -63,7 +69,7 @@ class Inbox(Generic[Place]):
                 if self._unclaimed[index][0] == place and fits(self._unclaimed[index][1]):
                     return self._unclaimed.pop(index)[1]
             if not in_time:
-                raise AssertionError(f"no {frame!r} at {place}; there was {self._unclaimed}")
+                raise AssertionError(self._not_found(place, frame, exact, timeout))
             checked, left = len(self._unclaimed), deadline - time.monotonic()
             self._unclaimed += self._fetch(max(left, 0))
             in_time = time.monotonic() < deadline
@@ -75,4 +81,51 @@ class Inbox(Generic[Place]):
     def expect_nothing(self) -> None:
         __tracebackhide__ = True
         if frames := self.take_all():
-            raise AssertionError(f"expected nothing, but there was {frames}")
+            lines = ["expected nothing, but there was:", *_listed(frames)]
+            raise AssertionError("\n".join(lines + _story(self._traces(), [seen for _, seen in frames])))
+
+    def _not_found(self, place: Place, frame: Any, exact: bytes | None, timeout: float) -> str:
+        """Compares the frame with the one that is most like it, wherever that came out."""
+        wanted = "no frame" if frame is None else "no such frame"
+        lines = [f"{wanted} came {_at(place)} within {timeout:g} s"]
+        traces, others, about = self._traces(), list(self._unclaimed), []
+        if exact is not None and others:
+            nearest = min(others, key=lambda each: (distance(exact, each[1]), each[0] != place))
+            others.remove(nearest)
+            about = [nearest[1]]
+            if nearest[1] == exact:
+                lines.append(f"it came {_at(nearest[0])}")
+            else:
+                layout = next((t.layouts[nearest[1]] for t in traces if nearest[1] in t.layouts), [])
+                lines.append(f"the most similar came {_at(nearest[0])}:")
+                lines += (f"  {row}" for row in difference(frame, nearest[1], layout))
+        if others:
+            lines += [f"there was{' also' * bool(about)}:", *_listed(others)]
+        elif not about:
+            lines.append("nor did any other")
+        return "\n".join(lines + _story(traces, about, keep_last=True))
+
+
+def _at(place: object) -> str:
+    return f"out of port {place}" if isinstance(place, int) else f"to {place}"
+
+
+def _listed(frames: Sequence[tuple[Any, bytes]]) -> list[str]:
+    lines = [
+        f"  {_at(place)}, {len(frame)} bytes: {excerpt(frame)}" for place, frame in frames[:_FRAMES_SHOWN]
+    ]
+    return lines + [f"  and {len(frames) - _FRAMES_SHOWN} more"] * (len(frames) > _FRAMES_SHOWN)
+
+
+def _story(traces: Sequence[Trace], about: Sequence[bytes], keep_last: bool = False) -> list[str]:
+    """The traces that led, from switch to switch, to the frames `about`, and perhaps to the very last."""
+    newest_first = sorted(traces, key=lambda trace: -trace.at_ns)
+    wanted, chosen = list(about), []
+    for trace in newest_first:
+        sent = [frame for _, frame in trace.sent if frame in wanted]
+        if sent or (keep_last and trace is newest_first[0]):
+            wanted = [frame for frame in wanted if frame not in sent]
+            if any(other.switch != trace.switch for other in traces):
+                wanted.append(trace.frame)
+            chosen.append(trace)
+    return [f"\n{trace}" for trace in reversed(chosen[:_TRACES_SHOWN])]

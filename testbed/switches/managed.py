@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,20 @@ from finsy.proto import p4r
 from hire.common.errors import HireError, InputError
 from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.testbed.setups import SwitchKind
+from hire.testbed.switches.builtin.externs import Register
+from hire.testbed.switches.builtin.goals import coverage
+from hire.testbed.switches.builtin.narration import narrate
 from hire.testbed.switches.client import Client
 from hire.testbed.switches.codec import EntryCodec, counter_value
+from hire.testbed.switches.coverage import Coverage
 from hire.testbed.switches.entries import CounterValue, Entry, P4RuntimeError, TableEntry
 from hire.testbed.switches.expecting import Arrivals
 from hire.testbed.switches.options import P4Program, SwitchOptions, check_number
 from hire.testbed.switches.p4info import named, parse_p4info
 from hire.testbed.switches.relay import TcpRelay
 from hire.testbed.switches.restartable import RestartableSwitch
+from hire.testbed.switches.trace import Trace
+from hire.testbed.switches.twin import replay
 
 _BMV2_GREETING = re.compile(r"^(Calling target program-options|Server listening|Adding interface).*\n", re.M)
 _KEPT_IN_A_NETWORK = 16_384
@@ -164,8 +171,51 @@ class ManagedSwitch:
     def log(self) -> str:
         return self.device.log.read().decode(errors="replace")
 
-    async def recent_traces(self) -> list[Any]:
+    def _register(self, name: str, index: int | None) -> Register:
+        registers = self.device.registers
+        if registers is None:
+            raise HireError(
+                "registers need a running built-in switch: BMv2 does not serve them over P4Runtime"
+            )
+        name = named("register", name, registers, str)
+        if index is not None:
+            check_number(f"an index of {name}", index, 0, registers[name].size - 1)
+        return registers[name]
+
+    def register(self, name: str, index: int | None) -> int | dict[int, int]:
+        cells = self._register(name, index).cells
+        return dict(sorted(cells.items())) if index is None else cells.get(index, 0)
+
+    def set_register(self, name: str, index: int, value: int) -> None:
+        register = self._register(name, index)
+        check_number(f"a value of {name}", value, 0, register.mask)
+        register.write(index, value)
+
+    async def trace(self, port: int, frame: bytes) -> Trace:
+        return (await self._replay([(port, frame)]))[0]
+
+    async def _replay(self, frames: list[tuple[int, bytes]]) -> list[Trace]:
+        registers = self.device.registers
+        recordings = await replay(self._client, registers or {}, frames)
+        caveat = ""
+        if registers is None:
+            caveat = "replayed on the built-in switch, with BMv2's present entries"
+            caveat += " and registers at 0" if recordings[0].program.registers else ""
+        return [narrate(each, self.name, self.options.cpu_port, caveat) for each in recordings]
+
+    async def recent_traces(self) -> list[Trace]:
+        """What became of the last frames, or nothing if that cannot be told."""
+        if recorder := self.device.recorder:
+            return [narrate(each, self.name, self.options.cpu_port) for each in recorder.recent]
+        with suppress(HireError):
+            if received := list(self.device.received or ()):
+                traces = await self._replay([(port, frame) for _, port, frame in received])
+                return [replace(trace, at_ns=each[0]) for trace, each in zip(traces, received, strict=True)]
         return []
+
+    def coverage(self) -> list[Coverage]:
+        recorder = self.device.recorder
+        return [coverage(*each) for each in recorder.reached.items()] if recorder else []
 
 
 @asynccontextmanager

@@ -1,6 +1,8 @@
 """The testbed's switches, of either kind, each of which can be stopped and started again."""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -10,6 +12,9 @@ from hire.controlplane.p4runtime.access import SwitchAccess
 from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.bmv2 import Bmv2Target
 from hire.testbed.switches.builtin import BuiltinTarget
+from hire.testbed.switches.builtin.externs import Register
+from hire.testbed.switches.builtin.hooks import Hooks
+from hire.testbed.switches.builtin.recording import RECENT_FRAMES, Recorder
 from hire.testbed.switches.log import SwitchLog
 from hire.testbed.switches.options import SwitchOptions
 
@@ -38,6 +43,13 @@ class RestartableSwitch:
         self._socket = Path(access.address.removeprefix("unix:"))
         self._options = options
         self.log = SwitchLog(self._socket.with_suffix(".log"), options.log_level)
+        self.recorder = Recorder() if options.tracing and kind == "builtin" else None
+        self.received: deque[tuple[int, int, bytes]] | None = None
+        """On BMv2, in place of a recorder: the last frames, each after its time in ns and its port."""
+        if options.tracing and kind == "bmv2":
+            self.received = deque(maxlen=RECENT_FRAMES)
+        self.queue_depth: Callable[[int], int] | None = None
+        """For the built-in switch, from its next start: the frames that wait at an egress port's link."""
         self._running: BuiltinTarget | Bmv2Target | None = None
         self._lock = asyncio.Lock()
 
@@ -49,6 +61,7 @@ class RestartableSwitch:
             if self._running:
                 return
             if self._kind == "builtin":
+                flags["hooks"] = Hooks(self.log.write, self.recorder, self.queue_depth)
                 self._running = await BuiltinTarget(address, transmit=self._transmit, **flags).__aenter__()
             else:
                 flags |= (
@@ -70,6 +83,11 @@ class RestartableSwitch:
         """Frames from `receive` that it has yet to take. The built-in switch takes them all."""
         return self._running.backlog if isinstance(self._running, Bmv2Target) else 0
 
+    @property
+    def registers(self) -> dict[str, Register] | None:
+        """None unless a built-in switch is running."""
+        return self._running.registers if isinstance(self._running, BuiltinTarget) else None
+
     def pause(self, paused: bool) -> None:
         """It keeps its memory, and answers nothing meanwhile. One that is stopped stays so."""
         if self._running:
@@ -82,4 +100,6 @@ class RestartableSwitch:
 
     def receive(self, port: int, frame: bytes) -> None:
         if self._running:
+            if self.received is not None:
+                self.received.append((time.monotonic_ns(), port, frame))
             self._running.receive(port, frame)

@@ -1,6 +1,5 @@
 """Translate actions, which are lists of primitive calls."""
 
-import logging
 import random
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,17 +11,15 @@ from hire.testbed.switches.builtin.hashes import translate_hash
 from hire.testbed.switches.builtin.layout import DROP_PORT, Note, ones
 from hire.testbed.switches.builtin.source import Lines, block, by_name
 
-_log = logging.getLogger(__name__)
-
 _JUMPS = ("_jump", "_jump_if_zero")
 _CLONE_SESSION_MASK = ones(15)
 _WORD = hex(ones(64))  # hash and random take 64-bit bounds
 
 
-def _log_message(template: str, values: Sequence[int]) -> None:
+def _filled(template: str, values: Sequence[int]) -> str:
     for value in values:
         template = template.replace("{}", str(value), 1)
-    _log.info("%s", template)
+    return template
 
 
 def _check(holds: bool) -> None:
@@ -82,19 +79,24 @@ class Actions:
         if any(call["op"] in _JUMPS for call in calls):
             body = []
             for index, call in enumerate(calls):
-                lines = self._jump(index, call) if call["op"] in _JUMPS else self.primitive(call)
+                lines = (
+                    self._jump(spec["name"], index, call) if call["op"] in _JUMPS else self.primitive(call)
+                )
                 body += block(f"if resume <= {index}", lines)
             body = ["resume = 0", *self.source.loop([*body, "return"])]
         else:
             body = [line for call in calls for line in self.primitive(call)]
         return self.source.define("action", "p, args", body)
 
-    def _jump(self, index: int, call: Json) -> Lines:
+    def _jump(self, action: str, index: int, call: Json) -> Lines:
         *condition, target = call["parameters"]
         jump = [f"resume = {constant(target)}"]
         if constant(target) <= index:
             jump.append("continue")
-        return block(f"if not {self._value(condition[0])}", jump) if condition else jump
+        if not condition:
+            return jump
+        noted, holds = self.source.branch((action, index), self._value(condition[0]))
+        return [*noted, *block(f"if not {holds}", jump)]
 
     def primitive(self, call: Json) -> Lines:
         if call["op"] not in self._primitives:
@@ -150,12 +152,15 @@ class Actions:
 
     def _read_register(self, target: Json, array: Json, index: Json) -> Lines:
         store = self._place(target).store
-        return self._at_index("registers", array, index, lambda name: store(f"{name}.cells.get(index, 0)"))
+        return self._at_cell("read", array, index, lambda name: store(f"{name}.cells.get(index, 0)"))
 
     def _write_register(self, array: Json, index: Json, value: Json) -> Lines:
-        return self._at_index(
-            "registers", array, index, lambda name: f"{name}.write(index, {self._value(value)})"
-        )
+        return self._at_cell("write", array, index, lambda name: f"{name}.write(index, {self._value(value)})")
+
+    def _at_cell(self, verb: str, array: Json, index: Json, use: Callable[[str], str]) -> Lines:
+        content = f"{self.source.bound('registers', array['value'])}.cells.get(index, 0)"
+        noted = self.source.note((verb, array["value"]), "index", content)
+        return [*self._at_index("registers", array, index, use), *noted]
 
     def _hash(self, target: Json, base: Json, calculation: Json, size: Json) -> Lines:
         offset = f"{self.hashes[calculation['value']]}(p) % ({self._value(size)} & {_WORD} or 1)"
@@ -184,6 +189,5 @@ class Actions:
 
     def _log(self, template: Json, values: Json | None = None) -> Lines:
         arguments = ", ".join(self._value(value) for value in (values["value"] if values else ()))
-        return [
-            f"{self.source.shared(_log_message)}({self.source.shared(str(template['value']))}, [{arguments}])"
-        ]
+        text = f"{self.source.shared(_filled)}({self.source.shared(str(template['value']))}, [{arguments}])"
+        return [f"text = {text}", "log('info', text)", *self.source.note(("remark",), "'log_msg: ' + text")]

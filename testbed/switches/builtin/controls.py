@@ -81,32 +81,41 @@ class Control:
             body += block(f"if node == {self._numbers[name]}", lines)
         start = f"node, args = {self._numbers[self._spec['init_table']]}, ()"
         loop = self._source.loop(body + block(f"if node == {_END}", ["return"]))
-        return self._source.define("control", "p", [start, *loop])
+        return self._source.define(
+            "control", "p", [start, *self._source.note(("entered",), "p.copy()"), *loop]
+        )
 
     def _branch(self, name: str) -> Lines:
         test = self._conditionals[name]
         yes, no = self._numbers[test["true_next"]], self._numbers[test["false_next"]]
-        return [f"node = {yes} if {self._expressions.value(test['expression'])} else {no}"]
+        noted, condition = self._source.branch(name, self._expressions.value(test["expression"]))
+        return [*noted, f"node = {yes} if {condition} else {no}"]
 
     def _apply(self, table: Json) -> Lines:
         default = table.get("default_entry", {})
         if not table["key"] and default.get("action_const") and not default["action_data"]:
             # p4c wraps each run of plain statements in such a table.
             action = default["action_id"]
+            name = table["actions"][table["action_ids"].index(action)]
             lines = [
+                *self._source.note(("table", table["name"], False, name)),
                 f"{self._functions[action]}(p, ())",
                 f"node = {self._next_nodes(table, '__MISS__')[action]}",
             ]
         else:
-            lines = [*self._look_up(table), "call.run(p, call.args)"]
+            point = f"('table', {self._source.shared(table['name'])}, entry is not None, call.name)"
+            noted = self._source.note(point, "key", "entry", "call")
+            lines = [*self._look_up(table), *noted, "call.run(p, call.args)"]
+        lines += self._source.note(("ran",), "p.copy()")
         if self._exiting.intersection(table["action_ids"]):
             lines += block(f"if p[{Note.EXIT}]", ["return"])
         return lines
 
     def _look_up(self, table: Json) -> Lines:
         name = self._source.bound("tables", table["name"])
+        key = concatenate([self._key_part(key) for key in table["key"]])
         return [
-            f"entry = {name}.look_up({concatenate([self._key_part(key) for key in table['key']])})",
+            f"entry = {name}.look_up({'key := ' * self._source.recording}{key})",
             *block("if entry is None", [f"call = {name}.default", self._go_on(table, "__MISS__")]),
             *block("else", [*self._on_hit(table), self._go_on(table, "__HIT__")]),
         ]

@@ -13,10 +13,20 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from hire.testbed.switches.builtin.cell_entities import CellEntities
 from hire.testbed.switches.builtin.errors import Refusal, invalid, target_error, unimplemented
+from hire.testbed.switches.builtin.hooks import NO_HOOKS, Hooks
 from hire.testbed.switches.builtin.profiles import ActionProfile
 from hire.testbed.switches.builtin.program import ControlPipeline, load_program, reading_json
+from hire.testbed.switches.builtin.recording import RecordingV1Model
 from hire.testbed.switches.builtin.replication import ReplicationEntities
-from hire.testbed.switches.builtin.schema import INSERT, MODIFY, ActionCodec, by_id, counterpart, find, select
+from hire.testbed.switches.builtin.schema import (
+    INSERT,
+    MODIFY,
+    ActionCodec,
+    by_id,
+    find,
+    removed_tables,
+    select,
+)
 from hire.testbed.switches.builtin.streams import ControllerHeader, DigestEntities, Notify
 from hire.testbed.switches.builtin.table_entities import TableEntities
 from hire.testbed.switches.builtin.v1model import V1Model
@@ -45,33 +55,40 @@ class Device:
     """One committed or saved pipeline config, which dispatches P4Runtime's reads and writes by entity."""
 
     @reading_json()
-    def __init__(self, config: p4r.ForwardingPipelineConfig, notify: Notify) -> None:
+    def __init__(self, config: p4r.ForwardingPipelineConfig, notify: Notify, hooks: Hooks = NO_HOOKS) -> None:
         self.config = config
         self._notify = notify
         p4info = config.p4info
-        pipeline = ControlPipeline(load_program(_program_json(config.p4_device_config)))
+        program = load_program(_program_json(config.p4_device_config), hooks.recorder is not None)
+        pipeline = ControlPipeline(program, hooks.log)
+        self.registers = pipeline.registers
+        self.removed_tables = removed_tables(p4info, pipeline)
+        tables = {
+            p4_id: info for p4_id, info in by_id(p4info.tables).items() if p4_id not in self.removed_tables
+        }
         codec = ActionCodec(p4info, pipeline)
         self._profiles = {}
         for p4_id, profile in by_id(p4info.action_profiles).items():
-            users = [table for table in p4info.tables if table.implementation_id == p4_id]
+            users = [table for table in tables.values() if table.implementation_id == p4_id]
             actions = {key: action for table in users for key, action in codec.resolve(table).items()}
             self._profiles[p4_id] = ActionProfile(profile, codec, actions)
         self._tables = {
             p4_id: TableEntities(
                 info,
                 p4info,
-                counterpart(pipeline.tables, info, "table"),
+                pipeline.tables[info.preamble.name],
                 codec,
                 self._profiles.get(info.implementation_id),
             )
-            for p4_id, info in by_id(p4info.tables).items()
+            for p4_id, info in tables.items()
         }
         self._cells = CellEntities(p4info, pipeline)
         self._replication = ReplicationEntities()
         self.digests = DigestEntities(p4info, pipeline.program, notify)
         self.packet_in = ControllerHeader(p4info, "packet_in")
         self.packet_out = ControllerHeader(p4info, "packet_out")
-        self.process = V1Model(pipeline, self._replication.replication, self.digests.add).process
+        model = RecordingV1Model if hooks.recorder else V1Model
+        self.process = model(pipeline, self._replication.replication, self.digests.add, hooks).process
         self._sweep: asyncio.TimerHandle | None = None
 
     def start(self) -> None:
@@ -90,6 +107,8 @@ class Device:
             self._notify(p4r.StreamMessageResponse(idle_timeout_notification=notice))
 
     def _table(self, entry: p4r.TableEntry) -> TableEntities:
+        if name := self.removed_tables.get(entry.table_id):
+            raise target_error(f"the compiler removed the table {name}, which is never applied")
         return find(self._tables, entry.table_id, "table")
 
     def write(self, kind: int, entity: p4r.Entity) -> None:
@@ -128,7 +147,7 @@ class Device:
     def _read(self, name: str, wanted: Any) -> Iterable[Any]:
         match name:
             case "table_entry":
-                tables = select(self._tables, wanted.table_id, "table")
+                tables = [self._table(wanted)] if wanted.table_id else self._tables.values()
                 return (entry for table in tables for entry in table.read(wanted))
             case "direct_counter_entry":
                 return self._one_table(wanted).read_counters(wanted)

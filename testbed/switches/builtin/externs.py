@@ -84,10 +84,10 @@ class Register:
     def __init__(self, size: int, width: int) -> None:
         self.size = size
         self.cells: dict[int, int] = {}
-        self._mask = ones(width)
+        self.mask = ones(width)
 
     def write(self, index: int, value: int) -> None:
-        value &= self._mask
+        value &= self.mask
         if value:
             self.cells[index] = value
         else:

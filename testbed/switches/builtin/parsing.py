@@ -72,7 +72,8 @@ class _Parser:
     def translate(self) -> str:
         loop = []
         for state in self._spec["parse_states"]:
-            operations = [line for operation in state["parser_ops"] for line in self._operation(operation)]
+            operations = self._source.note(("state", state["name"]))
+            operations += [line for operation in state["parser_ops"] for line in self._operation(operation)]
             loop += block(f"if state == {self._numbers[state['name']]}", operations + self._select(state))
         body = [
             f"at, args, error, wrong_checksum = 0, (), {self._errors['NoError']}, 0",
@@ -85,6 +86,7 @@ class _Parser:
             present = f"{self._expressions.header(checksum['target'][0]).code}.is_valid(p)"
             carried = self._expressions.field(checksum["target"]).bits
             body += block(f"if {present} and {condition} and {computed} != {carried}", ["wrong_checksum = 1"])
+        body += self._source.note(("parsed",), "error", "wrong_checksum")
         return self._source.define("parse", "p, frame", [*body, "return error, wrong_checksum"])
 
     def _fail_if(self, condition: str, error: str) -> Lines:

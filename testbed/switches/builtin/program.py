@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from typing import Any
 
 from hire.common.types import Json
 from hire.testbed.switches.builtin.actions import Actions
@@ -11,6 +12,7 @@ from hire.testbed.switches.builtin.controls import Control, table_spec
 from hire.testbed.switches.builtin.errors import JSON_FAULTS, ProgramError, UnsupportedError
 from hire.testbed.switches.builtin.expressions import Expressions, constant
 from hire.testbed.switches.builtin.externs import Array, Counter, Meter, Register
+from hire.testbed.switches.builtin.hooks import NO_HOOKS, Log
 from hire.testbed.switches.builtin.layout import Packet, bit_width
 from hire.testbed.switches.builtin.parsing import translate_deparser, translate_parser
 from hire.testbed.switches.builtin.source import Source, by_name
@@ -30,8 +32,8 @@ def reading_json() -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def load_program(text: bytes) -> "LoadedProgram":
-    return LoadedProgram(json.loads(text))
+def load_program(text: bytes, recording: bool = False) -> "LoadedProgram":
+    return LoadedProgram(json.loads(text), recording)
 
 
 def _refuse_foreign(program: Json) -> None:
@@ -52,9 +54,10 @@ def _indirect(specs: list[Json]) -> list[Json]:
 class LoadedProgram:
     """A translated program. It never changes, and every switch that runs it shares it."""
 
-    def __init__(self, program: Json) -> None:
+    def __init__(self, program: Json, recording: bool) -> None:
         _refuse_foreign(program)
-        source = Source(program)
+        self.json = program
+        source = Source(program, recording)
         actions = Actions(Expressions(source))
         self.layout = source.layout
         self.actions = {int(action["id"]): action for action in program["actions"]}
@@ -101,8 +104,10 @@ class ControlPipeline:
     deparse: Callable[[Packet], bytes]
     _functions: dict[int, ActionFunction]
 
-    def __init__(self, program: LoadedProgram) -> None:
+    def __init__(self, program: LoadedProgram, log: Log = NO_HOOKS.log) -> None:
         self.program = program
+        self.log = log
+        self.events: list[tuple[Any, ...]] = []
         self.tables = {spec.name: MatchTable(spec) for spec in program.tables}
         self.counters = {spec["name"]: Array(int(spec["size"]), Counter) for spec in program.counters}
         self.meters = {

@@ -59,6 +59,20 @@ def counterpart(items: Mapping[str, Item], info: _Described, kind: str) -> Item:
     return items[info.preamble.name]
 
 
+def removed_tables(p4info: p4i.P4Info, pipeline: ControlPipeline) -> dict[int, str]:
+    """The P4Info's tables that p4c dropped later, as unreachable.
+
+    If the JSON has tables to fill that the P4Info does not know, it is another program's.
+    """
+    described = {info.preamble.name: info for info in p4info.tables}
+    if any(
+        t.spec.key and not t.spec.entries and name not in described for name, t in pipeline.tables.items()
+    ):
+        for info in described.values():
+            counterpart(pipeline.tables, info, "table")
+    return {info.preamble.id: name for name, info in described.items() if name not in pipeline.tables}
+
+
 def check_update_type(kind: int) -> None:
     if kind not in (INSERT, MODIFY, DELETE):
         raise invalid("an update must be an INSERT, a MODIFY or a DELETE")

@@ -19,6 +19,7 @@ from hire.testbed.switches.builtin.errors import (
     target_error,
     unimplemented,
 )
+from hire.testbed.switches.builtin.hooks import Hooks
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _Set = p4r.SetForwardingPipelineConfigRequest
@@ -46,7 +47,10 @@ def _batch_details(errors: Sequence[p4r.Error]) -> bytes:
 class P4RuntimeService:
     """The gRPC servicer of one switch. It follows BMv2, or if `strict`, the specification."""
 
-    def __init__(self, device_id: int, packet_out: Callable[[bytes], None], strict: bool = False) -> None:
+    def __init__(
+        self, device_id: int, packet_out: Callable[[bytes], None], strict: bool, hooks: Hooks
+    ) -> None:
+        self._hooks = hooks
         self._strict = strict
         self._device_id = device_id
         self._packet_out = packet_out
@@ -146,7 +150,7 @@ class P4RuntimeService:
         if self._configured is not self.forwarding:
             raise target_error("a saved config is waiting for its COMMIT")
         try:
-            device = Device(request.config, self.notify)
+            device = Device(request.config, self.notify, self._hooks)
             if request.action == _Set.RECONCILE_AND_COMMIT and self._configured is not None:
                 device.take_over(self._configured)
         except ProgramError as error:

@@ -36,12 +36,13 @@ def by_name(specs: Iterable[Json]) -> dict[str, Json]:
 class Source:
     """The Python text of one program as it is being written, and the values that it refers to."""
 
-    def __init__(self, program: Json) -> None:
+    def __init__(self, program: Json, recording: bool = False) -> None:
         self.program = program
+        self.recording = recording
         self.layout = HeaderLayout(program)
         self._shared: dict[str, Any] = {"from_bytes": int.from_bytes}
         self._bound: dict[tuple[str, str], str] = {}
-        self._lines: Lines = []
+        self._lines: Lines = ["log, note = state.log, state.events.append"]
 
     def shared(self, value: object) -> str:
         """A name for a value that is the same on every switch."""
@@ -55,6 +56,19 @@ class Source:
             name = self._bound[collection, key] = f"{collection}{len(self._bound)}"
             self._lines.append(f"{name} = state.{collection}[{self.shared(key)}]")
         return self._bound[collection, key]
+
+    def note(self, point: tuple[object, ...] | str, *seen: str) -> Lines:
+        """If the program is recorded, code that adds an event (see `recording`). `point` may be code."""
+        if not self.recording:
+            return []
+        return [f"note(({point if isinstance(point, str) else self.shared(point)}, {', '.join(seen)}))"]
+
+    def branch(self, name: object, condition: str) -> tuple[Lines, str]:
+        """Code that notes the outcome of a condition, and code for the outcome after that."""
+        if not self.recording:
+            return [], condition
+        points = f"{self.shared(('branch', name, True))} if holds else {self.shared(('branch', name, False))}"
+        return [f"holds = {condition}", *self.note(points)], "holds"
 
     def define(self, role: str, parameters: str, body: Lines) -> str:
         """Add a function and return its name."""

@@ -8,6 +8,8 @@ from typing import Any, Self
 import grpc
 from finsy.proto import p4r, p4r_grpc
 
+from hire.testbed.switches.builtin.externs import Register
+from hire.testbed.switches.builtin.hooks import NO_HOOKS, Hooks
 from hire.testbed.switches.builtin.service import P4RuntimeService
 from hire.testbed.switches.builtin.sockets import claim_socket
 
@@ -44,11 +46,12 @@ class BuiltinTarget:
         cpu_port: int | None,
         transmit: Callable[[int, bytes], None],
         strict: bool = False,
+        hooks: Hooks = NO_HOOKS,
     ) -> None:
         self.address = address
         self._cpu_port = cpu_port
         self._transmit = transmit
-        self._service = P4RuntimeService(device_id, self._packet_out, strict)
+        self._service = P4RuntimeService(device_id, self._packet_out, strict, hooks)
         self._gate = _CallGate()
         self._held: deque[tuple[int, bytes]] = deque(maxlen=_FRAMES_HELD)
 
@@ -69,6 +72,11 @@ class BuiltinTarget:
             await self._service.close(_STOP_GRACE_S)
         finally:
             await self._server.stop(_STOP_GRACE_S)
+
+    @property
+    def registers(self) -> dict[str, Register]:
+        """Those of the running program, which P4Runtime cannot reach."""
+        return self._service.forwarding.registers if self._service.forwarding else {}
 
     def pause(self, paused: bool) -> None:
         """Stalls as a stopped process does: it keeps its memory, and calls and frames wait for it."""

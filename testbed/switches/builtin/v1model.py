@@ -1,16 +1,14 @@
 """The fixed part of v1model: what happens to a packet before, between and after the programmable stages."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from hire.testbed.switches.builtin.errors import JSON_FAULTS, PacketFault, ProgramError
+from hire.testbed.switches.builtin.hooks import Hooks
 from hire.testbed.switches.builtin.layout import DROP_PORT, HeaderLayout, Note, Packet
 from hire.testbed.switches.builtin.program import ControlPipeline
-
-_log = logging.getLogger(__name__)
 
 # The most resubmissions, recirculations and egress clones that one received frame can lead to.
 MAX_LOOPS = 4096
@@ -58,6 +56,7 @@ class _StandardMetadata:
             optional("intrinsic_metadata.egress_global_timestamp"),
             optional("queueing_metadata.enq_timestamp"),
         ]
+        self.queue_depths = [optional(f"queueing_metadata.{end}_qdepth") for end in ("enq", "deq")]
 
 
 class V1Model:
@@ -68,11 +67,13 @@ class V1Model:
         pipeline: ControlPipeline,
         replication: Replication,
         digest: Callable[[int, tuple[int, ...]], None],
+        hooks: Hooks,
     ) -> None:
         self._pipeline = pipeline
         self._program = pipeline.program
         self._replication = replication
         self._digest = digest
+        self._queue_depth = hooks.queue_depth
         layout = pipeline.program.layout
         self._std = _StandardMetadata(layout)
         self._blank = layout.blank_packet()
@@ -97,8 +98,11 @@ class V1Model:
                 else:
                     self._ingress(*self._to_ingress.popleft())
             except (PacketFault, *JSON_FAULTS) as fault:
-                _log.warning("dropped a packet from port %d: %s", port, fault)
+                self._warn(f"dropped a packet from port {port}: {fault}")
         return sent
+
+    def _warn(self, text: str) -> None:
+        self._pipeline.log("warn", text)
 
     def _arrive(self, port: int, frame: bytes, charged: int) -> Packet:
         packet = self._blank.copy()
@@ -133,6 +137,9 @@ class V1Model:
     def _egress(self, packet: Packet, port: int, sent: list[tuple[int, bytes]]) -> None:
         std = self._std
         self._stamp(packet, std.egress_clocks)
+        if self._queue_depth:
+            for slot, mask in std.queue_depths:
+                packet[slot] = min(self._queue_depth(port), mask)
         packet[std.egress_port] = port
         packet[std.egress_spec] = 0
         packet[std.packet_length] = packet[Note.LENGTH] & 0xFFFF_FFFF
@@ -194,6 +201,6 @@ class V1Model:
 
     def _may_loop(self, passes: int) -> bool:
         if self._loops <= MAX_LOOPS < self._loops + passes:
-            _log.warning("dropped a packet that was still looping after %d passes", MAX_LOOPS)
+            self._warn(f"dropped a packet that was still looping after {MAX_LOOPS} passes")
         self._loops += passes
         return self._loops <= MAX_LOOPS
