@@ -5,9 +5,14 @@
 // - for the key in the slot, a reply counts only if its version is at least the slot's;
 // - another key moves in only if no write's reply has passed the slot since its request did. The slot
 //   counts those replies in `stamp`, and the request carries the count to the store and back.
+//
+// A key earns credit for its slot by hits, and pays one for each other key that it keeps out. So under a
+// skewed load a slot stays with its hottest key, and a scan or a burst of writes does not flush the cache.
 
 const bit<8> CACHE_VALID = 1;
 const bit<8> CACHE_TAKEN = 2;
+#define CREDIT(record) record.flags[7:4]
+const bit<4> CREDIT_A_HIT = 2;
 const bit<8> CACHE_RELAYED = 1;  // in the packet: this write passes two switches
 
 struct hot_key_t {
@@ -69,9 +74,11 @@ control CountMiss(in inc_t inc, inout record_t record) {
 // Peers are the stores, and for DistCache the other switches. `arg0` is 1 if hot keys are reported.
 control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
               inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
+    bool pinned = false;
     bool welcome = true;
 
     action pin(bit<128> key) {
+        pinned = true;
         welcome = inc.key == key;
     }
 
@@ -97,6 +104,7 @@ control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout
                 copy_to_packet(record, inc);
                 payload.small = held.small;
                 record.extra[63:48] = record.extra[63:48] |+| 1;
+                CREDIT(record) = CREDIT(record) |+| CREDIT_A_HIT;
                 inc.stamp = summary.version;
                 verdict.fate = ANSWER;
             } else {
@@ -111,10 +119,14 @@ control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout
             // Of a write's two switches, only the one next to the store stamped it.
             bool stamped_here = inc.flags & CACHE_RELAYED == 0 || inc.via != 0;
             pins.apply();
+            if (!resident) {
+                welcome = welcome && (pinned || CREDIT(record) == 0);
+                CREDIT(record) = CREDIT(record) |-| 1;
+            }
             if (resident ? !NEWER(record.version, inc.version) : welcome && stamped_here && inc.stamp == writes) {
                 copy_to_record(inc, record);
                 held.small = payload.small;
-                record.flags = CACHE_TAKEN | CACHE_VALID;
+                record.flags = record.flags | CACHE_TAKEN | CACHE_VALID;
             }
             if (inc.op == OP_STORED) {
                 record.stamp = record.stamp + 1;
@@ -129,9 +141,10 @@ control Cache(inout inc_t inc, in instance_t self, inout record_t summary, inout
         } else {
             if (inc.op == OP_ADD || inc.op == OP_SWAP) {
                 Compute.apply(inc, record);
+                CREDIT(record) = CREDIT(record) |+| (resident ? CREDIT_A_HIT : 0);
             }
             if (resident) {
-                record.flags = CACHE_TAKEN;
+                record.flags = record.flags & ~CACHE_VALID;
             }
             if (inc.via != 0 && inc.flags & CACHE_RELAYED == 0) {
                 send_to_peer(verdict, inc.via);

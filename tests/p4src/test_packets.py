@@ -161,6 +161,14 @@ class TestCache:
         send(late, server(0))
         self.miss(send)
 
+    def test_each_hit_keeps_two_other_keys_out(self, rig):
+        send = rig.add("netcache", servers=1)
+        send(answer(self.miss(send), Op.FETCHED, 1, b"hot"), server(0))
+        assert [read(send).content for _ in range(2)] == [b"hot"] * 2
+        for _ in range(2 * 2 + 1):
+            send(answer(self.miss(send, OTHER), Op.FETCHED, 1, b"other"), server(0))
+        assert only(send(Packet(Op.GET, key=OTHER)), CLIENT).content == b"other"
+
     def test_a_pinned_slot_takes_no_other_key(self, rig):
         send = rig.add("netcache", servers=1)
         rig.hold(rig.entries | {Key(PINS, (send.instance.id, 0)): Action("pin", (int.from_bytes(KEY),))})
@@ -199,6 +207,20 @@ class TestChain:
         assert (repeat.status, repeat.version) == (Status.OK, 1)
         assert (rival.status, rival.content) == (Status.CONFLICT, b"one")
         assert only(head(write(b"x", key=OTHER, request=3)), SPINE).status == Status.OCCUPIED
+
+    def test_a_takeover_holds_only_if_neither_the_slot_nor_the_count_of_takeovers_has_changed(self, rig):
+        head = rig.add("netchain", switches=(1, 0))
+        for slot in (0, 1):
+            head(write(b"dead", slot=slot))
+
+        def take_over(slot, version, count):
+            taking = write(b"x", key=OTHER, request=2, slot=slot, version=version, stamp=count, flags=1)
+            reply = only(head(taking), SPINE)
+            return reply.status, reply.stamp
+
+        assert take_over(0, version=2, count=0) == (Status.OCCUPIED, 0)
+        assert [take_over(0, version=1, count=0) for _ in range(2)] == [(Status.OK, 1)] * 2
+        assert take_over(1, version=1, count=0) == (Status.OCCUPIED, 1)
 
     def test_the_tail_refuses_a_write_that_arrives_late_or_skips_the_head(self, rig):
         tail = rig.add("netchain", switches=(0, 1))

@@ -8,9 +8,9 @@ import pytest
 from linearizability import UNKNOWN, Call, step, until, violations
 from live import SWITCHES, eventually
 from scenarios import CLIENT_HOSTS, FAULTS, FLAVORS, NEEDLESS_LOSS, Plan, Scenario, Step, staged
-from traffic import KEYS, Traffic
+from traffic import KEYS, SLOTS, Traffic
 
-from hire.p4src.wire import FIRST_SWITCH_PEER, Op, Packet
+from hire.p4src.wire import FIRST_SWITCH_PEER, Op, Packet, spread
 from hire.services.cache.client import DistCacheRouter
 from hire.services.keyvalue.client import KeyValue, wire_key
 
@@ -32,6 +32,8 @@ HISTORIES = {
     "an add applied twice": (False, [call("add", (1,), 3, 0, 9), call("add", (1,), 2, 1, 2)]),
     "two holders of a lock": (False, [call("compare_and_set", (None, v), True, 0, 9) for v in (b"a", b"b")]),
     "an unanswered write, late": (True, [call("put", (b"x",), UNKNOWN, 0), get(None, 1, 2), get(b"x", 3, 4)]),
+    "a value deleted twice": (False, [PUT, call("delete", (), True, 1, 9), call("delete", (), True, 1, 9)]),
+    "a value past its deadline": (False, [PUT, call("lapse", (b"new",), None, 10, 10), get(b"new", 11, 12)]),
     "a write in doubt, too late": (
         False,
         [PUT._replace(result=UNKNOWN), get(None, 10, 11), get(b"new", 12, 13)],
@@ -94,6 +96,18 @@ def test_distcache_is_linearizable_under_reordering(stage):
         traffic.burst(100)
         traffic.finish_burst()
     assert (traffic.judge(), len(traffic.history) >= 800) == (([], False), True)
+
+
+def test_a_chain_is_linearizable_while_keys_take_over_each_others_slots(stage, monkeypatch):
+    monkeypatch.setattr("hire.services.chain.client.MAX_PROBES", 2)
+    stage.submit("a", "coordinator", "netchain", ["netchain"])
+    stage.testbed.impair(reordering=0.1)
+    keys = [key for key in map(str, range(999)) if spread(wire_key(key)).slot % SLOTS == 1][:3]
+    with Traffic(0, keys, crowded=True).running(stage.cluster, "a/x", CLIENT_HOSTS) as traffic:
+        traffic.burst(60)
+        traffic.finish_burst()
+    head, *_ = stage.cluster.dump("a/x")["switches"].values()
+    assert (traffic.judge(), head["summary"]["version"] > 3) == (([], False), True)
 
 
 @pytest.mark.parametrize("planted", [False, True])

@@ -88,6 +88,10 @@ def check_applied_once(stage, moves):
         lambda client: client.compare_and_set("lock", None, "mine"),
     )
     with stage.cluster.open("a/x", "h5", timeout=60) as other:
+        wide = {"wide": b"w" * 128, "large": bytes(range(256)) * 9, "gone": b"x"}
+        wide["large"] = wide["large"][: other.router.max_value_bytes]
+        other.put_many(wide, ttl=900)
+        other.delete("gone")
         with unanswered(stage, *calls) as results:
             eventually(lambda: all(other.get(key) for key in ("n", "text", "lock")))
             moves()
@@ -96,6 +100,7 @@ def check_applied_once(stage, moves):
             other.put("lock", "free")
         assert [result.result() for result in results] == [1, None, True]
         assert (other.add("n", 0), other.get("text"), other.get("lock")) == (2, b"second", b"free")
+        assert (other.get_many(wide), other.ttl("wide") < 900) == ([wide["wide"], wide["large"], None], True)
 
 
 @pytest.mark.parametrize(("template", "first", "second"), PAIRS)

@@ -77,7 +77,10 @@ def test_a_store_equals_a_dict_under_loss_duplication_and_reordering(cluster, fl
     with cluster.open("a/x", "h1", **HASTY) as near, cluster.open("a/x", "h4", **HASTY) as far:
         for step in range(250):
             client, key, value = draw.choice([near, far]), f"key{draw.randrange(30)}", b"%d" % step
-            match draw.choice(["get", "get", "get", "put", "cas", "add", "swap"]):
+            value = value.ljust(min(draw.choice([0, 0, 0, 17, 128, 1100]), near.router.max_value_bytes))
+            match draw.choice(["get", "get", "get", "put", "cas", "add", "swap", "delete"]):
+                case "delete":
+                    assert client.delete(key) == (model.pop(key, None) is not None)
                 case "get":
                     assert client.get(key) == model.get(key)
                 case "put":
@@ -94,6 +97,8 @@ def test_a_store_equals_a_dict_under_loss_duplication_and_reordering(cluster, fl
                     off = draw.randrange(2)
                     assert client.swap(f"n{step % 5}", counts[step % 5] + off, step) == (not off)
                     counts[step % 5] = counts[step % 5] if off else step
+        keys = [f"key{number}" for number in range(30)]
+        assert far.get_many(keys) == list(map(model.get, keys))
         assert near.retransmitted + far.retransmitted > 0
 
 
@@ -391,6 +396,10 @@ def test_limits_are_refused_and_lose_nothing(cluster):
             chain.add("a key that is far longer than sixteen bytes 5")
         assert chain.get("a key that is far longer than sixteen bytes 62") == b"62"
         assert chain.get("one more") is None
+        chain.delete("a key that is far longer than sixteen bytes 5")
+        chain.put("one more", "x" * 128, ttl=0.001)
+        eventually(lambda: chain.ttl("one more") is None)
+        assert (chain.add("and another"), chain.get("one more")) == (1, None)
     with pytest.raises(hire.InputError, match="did you mean 'a/x'"):
         cluster.open("a/xx")
 

@@ -37,8 +37,12 @@ def step(value, call):
     match call.method, call.arguments:
         case "get", ():
             return value, value
-        case "put", (new,):
+        case "put", (new, *_):
             return None, new
+        case "delete", ():
+            return value is not None, None
+        case "lapse", (expiring,):  # no client's call: the deadline of a value that is unique
+            return None, None if value == expiring else value
         case "compare_and_set", (expected, new):
             return (True, new) if value == expected else (False, value)
         case "add", (amount,):

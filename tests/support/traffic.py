@@ -12,7 +12,7 @@ from linearizability import UNKNOWN, Call, until, violations
 
 import hire
 from hire.p4src.wire import spread
-from hire.services.keyvalue.client import wire_key
+from hire.services.keyvalue.client import FullError, wire_key
 
 SLOTS = 63
 """Of an instance with 250 kB."""
@@ -21,6 +21,11 @@ KEYS = [key for key in map(str, range(999)) if spread(wire_key(key)).slot % SLOT
 COUNTER = KEYS[0]
 READS = 0.55
 """The share of calls that are reads."""
+LENGTHS = [0, 0, 100, 2500]
+"""To which values are filled: in the header, in a payload, and in chunks. A coordinator takes no chunks."""
+TTLS_S = [0.005, 0.05, 0.5]
+ROUNDING_S = 0.002
+"""Deadlines are whole milliseconds."""
 TIMEOUT_S = 150
 IDLE_PAUSE_S = 0.4
 """The mean pause between a client's calls, outside bursts."""
@@ -28,10 +33,20 @@ REPEATS = 2
 """How many more times than once a write is let take effect, under NetChain's exception."""
 
 
+def _lapse(call):
+    """The expiry of what a call has put, if any: at some moment of the call, moved on by its ttl."""
+    if call.method == "put" and len(call.arguments) == 2:
+        value, ttl = call.arguments
+        start, end = call.start + ttl - ROUNDING_S, call.end + ttl + ROUNDING_S
+        lapse = call._replace(method="lapse", arguments=(value,), start=start, end=end)
+        # The first might be ordered before the put, where it does nothing.
+        yield from (lapse, lapse._replace(start=end))
+
+
 class Traffic:
     """One client a host, each in a thread. They call now and then, and in bursts as fast as they can."""
 
-    def __init__(self, seed, keys=KEYS):
+    def __init__(self, seed, keys=KEYS, crowded=False):
         self.history = []
         self.duplicating = False
         """Whether the network may duplicate packets."""
@@ -39,6 +54,8 @@ class Traffic:
         """By instance, in the order in which clients met them."""
         self._seed = seed
         self._keys = keys
+        self._crowded = crowded
+        """Whether a write may find no room."""
         self._repeatable = []
         self._owed = {}
         self._changed = threading.Condition()
@@ -87,12 +104,17 @@ class Traffic:
                     if self._stopping:
                         break
                     owed = self._owed
-                key, value = draw.choice(self._keys), b"%d.%d" % (rank, number)
+                key, length = (
+                    draw.choice(self._keys),
+                    min(draw.choice(LENGTHS), client.router.max_value_bytes),
+                )
+                value = (b"%d.%d" % (rank, number)).ljust(length, b"%c" % (number % 26 + ord("a")))
                 if key == COUNTER:
                     last = int.from_bytes(seen.get(key) or b"")
                     writes = [("add", 1), ("add", draw.randint(2, 9)), ("swap", last, last + 10)]
                 else:
                     writes = [("put", value), ("put", value), ("compare_and_set", seen.get(key), value)]
+                    writes += [("put", value, draw.choice(TTLS_S)), ("delete",)]
                 write, reads = draw.choice(writes), draw.random() < READS
                 result = self._call(client, rank, key, *(("get",) if reads else write))
                 if reads:
@@ -107,14 +129,19 @@ class Traffic:
             result, error = getattr(client, method)(key, *arguments), None
         except hire.NoAnswerError as raised:
             result, error = UNKNOWN, raised
+        except FullError:
+            if not self._crowded:
+                raise
+            return None
         call = Call(rank, method, key, arguments, result, start, time.monotonic())
         on_chain = "netchain" in (before.implementation, client.implementation)
         repeated = client.retransmitted > retransmitted
         if error and not (on_chain and repeated and method != "get" and call.end - start < TIMEOUT_S):
             self.history.append(call._replace(end=math.inf))
             raise error
-        self.history.append(call)
+        calls = [call, *_lapse(call)]
+        self.history += calls
         if on_chain and method != "get" and (self.duplicating or (repeated and method == "put")):
-            self._repeatable.append(call)
+            self._repeatable += calls
         self.flavors.setdefault(client.binding.instance, client.implementation)
         return result
