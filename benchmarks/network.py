@@ -214,8 +214,13 @@ def gain(picture: Path) -> None:
             times[at], served[at] = summary["mean_flow_time_s"], summary["served_composites"] or 0
     sooner = 100 * (1 - times[:, 1] / times[:, 0])
     rows = [
-        [name, ratio, *(f"{x:,.0f}" for x in (*times[p, :, r].mean(axis=1), sooner[p, r].mean()))]
-        + [f"{sooner[p, r].min():.0f} to {sooner[p, r].max():.0f}", f"{served[p, 1, r].mean():.0f}"]
+        [
+            name,
+            ratio,
+            *(f"{x:,.0f}" for x in (*times[p, :, r].mean(axis=1), sooner[p, r].mean())),
+            f"{sooner[p, r].min():.0f} to {sooner[p, r].max():.0f}",
+            f"{served[p, 1, r].mean():.0f}",
+        ]
         for (p, name), (r, ratio) in product(enumerate(policies), enumerate(ratios))
     ]
     headings = ["Policy", "Oversubscription", "Rings, s", "INC, s", "Sooner, %", "Over seeds", "Served, %"]

@@ -123,6 +123,10 @@ def simulate(
             "simulated_s": (end - trace.start) / 1000,
             "cpu_s": round(time.process_time() - began, 2),
         }
+        if config.services and config.services.keys().isdisjoint(summary["services"]):
+            warnings.warn(
+                "--services has no effect, since no job drew one of them", HireWarning, stacklevel=2
+            )
         summary["job_states"]["skipped"] = trace.skipped_jobs
         if out is not None:
             run = {

@@ -1,4 +1,4 @@
-"""A policy for `hire sim --network fluid`: few racks for each job, and INC only if its tree can follow them."""
+"""A policy for `hire sim --network fluid`: few racks for each job, and INC if its tree can follow them."""
 
 from collections.abc import Collection
 
@@ -31,7 +31,7 @@ class RackTrees:
             draft.assume(group, draft.first_fit(group) if group.on_switches else self.gather(draft, group))
 
     def gather(self, draft: Draft, group: Group) -> np.ndarray:
-        """Servers: in the fullest rack that holds the rest, or else the emptiest; then the nearest and calmest."""
+        """Servers in the fullest rack that holds the rest, or else the emptiest. Near, calm ones win ties."""
         racks, room = self.topology.racks, draft.room(group)
         rack_room = np.bincount(racks, room, len(self.busy))
         hops, chosen, left = np.zeros(len(self.busy)), [], draft.unplaced(group)

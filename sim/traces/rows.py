@@ -62,7 +62,9 @@ def first_fault(requirements: Mapping[str, pl.Expr]) -> pl.Expr:
 def traffic(**fields: pl.Expr) -> pl.Expr:
     """The column `traffic`: the fields of a `Traffic`, `service` and `servers`, as JSON. Null if all are."""
     stated = pl.any_horizontal(field.is_not_null() for field in fields.values())
-    return pl.when(stated).then(pl.struct(**fields).struct.json_encode())
+    return pl.when(stated).then(
+        pl.struct(field.alias(name) for name, field in fields.items()).struct.json_encode()
+    )
 
 
 def milliseconds(seconds: pl.Expr) -> pl.Expr:
