@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(items):
         "p4c": not shutil.which("p4c-bm2-ss") and "p4c-bm2-ss is not on PATH",
         "chromium": not shutil.which("chromium") and "chromium is not on PATH",
         "shell": not os.environ.get("HIRE_SHELL_PYTHON") and "HIRE_SHELL_PYTHON is not set; use make test",
+        "redis": not shutil.which("redis-benchmark") and "redis-benchmark is not on PATH",
         "torch": not find_spec("torch") and "PyTorch is not installed",
         "shared": not (SHARED / "data").is_dir() and "the real traces are not in ../shared/data",
     }
