@@ -20,12 +20,11 @@ from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Stack, Tap
 from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside, publish_names
 from hire.testbed.network.shaping import link_speeds, tc_commands
 from hire.testbed.setups import OWN_SYSFS, SwitchKind
+from hire.testbed.switches.bmv2_ports import FORCE_SEND_BUFFER, UNLIMITED_BYTES
 from hire.testbed.switches.restartable import RestartableSwitch
 
 ALL_PROTOCOLS = 0x0003
-FORCE_SEND_BUFFER, FORCE_RECEIVE_BUFFER = 32, 33
-UNLIMITED_BYTES = 1 << 29
-"""For a switch's send buffer, to which a frame counts while it waits at a link. Those queues are bounded."""
+FORCE_RECEIVE_BUFFER = 33
 SOL_PACKET, PACKET_STATISTICS = 263, 6
 WIRE_BUFFER_BYTES = 2 << 20
 """A few thousand frames, which the built-in switches work off within a second of a flood's end."""

@@ -18,6 +18,7 @@ from finsy.proto import p4r, p4r_grpc
 from hire.common.processes import Child
 from hire.testbed.setups import BMV2
 from hire.testbed.switches.bmv2_dataplane import Dataplane
+from hire.testbed.switches.bmv2_ports import lift_send_buffers, turn_off_offloads
 from hire.testbed.switches.builtin.sockets import claim_socket
 
 _START_TIMEOUT_S = 60
@@ -104,6 +105,8 @@ class Bmv2Target:
 
     async def __aenter__(self) -> Self:
         command = self._command()
+        for interface in self._interfaces.values():
+            turn_off_offloads(interface)
         async with AsyncExitStack() as cleanup:
             addresses = [self.address, self._dataplane_address] if self._transmit else [self.address]
             sockets = [claim_socket(address) for address in addresses]
@@ -111,6 +114,8 @@ class Bmv2Target:
             self.pid = process.pid
             cleanup.callback(_stop, process, sockets)
             await self._wait_until_serving(process, sockets[0])
+            if self._interfaces:
+                lift_send_buffers(process.pid)
             if self._transmit:
                 self._dataplane = Dataplane(self._dataplane_address, self._device_id, self._transmit)
                 cleanup.push_async_callback(self._dataplane.close)

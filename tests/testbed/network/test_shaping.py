@@ -120,14 +120,17 @@ def test_a_link_that_is_full_both_ways_keeps_its_rate_counts_its_drops_and_is_no
 
         def accounted_for():
             nonlocal received
-            while h3.receive(0):
+            while h3.receive(0.1):
                 received += 1
-            # htb lets the bucket owe one frame.
-            assert (received - 1) * FRAME_BYTES <= (time.monotonic() - began) * TRUNK / 8 + burst_bytes(TRUNK)
-            broken.extend(cluster.call("GET", "/v1/status?quick")["broken_links"])
+                # htb lets the bucket owe one frame.
+                assert (received - 1) * FRAME_BYTES <= (time.monotonic() - began) * TRUNK / 8 + burst_bytes(
+                    TRUNK
+                )
+                if received % 32 == 0:
+                    broken.extend(cluster.call("GET", "/v1/status?quick")["broken_links"])
             return received + testbed.drops().get("s1", 0) == BURST
 
-        eventually(accounted_for)
+        eventually(accounted_for, 20)
     assert QUEUE_FRAMES <= received < BURST
     assert broken == [] and "repair" not in {each["kind"] for each in cluster.rounds()}
     status = cluster.status()
