@@ -83,8 +83,9 @@ def trace_jobs(
     for job, cell in statements.iter_rows():
         check_statement(job, parse_statement(cell), compstore)
     if services is None:
-        states = len(statements) or trace.requests
-        services = [] if states else [name for name in compstore.services if name not in NEVER_REQUESTED]
+        services = [
+            name for name in compstore.services if name not in NEVER_REQUESTED and statements.is_empty()
+        ]
     for name in services:
         if name not in compstore.services:
             raise InputError(unknown("service", name, compstore.services))

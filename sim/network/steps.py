@@ -16,6 +16,7 @@ from hire.sim.network.fluid import INSTANT_S, Cycle, Fluid
 from hire.sim.network.loads import LoadLog
 from hire.sim.network.transfers import Seating, step_transfers
 from hire.sim.results.store import Tables
+from hire.sim.traces.rows import LATEST_S
 from hire.topologies.routes import Routes
 
 
@@ -86,7 +87,7 @@ class Network:
         self._cluster.link_loads[:] = (self._fluid.loads[:-1] / self._fabric.capacity[:-1]).reshape(-1, 2)
         if self._finished:
             time_s = self._fluid.now
-        return time_s if time_s > 1e12 else self._start + math.ceil(1000 * time_s - 1e-4)
+        return math.inf if time_s > LATEST_S else self._start + math.ceil(1000 * time_s - 1e-4)
 
     def play(self, now: int) -> list[Group]:
         """Returns the groups whose exchanges have all ended."""
