@@ -12,14 +12,19 @@ if TYPE_CHECKING:
     from hire.sim.results.store import load_result
     from hire.sim.run import simulate
     from hire.testbed.switches.bare import BareSwitch, bare_switch
+    from hire.testbed.switches.entries import CloneSession, MulticastGroup, P4RuntimeError, TableEntry
 
 __all__ = [
     "BareSwitch",
+    "CloneSession",
     "HireError",
     "InputError",
     "LiveCluster",
+    "MulticastGroup",
     "NoAnswerError",
+    "P4RuntimeError",
     "SimConfig",
+    "TableEntry",
     "bare_switch",
     "composite",
     "connect",
@@ -38,6 +43,7 @@ _HOMES = {
     "hire.sim.results.store": ("load_result",),
     "hire.sim.run": ("simulate",),
     "hire.testbed.switches.bare": ("BareSwitch", "bare_switch"),
+    "hire.testbed.switches.entries": ("CloneSession", "MulticastGroup", "P4RuntimeError", "TableEntry"),
     "hire.hosts.client": ("NoAnswerError", "open_composite"),
     "hire.common.errors": ("HireError", "InputError"),
 }

@@ -165,14 +165,14 @@ class MininetFabric:
                 continue
             switch, port = self._ports[interface]
             if self._tap:
-                self._tap(switch, frame)
+                self._tap(switch, port, "out" if direction == socket.PACKET_OUTGOING else "in", frame)
             if self._kind == "builtin" and direction != socket.PACKET_OUTGOING:
                 self.devices[switch].receive(port, frame)
 
     def _transmit(self, switch: str, port: int, frame: bytes) -> None:
         assert self._wire is not None
         if self._tap:
-            self._tap(switch, frame)
+            self._tap(switch, port, "out", frame)
         # As on a wire: a port that is absent or down, or a full queue, loses the frame.
         with suppress(KeyError, OSError):
             self._wire.sendto(frame, (self._interfaces[switch][port], 0))

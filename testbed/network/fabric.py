@@ -8,13 +8,14 @@ from typing import NamedTuple, Protocol
 
 from hire.common.types import Json
 from hire.hosts.agent import as_line
+from hire.testbed.network.capture import Direction
 from hire.testbed.switches.restartable import RestartableSwitch
 
 FRAMES_A_TURN = 16
 """Frames that are delivered before the event loop gets a turn, so that a flood cannot starve P4Runtime."""
 
-Tap = Callable[[str, bytes], None]
-"""Sees each frame that enters or leaves a switch, with the switch's name."""
+Tap = Callable[[str, int, Direction, bytes], None]
+"""Sees each frame that enters or leaves a switch, after the switch's name and the port."""
 
 
 @dataclass

@@ -127,7 +127,7 @@ class LocalFabric:
 
     def _from_switch(self, switch: str, port: int, frame: bytes) -> None:
         if self._tap:
-            self._tap(switch, frame)
+            self._tap(switch, port, "out", frame)
         if (switch, port) in self._far_ends and (switch, port) not in self._down:
             self._send(self._far_ends[switch, port], frame)
 
@@ -171,7 +171,7 @@ class LocalFabric:
             self._drops[end[0]] += 1
         else:
             if self._tap:
-                self._tap(end[0], frame)
+                self._tap(*end, "in", frame)
             self.devices[end[0]].receive(end[1], frame)
 
     def _hand_to_host(self, host: str, frame: bytes) -> None:

@@ -30,7 +30,7 @@ def parse_p4info(content: bytes, name: str, warn: Callable[[str], None]) -> p4i.
             if (p4info := p4i.P4Info.FromString(content)).ListFields():
                 return p4info
         with suppress(*faults):
-            if (p4info := parse(p4i.P4Info(), **leniently)).ListFields():
+            if (p4info := parse(p4i.P4Info(), **leniently)).HasField("pkg_info"):
                 warn(f"{name}: skipped what this P4Runtime does not know, first at {cause}")
                 return p4info
         hint = "it is what p4c writes for --p4runtime-files"

@@ -79,16 +79,14 @@ class Actions:
         if any(call["op"] in _JUMPS for call in calls):
             body = []
             for index, call in enumerate(calls):
-                lines = (
-                    self._jump(spec["name"], index, call) if call["op"] in _JUMPS else self.primitive(call)
-                )
+                lines = self._jump(spec["id"], index, call) if call["op"] in _JUMPS else self.primitive(call)
                 body += block(f"if resume <= {index}", lines)
             body = ["resume = 0", *self.source.loop([*body, "return"])]
         else:
             body = [line for call in calls for line in self.primitive(call)]
         return self.source.define("action", "p, args", body)
 
-    def _jump(self, action: str, index: int, call: Json) -> Lines:
+    def _jump(self, action: int, index: int, call: Json) -> Lines:
         *condition, target = call["parameters"]
         jump = [f"resume = {constant(target)}"]
         if constant(target) <= index:

@@ -30,7 +30,9 @@ def _goals(parts: Outline, reached: set[Point]) -> Iterator[tuple[Goal, bool]]:
     located = any(branch.where for branch in parts.branches.values())
     for name, (condition, place) in parts.branches.items():
         if place or not located:  # the others are the compiler's own
-            inside = f" in {name[0]}" if isinstance(name, tuple) else "" if place else f" at {name}"
+            inside = "" if place else f" at {name}"
+            if isinstance(name, tuple):
+                inside = f" in {parts.actions[name[0]]['name']}"
             for outcome in (True, False):
                 goal = Goal("branches", place, f"if ({condition}){inside}: {str(outcome).lower()}")
                 yield goal, ("branch", name, outcome) in reached

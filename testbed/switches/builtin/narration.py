@@ -51,7 +51,7 @@ class _Narrator:
     def __init__(self, recording: Recording, cpu_port: int | None) -> None:
         self._outline = outline(recording.program)
         self._headers = recording.program.layout.headers
-        self._keys = {spec.name: spec.key for spec in recording.program.tables}
+        self._tables = {spec.name: spec for spec in recording.program.tables}
         self._cpu_port = cpu_port
         self._packet: Packet = []
         self._indent = _STEP
@@ -104,7 +104,7 @@ class _Narrator:
         if entry:
             match, texts = self._entry(name, entry)
             yield f"{_EFFECT}entry {texts}"
-        specs = self._outline.actions[action]["runtime_data"] if action else []
+        specs = self._outline.actions[self._tables[name].actions[action]]["runtime_data"] if action else []
         params = dict(zip((spec["name"] for spec in specs), call.args if call else (), strict=True))
         texts = ", ".join(f"{s['name']}={shown(s['name'], s['bitwidth'], params[s['name']])}" for s in specs)
         yield f"{_EFFECT}{'action' if hit else 'default action'} {f'{action}({texts})' if action else 'none'}"
@@ -112,7 +112,7 @@ class _Narrator:
 
     def _key_fields(self, table: str) -> list[tuple[str, KeyField]]:
         names = (key.get("name") or str(key["target"]) for key in self._outline.tables[table]["key"])
-        return list(zip(names, self._keys[table], strict=True))
+        return list(zip(names, self._tables[table].key, strict=True))
 
     def _key(self, table: str, key: int) -> tuple[dict[str, int], str]:
         fields = self._key_fields(table)

@@ -77,7 +77,7 @@ class Outline:
         self.errors = {code: name for name, code in compiled.get("errors", ())}
         self.states = {state["name"]: state for state in compiled["parsers"][0]["parse_states"]}
         self.tables = {table["name"]: table for each in compiled["pipelines"] for table in each["tables"]}
-        self.actions = {action["name"]: action for action in compiled["actions"]}
+        self.actions = program.actions
         self.register_sizes = {spec["name"]: spec["size"] for spec in program.registers}
         self.emitted = compiled["deparsers"][0]["order"]
         self.branches: dict[Any, Branch] = {
@@ -85,8 +85,8 @@ class Outline:
             for each in compiled["pipelines"]
             for test in each["conditionals"]
         } | {
-            (name, index): _branch(call, call["parameters"][0], action["runtime_data"])
-            for name, action in self.actions.items()
+            (action_id, index): _branch(call, call["parameters"][0], action["runtime_data"])
+            for action_id, action in program.actions.items()
             for index, call in enumerate(action["primitives"])
             if call["op"] == "_jump_if_zero"
         }

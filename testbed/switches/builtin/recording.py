@@ -8,7 +8,7 @@ and outcome. The rest is what was seen there, where `packet` is a copy.
     ("entered",), packet                           at the start of a control
     ("table", name, hit, action), key, entry, call
     ("ran",), packet
-    ("branch", name, outcome)                      the name of an `if` in an action is (action, index)
+    ("branch", name, outcome)                      the name of an `if` in an action is (action id, index)
     ("read" or "write", register), index, value
     ("pass",), title
     ("remark",), text
