@@ -12,8 +12,8 @@ from hire.hosts.client import BACK_OFF, LONGEST_PAUSE_S, Client, NoAnswerError, 
 from hire.p4src.wire import Address, Packet
 
 FIRST_WINDOW = 8
-"""Packets in flight at the start, and the most that one timeout sends again."""
 LEAST_WINDOW = 4
+"""Packets that may always be in flight. A timeout sends as many of the oldest again."""
 OVERTAKEN = 3
 """A packet counts as lost once so many later ones to the same address have been answered."""
 QUEUEING_S = 0.05
@@ -80,6 +80,7 @@ class Window:
         self._size = float(min(FIRST_WINDOW, limit))
         self._flights: dict[int, _Flight] = {}
         self._quickest_s = math.inf
+        self._smoothed_s = 0.0
         self._halved_at = self._retry_at = self._give_up_at = self._pause_s = 0.0
 
     @property
@@ -96,7 +97,9 @@ class Window:
         self.note_progress()
 
     def note_progress(self) -> None:
-        now, self._pause_s = time.monotonic(), self._worker.retry_after
+        """On a slow link the timeout follows the round trip, or repeats would crowd out the rest."""
+        now = time.monotonic()
+        self._pause_s = max(self._worker.retry_after, min(self._smoothed_s, LONGEST_PAUSE_S))
         self._retry_at, self._give_up_at = now + self._pause_s, now + self._worker.timeout
 
     def send(self, number: int, outgoing: Outgoing) -> None:
@@ -109,7 +112,7 @@ class Window:
         if now >= self._give_up_at:
             raise NoAnswerError(f"{worker.binding.name} did not answer within {worker.timeout:g} s")
         if now >= self._retry_at:
-            for flight in islice(self._flights.values(), FIRST_WINDOW):
+            for flight in islice(self._flights.values(), LEAST_WINDOW):
                 worker.resend(flight.outgoing)
             self._pause_s = max(min(self._pause_s * BACK_OFF, LONGEST_PAUSE_S), worker.retry_after)
             self._retry_at = now + self._pause_s
@@ -126,7 +129,7 @@ class Window:
             flight.overtaken += flight.outgoing[0] == answered.outgoing[0]
             if flight.overtaken >= OVERTAKEN:
                 lost.append(earlier)
-        self._grow(now - answered.sent_at)
+        self._adapt(now - answered.sent_at)
         del self._flights[number]
         for earlier in lost:
             flight = self._flights.pop(earlier)
@@ -137,7 +140,8 @@ class Window:
         self.note_progress()
         return True
 
-    def _grow(self, round_trip_s: float) -> None:
+    def _adapt(self, round_trip_s: float) -> None:
+        self._smoothed_s += (round_trip_s - self._smoothed_s) / 8
         self._quickest_s = min(self._quickest_s, round_trip_s)
         if len(self._flights) + 1 >= self._size and round_trip_s < self._quickest_s + QUEUEING_S:
             self._size = min(self._size + (1 / self._size if self._halved_at else 1), self._limit)
