@@ -42,11 +42,27 @@ control AddPayload(in inc_payload_t payload, inout inc_payload_t held) {
     }
 }
 
+// Puts the held sums into a packet that brought numbers. One that brought none has no room for them, and is
+// marked as from an absent worker (numbers.py), so that nobody takes it for the sums.
+control TakeSums(inout inc_t inc, inout inc_payload_t payload, in inc_payload_t held) {
+    apply {
+        if (payload.large.isValid()) {
+            payload.large = held.large;
+        } else if (payload.small.isValid()) {
+            payload.small = held.small;
+        } else if (HAS_PAYLOAD(held)) {
+            inc.value[63:32] = 1;
+        }
+    }
+}
+
 // Sums the payloads, and the four 32-bit lanes of `value`, from `arg0` children. The record keeps the partial
 // sum, and then the result, so that a retransmission is answered or sent upwards again but never added twice.
 // The summary's `version` is the newest round that any child has opened.
 control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout record_t record,
               inout verdict_t verdict, inout inc_payload_t payload, inout inc_payload_t held) {
+    TakeSums() take_sums;
+
     apply {
         bool publish = false;
         if (inc.op == OP_PEEK) {
@@ -65,10 +81,7 @@ control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout
             Open.apply(inc, record, current);
             if (current && record.flags == GATHER_DONE) {
                 inc.value = record.value;
-                // A worker that catches up sends no numbers, and has no use for the sums.
-                if (HAS_PAYLOAD(payload)) {
-                    payload = held;
-                }
+                take_sums.apply(inc, payload, held);
                 verdict.fate = ANSWER;
             } else if (current) {
                 TickOff.apply(inc, self.arg0, record, news);
@@ -83,7 +96,7 @@ control Sharp(inout inc_t inc, in instance_t self, inout record_t summary, inout
                     verdict.fate = ABSORB;
                 } else {
                     inc.value = record.value;
-                    payload = held;
+                    take_sums.apply(inc, payload, held);
                     inc.member = self.member;
                     if (self.first == 1) {
                         publish = true;

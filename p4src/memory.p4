@@ -68,6 +68,7 @@ control Memory(inout headers_t hdr, inout instance_t self, in bit<48> epoch, in 
             if (fresh) {
                 cell = {epoch, own.resets, 0, 0, 0};
             }
+            bool came_large = hdr.payload.large.isValid();
             inc_payload_t held;
             if (cell.payload == CELL_SMALL) {
                 bit<2048> data;
@@ -103,6 +104,12 @@ control Memory(inout headers_t hdr, inout instance_t self, in bit<48> epoch, in 
                 hdr.state.used = (bit<32>)own.used;
                 hdr.state.record = hdr.inc.flags == 0 ? cell.record : own.record;
                 verdict.fate = ANSWER;
+            }
+
+            // BMv2 corrupts its heap if a packet grows by more than 512 bytes.
+            if (hdr.payload.large.isValid() && !came_large) {
+                hdr.payload.large.setInvalid();
+                verdict.fate = REFUSE;
             }
 
             cell.payload = 0;

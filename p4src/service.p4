@@ -9,7 +9,8 @@
 //
 // A record's fields (`wire.p4`) are named for their commonest use; a service may keep what it likes in them.
 // If its driver sets `payload_bytes`, the control takes two more: `inout inc_payload_t payload`, which is the
-// packet's, and `inout inc_payload_t held`, which is the record's. It may make either valid or invalid.
+// packet's, and `inout inc_payload_t held`, which is the record's. It may make either valid or invalid,
+// but a packet that came without a large payload and would leave with one is refused.
 
 // What the driver said of this switch's part in the instance.
 struct instance_t {

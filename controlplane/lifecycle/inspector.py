@@ -58,12 +58,14 @@ class Inspector:
         """The records that are not blank, by slot."""
         instance, length = wiring.instance, wiring.binding.slots
         used = (await self.summary(instance, switch)).used
+        # A reply can hold a large payload only if its request had one.
+        room = Record(payload=bytes(wiring.driver.payload_bytes))
         records: dict[int, Record] = {}
         for start in range(0, length, WINDOW):
             if len(records) >= used:
                 break
             slots = range(start, min(start + WINDOW, length))
-            reads = [self._ask(instance, switch, Packet(Op.DUMP, slot=slot)) for slot in slots]
+            reads = [self._ask(instance, switch, Packet(Op.DUMP, slot=slot), room) for slot in slots]
             cells = await asyncio.gather(*reads)
             records |= {slot: c.record for slot, c in zip(slots, cells, strict=True) if c.record != Record()}
             used = cells[-1].used

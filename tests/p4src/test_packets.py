@@ -13,7 +13,7 @@ from hire.hosts.snapshot import Snapshot
 from hire.p4src.program import PAGE_RECORDS, SIZES
 from hire.p4src.tables import Action, Key
 from hire.p4src.wire import ETHERTYPE_MAINTENANCE, INC_PORT, NO_VERSION, RECORD, Op, Packet, Status
-from hire.services.aggregation.numbers import CHECKSUM, PAIR_VALUE
+from hire.services.aggregation.numbers import CHECKSUM, MARKS, PAIR_VALUE
 from hire.services.cache.driver import PINS
 from hire.services.cache.server import CacheStore
 
@@ -323,12 +323,19 @@ class TestGather:
             assert only(send(Packet(Op.PEEK)), CLIENT).version == version
         assert send(Packet(Op.PEEK, slot=15)) == [], "a page holds the summary and 15 large slots"
 
+    def test_no_packet_gains_a_large_payload(self, rig):
+        """That would crash BMv2, and with it every other tenant's instance."""
+        send = rig.add("sharp", workers=2)
+        assert send(Packet(Op.CONTRIBUTE, version=1, payload=b"n" * 1024)) == []
+        results = send(Packet(Op.CONTRIBUTE, member=1, version=1))
+        assert [(packet.payload, MARKS.unpack(packet.value)) for _, packet in results] == [(b"", (0, 0, 1))] * 2
+
     def test_a_pages_next_owner_finds_no_payload_in_it(self, rig):
         secret = Packet(Op.CONTRIBUTE, version=1, payload=b"s" * 1024)
         assert rig.add("sharp", workers=2)(secret) == []
         rig.hold({})
-        [(_, result)] = rig.add("sharp", workers=1)(secret._replace(payload=b""))
-        assert result.payload == b""
+        [(_, result)] = rig.add("sharp", workers=1)(secret._replace(payload=bytes(1024)))
+        assert result.payload == bytes(1024)
 
     def mapped(self, member, pairs):
         packets = [

@@ -132,16 +132,22 @@ def traffic(rng, now):
         [(1, passing), (2, frame[: rng.randrange(1, len(frame))]), (3, bytes(damaged)), (2, probe)],
     )
     operation = rng.choice([Op.DUMP] * 6 + [Op.LOAD, Op.RESET])
-    asked = request(rng, rng.choice(INSTANCES), now)
-    maintenance = asked._replace(op=operation, stamp=len(asked.payload), payload=b"").pack()
-    payload = bytes(12) + b"\x88\xb6" + maintenance + bytes(4) + rng.randbytes(50) + asked.payload
-    yield "packet-out", p4r.PacketOut(payload=payload, metadata=[{"metadata_id": 1, "value": b"\0"}])
+    yield maintenance(request(rng, rng.choice(INSTANCES), now)._replace(op=operation), rng.randbytes(50))
+
+
+def maintenance(packet, record):
+    header = packet._replace(stamp=len(packet.payload), payload=b"").pack()
+    frame = bytes(12) + b"\x88\xb6" + header + bytes(4) + record + packet.payload
+    return "packet-out", p4r.PacketOut(payload=frame, metadata=[{"metadata_id": 1, "value": b"\0"}])
 
 
 def resident(program, rng):
     yield "write", inserts(*entries(program), digests(program))
     for packet in conversations():
         yield "frames", [(4, udp_frame(SWITCH_IP, packet.pack()))]
+    # Only the second has room for the large payload in that slot.
+    for room in (b"", bytes(1024)):
+        yield maintenance(Packet(Op.DUMP, SHARP, token(SHARP), slot=20, payload=room), bytes(50))
     for turn in range(80):
         yield from traffic(rng, now=1 + turn // 20)
     yield "digests", None
