@@ -31,10 +31,10 @@ def doctor(as_json: options.AsJson = False) -> None:
             else MissingRequirement("the compiled program is older than its sources", "make p4"),
             "--switch bmv2": missing_for_bmv2(),
             "--net mininet": missing_for_mininet(),
-            "containers' cpu and mem": missing_for_containers(),
             "hire build": None
             if shutil.which(COMPILER)
             else MissingRequirement(f"{COMPILER} is not on PATH", COMPILER_FIX),
+            "containers' cpu and mem": missing_for_containers(),
         }
     lacks |= missing_for_profiling()
     setup = None if unix else choose()

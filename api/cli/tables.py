@@ -80,7 +80,7 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
             if composite.get("warning"):
                 yield f"{request['name']}/{name}: {composite['warning']}"
             if unenforced := composite.get("unenforced"):
-                limits, why = " or ".join(unenforced), "; ".join(dict.fromkeys(unenforced.values()))
+                limits, why = " or ".join(unenforced), next(iter(unenforced.values()))
                 yield f"{request['name']}/{name} is not held to its {limits}: {why}"
             if composite.get("state_lost"):
                 yield f"{request['name']}/{name} lost its data in a failure"

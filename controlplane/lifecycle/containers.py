@@ -161,6 +161,8 @@ class ContainerSet:
 
     async def start(self) -> None:
         """Starts those that are due. Safe to repeat after a failure."""
+        if self.record.failure:
+            return
         if due := self._due():
             ports = dict(self.record.ports)
             for composite in {each.composite for each in due} - ports.keys():
