@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from operator import sub
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,8 @@ from hire.topologies.graph import Topology
 
 Room = TypeVar("Room", Ints, Mask)
 UNLIMITED = 2**31
+MANY_TASKS = 100
+"""From so many on, NumPy counts them faster than Python."""
 _SHORT_OF = {
     "cpu": "short of CPU",
     "mem": "short of memory",
@@ -96,7 +99,8 @@ class Feasibility:
     def switches_fit(self, groups: Sequence[Group]) -> Mask:
         """[group, switch]: `fits`, for many switch groups at once."""
         available = self.switches.by_service.take([group.service or 0 for group in groups], axis=1)
-        fits: Mask = tasks_that_fit(available, np.array([group.need for group in groups]).T[:, :, None], 1)
+        demands = np.array([amount for group in groups for amount in group.demand]).reshape(len(groups), -1)
+        fits: Mask = tasks_that_fit(available, demands.T[:, :, None], 1)
         for row, group in enumerate(groups):
             if group.allowed is not None or self.tasks_of(group):
                 self._filtered(group, fits[row])
@@ -252,8 +256,18 @@ def fill(machines: Ints, room: Ints, tasks: int) -> Ints:
 
 def count_each(machines: Ints) -> dict[int, int]:
     """Tasks by machine, in the order of first mention."""
+    if len(machines) == 1:
+        return {machines.item(): 1}
+    if len(machines) > MANY_TASKS and machines.item(0) == machines.item(1):
+        # Like as not, each machine's tasks stand together.
+        bounds = [0, *((machines[1:] != machines[:-1]).nonzero()[0] + 1).tolist()]
+        counts = map(sub, [*bounds[1:], len(machines)], bounds)
+        if len(tasks := dict(zip(machines.take(bounds).tolist(), counts, strict=True))) == len(bounds):
+            return tasks
     listed = machines.tolist()
     tasks = dict.fromkeys(listed, 1)
     if len(tasks) == len(listed):
         return tasks
+    if len(tasks) == 1:
+        return {listed[0]: len(listed)}
     return {machine: listed.count(machine) for machine in tasks} if len(tasks) <= 3 else Counter(listed)

@@ -9,7 +9,7 @@ from hire.scheduler.model.draft import Draft
 from hire.scheduler.model.feasibility import Feasibility, OverdrawnError, count_each
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.neighbours import Neighbours
-from hire.scheduler.model.pools import CPU, INSTANCES, MEM, SRAM, ServerPool, SwitchPool
+from hire.scheduler.model.pools import CPU, FEW, INSTANCES, MEM, SRAM, ServerPool, SwitchPool
 from hire.topologies.graph import Topology
 
 
@@ -59,8 +59,9 @@ class Cluster(Feasibility):
 
     def claim(self, group: Group, machines: Ints) -> None:
         """Start one task on each of `machines`, or none at all. A server may be named several times."""
-        machines = np.asarray(machines, dtype=np.int64)
-        self._check_count(group, len(machines))
+        machines = np.asarray(machines, np.int64)
+        if len(machines) > group.count - group.started:
+            self._check_count(group, len(machines))
         self._start(group, machines)
         group.started += len(machines)
 
@@ -72,19 +73,26 @@ class Cluster(Feasibility):
 
     def release(self, group: Group, machines: Ints) -> None:
         """End one task on each of `machines`."""
-        ending, running = count_each(machines), group.running
-        if running == ending:
-            running.clear()
-        elif all(tasks <= running.get(machine, 0) for machine, tasks in ending.items()):
-            for machine, tasks in ending.items():
-                if left := running.pop(machine) - tasks:
-                    running[machine] = left
-        else:
+        if any(tasks > group.running.get(machine, 0) for machine, tasks in count_each(machines).items()):
             raise OverdrawnError(f"{group.name} does not run on all of {machines}")
-        self._book(group, machines, ending, -1)
+        self.vacate(group, machines)
+
+    def vacate(self, group: Group, machines: Ints) -> None:
+        """`release`, unchecked, for tasks that are known to run."""
+        running = group.running
+        whole = len(running) <= len(machines) == sum(running.values())
+        ending = running if whole else count_each(machines)
+        (self.switches if group.on_switches else self.servers).book(group, ending, -1, machines)
+        self._count(group, machines, ending, -1)
         if self._withheld and not group.on_switches:
             for server in self._withheld.keys() & ending:
                 self._withhold(server, self.servers.free[:, server].copy())
+        if whole:
+            running.clear()
+            return
+        for machine, tasks in ending.items():
+            if left := running.pop(machine) - tasks:
+                running[machine] = left
 
     def release_all(self, group: Group) -> Ints:
         """End every running task of the group, and return their machines. Safe to repeat."""
@@ -111,21 +119,37 @@ class Cluster(Feasibility):
         self._usable = (self._usable - amounts[:2]).tolist()
 
     def _start(self, group: Group, machines: Ints) -> None:
-        tasks, running = self._checked(group, machines), group.running
-        self._book(group, machines, tasks, +1)
-        if running:
-            tasks = {machine: running.get(machine, 0) + count for machine, count in tasks.items()}
+        """Where only resources decide, it is faster to book first and to look for an overdraft afterwards."""
+        tasks, running = count_each(machines), group.running
+        pool = self.switches if group.on_switches else self.servers
+        if len(tasks) > FEW:
+            plain = machines.item(machines.argmin()) >= 0 and machines.item(machines.argmax()) < pool.size
+        else:
+            plain = True
+            for machine in tasks:
+                plain &= 0 <= machine < pool.size
+        if group.on_switches and (len(tasks) < len(machines) or not running.keys().isdisjoint(tasks)):
+            plain = False
+        if not plain or group.allowed is not None or group.spread:
+            self._checked(group, machines)
+        if pool.book(group, tasks, +1, machines):
+            pool.book(group, tasks, -1, machines)
+            self._checked(group, machines)
+            pool.book(group, tasks, +1, machines)
+        self._count(group, machines, tasks, +1)
+        for machine in running.keys() & tasks.keys() if running else ():
+            tasks[machine] += running[machine]
         running.update(tasks)
 
-    def _book(self, group: Group, machines: Ints, tasks: Mapping[int, int], change: int) -> None:
+    def _count(self, group: Group, machines: Ints, tasks: Mapping[int, int], change: int) -> None:
+        """Keep up what the ledger knows beside its pools."""
         group.revision += 1
         if group.on_switches:
-            self.switches.book(group, tasks, change)
             for switch in tasks:
                 self.sram_asked[switch] += change * group.demand[SRAM]
             return
-        self.servers.book(group, tasks, change)
-        self._used[CPU] += change * len(machines) * group.demand[CPU]
-        self._used[MEM] += change * len(machines) * group.demand[MEM]
+        used, change_in_tasks = self._used, change * len(machines)
+        used[CPU] += change_in_tasks * group.demand[CPU]
+        used[MEM] += change_in_tasks * group.demand[MEM]
         if group.profile is not None:
             self.neighbours.book(group, machines, change)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
-from operator import add, sub, truediv
+from operator import sub, truediv
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ CPU, MEM = range(2)
 STAGES, SRAM, RECIRCULATION, INSTANCES, SLOTS = range(5)
 LEAST_SIZE = 1e-6
 """Of a task, in servers."""
-FEW = 8
+FEW = 12
 """Up to so many machines, a loop is faster than NumPy."""
 _FORMATS: dict[str, Callable[[int], str]] = {
     "cpu": lambda amount: counted(amount / CORE, "core"),
@@ -44,6 +44,8 @@ class Pool:
         self.resources = tuple(resources)
         self.capacity: Ints = np.array(capacities, order="F").T
         self.free = self.capacity.copy()
+        self._cells = self.free.data
+        """`free` again. Python reads and writes single numbers through it several times faster."""
         self.total: list[int] = self.capacity.sum(axis=1).tolist()
         self.largest: list[int] = self.capacity.max(axis=1, initial=1).tolist()
         """[resource]: the most that any machine has, and at least 1."""
@@ -60,8 +62,11 @@ class Pool:
         free: list[int] = self.free[:, machine].tolist()
         return free
 
-    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
-        """Charge (`change` 1) or refund (-1) so many tasks on each machine, unchecked."""
+    def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
+        """Charge (`change` 1) or refund (-1) so many tasks on each machine. Returns whether that overdraws one.
+
+        `machines` may list the same tasks one by one.
+        """
         raise NotImplementedError
 
     def describe(self, amounts: Sequence[int], group: Group) -> str:
@@ -79,7 +84,7 @@ class Pool:
 
     def copy(self) -> Self:
         other = object.__new__(type(self))
-        other.__dict__ = self.__dict__ | {"free": self.free.copy()}
+        other.__dict__ = self.__dict__ | {"free": (free := self.free.copy()), "_cells": free.data}
         return other
 
 
@@ -117,16 +122,26 @@ class ServerPool(Pool):
         size: float = max(map(truediv, group.need, self.largest))
         return size if size > LEAST_SIZE else LEAST_SIZE
 
-    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
-        free = self.free
+    def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
+        overdrawn = False
         if len(tasks) > FEW:
-            servers, counts = (np.fromiter(each, np.int64, len(tasks)) for each in (tasks, tasks.values()))
-            for resource, amount in enumerate(group.need):
-                free[resource][servers] -= change * amount * counts
-            return
-        for server, count in tasks.items():
-            for resource, amount in enumerate(group.need):
-                free[resource, server] = free.item(resource, server) - change * amount * count
+            if machines is not None and len(machines) == len(tasks):
+                servers, counts = machines, change
+            else:
+                servers = np.fromiter(tasks, np.int64, len(tasks))
+                counts = change * np.fromiter(tasks.values(), np.int64, len(tasks))
+            for free, amount in zip(self.free, group.need, strict=False):
+                free[servers] = left = free.take(servers) - amount * counts
+                overdrawn |= change > 0 and left.item(left.argmin()) < 0
+            return overdrawn
+        cells, resource = self._cells, 0
+        for amount in group.need:
+            for server, count in tasks.items():
+                cells[resource, server] = rest = cells[resource, server] - change * amount * count
+                if rest < 0:
+                    overdrawn = True
+            resource += 1  # noqa: SIM113 (faster than enumerate)
+        return overdrawn
 
 
 class SwitchPool(Pool):
@@ -173,11 +188,15 @@ class SwitchPool(Pool):
         self._contexts[SLOTS] = np.where(self.supports, 1, self.capacity[SLOTS] + 1)
         self.due = self._contexts.copy()
         """[resource, service, switch]: the context that the service's next task would pay for."""
+        # The same numbers again, for `book`
+        self._due_cells, self._task_cells = self.due.data, self.service_tasks.data
+        self._page_sizes: list[int] = self.page_size.tolist()
+        self._context_of: list[list[list[int]]] = self._contexts.transpose(1, 2, 0).tolist()
 
     @property
     def by_service(self) -> Ints:
-        """[resource, service, switch]: what a task may take."""
-        return self.free[:, None] - self.due
+        """[resource of a `demand`, service, switch]: what a task may take."""
+        return _for_demands(self.free, self.due)
 
     def available(self, group: Group) -> Ints:
         """Free SRAM is whole pages, so a demand that fits still does when it is rounded up."""
@@ -197,34 +216,51 @@ class SwitchPool(Pool):
         return charge
 
     def by_service_after(self, group: Group, switches: Ints) -> Ints:
-        """[resource, service, one of `switches`]: `by_service`, had each taken a task of the group."""
+        """`by_service` of these switches, had each taken a task of the group."""
         due = self.due.take(switches, axis=2)
         due[:, group.service] = 0
-        return (self.free.take(switches, axis=1) - self.charge(group, switches))[:, None] - due
+        return _for_demands(self.free.take(switches, axis=1) - self.charge(group, switches), due)
 
-    def book(self, group: Group, tasks: Mapping[int, int], change: int) -> None:
-        service, free = group.service, self.free
+    def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
+        service, free, due, counts = group.service, self._cells, self._due_cells, self._task_cells
         assert service is not None
+        overdrawn = False
         for switch in tasks:
-            before = self.service_tasks.item(service, switch)
-            self.service_tasks[service, switch] = before + change
-            charge = list(group.need)
-            charge[SRAM] += -charge[SRAM] % self.page_size.item(switch)
-            if (alone := 0 in (before, before + change)) or self.shared_per_task:
-                context = self._contexts[:, service, switch].tolist()
-                charge = [*map(add, charge, context[:SLOTS]), alone]
-                if alone:
-                    # The first task pays for the whole context, or under `shared_per_task` only for the slot.
-                    paid = slice(SLOTS if self.shared_per_task else 0, None)
-                    self.due[paid, service, switch] = 0 if change > 0 else context[paid]
-            for resource, amount in enumerate(charge):
-                if amount:
-                    free[resource, switch] = free.item(resource, switch) - change * amount
+            stages, sram, recirculation = group.demand
+            sram += -sram % self._page_sizes[switch]
+            before = counts[service, switch]
+            counts[service, switch] = after = before + change
+            alone = not before or not after
+            if alone or self.shared_per_task:
+                context = self._context_of[service][switch]
+                stages, sram = stages + context[STAGES], sram + context[SRAM]
+                recirculation += context[RECIRCULATION]
+            if alone:
+                free[SLOTS, switch] = slots = free[SLOTS, switch] - change * context[SLOTS]
+                overdrawn |= slots < 0
+                # The first task pays for the whole context, or under `shared_per_task` only for the slot.
+                for resource in (SLOTS,) if self.shared_per_task else (STAGES, SRAM, RECIRCULATION, SLOTS):
+                    due[resource, service, switch] = 0 if after else context[resource]
+            free[STAGES, switch] = stages = free[STAGES, switch] - change * stages
+            free[SRAM, switch] = sram = free[SRAM, switch] - change * sram
+            free[RECIRCULATION, switch] = recirculation = free[RECIRCULATION, switch] - change * recirculation
+            free[INSTANCES, switch] = instances = free[INSTANCES, switch] - change
+            if stages < 0 or sram < 0 or recirculation < 0 or instances < 0:
+                overdrawn = True
+        return overdrawn
 
     def copy(self) -> Self:
         other = super().copy()
         other.due, other.service_tasks = self.due.copy(), self.service_tasks.copy()
+        other._due_cells, other._task_cells = other.due.data, other.service_tasks.data
         return other
+
+
+def _for_demands(free: Ints, due: Ints) -> Ints:
+    """A switch with no instance or no slot left shows -1 stages, which saves comparing those for each task."""
+    available = free[:INSTANCES, None] - due[:INSTANCES]
+    np.putmask(available[STAGES], due[SLOTS] > np.where(free[INSTANCES] > 0, free[SLOTS], -1), -1)
+    return available
 
 
 @lru_cache(maxsize=4096)

@@ -63,7 +63,7 @@ class Forecast:
         self.tasks: Floats = np.ones(SAMPLE)
         self.cost_per_value: Floats = np.zeros(SAMPLE)
         # [resource, sampled request, 1]
-        self.needs: Ints = np.zeros((len(switches.resources), SAMPLE, 1), dtype=np.int64)
+        self.needs: Ints = np.zeros((len(switches.resources[switches.priced]), SAMPLE, 1), dtype=np.int64)
 
     @property
     def ready(self) -> bool:
@@ -94,7 +94,7 @@ class Forecast:
             tasks,
             cost_per_value,
         )
-        self.needs[:, slot, 0] = first.need
+        self.needs[:, slot, 0] = first.demand
         self._arrivals.append(now)
         horizon = self._horizon * self._mean_seconds / max(objective, LEAST_OBJECTIVE)
         paid = min(seconds, horizon) * (1 - DOUBT if first.duration is None else 1)

@@ -1,8 +1,10 @@
 """The event loop: jobs arrive, a policy holds rounds, tasks end, servers slow down or fail."""
 
+import gc
 import heapq
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -28,6 +30,17 @@ Its faults cease once every job has arrived, and for as long no task has had a h
 """
 HOPELESS_LOSSES = 20
 """For each task of a group."""
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Python looks for garbage after every 700 new objects, which took a tenth of a run."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Rules(NamedTuple):
@@ -87,6 +100,7 @@ class Engine:
         self._more_jobs = True
         self._faults_until: float = start
 
+    @_rare_collections()
     def run(self, end: int | None = None) -> int:
         """Run up to and including `end`, or until nothing more can happen. Returns the time reached."""
         last = math.inf if end is None else end
@@ -305,7 +319,7 @@ class Engine:
 
     def _release(self, batch: Batch, fate: Fate) -> None:
         job = batch.group.job
-        self._cluster.release(batch.group, batch.machines)
+        self._cluster.vacate(batch.group, batch.machines)
         history = self._histories[job]
         history.ended(batch, fate, self._now)
         self._gangs.room_changed()

@@ -15,7 +15,9 @@ from hire.topologies.graph import Topology
 
 LEAST_UNPLACED_LATENCY_MS = 1000
 TASKS_IN_MEMORY = 500_000
-_OWN_COLUMNS = {name: kind for name, kind in SCHEMAS["groups"].items() if name not in ("detour", "links", "hops")}
+_OWN_COLUMNS = {
+    name: kind for name, kind in SCHEMAS["groups"].items() if name not in ("detour", "links", "hops")
+}
 _NEVER_STARTED = GroupHistory()
 
 Running = Callable[[Group], Iterable[Batch]]

@@ -59,7 +59,9 @@ class Footprints:
         """`on_switches` is [group], and `owners` gives the group of each placement."""
         groups, self.width = len(on_switches), max(len(topology.servers), len(topology.switches))
         self.on_switches = on_switches
-        cells = np.repeat(np.array(owners) * self.width, list(map(len, placements))) + np.concatenate(placements)
+        cells = np.repeat(np.array(owners) * self.width, list(map(len, placements))) + np.concatenate(
+            placements
+        )
         self.by_machine = _counts(*np.unique(cells, return_counts=True), groups, self.width)
         cells, machines, tasks, *_ = self.by_machine
         group = np.arange(groups).repeat(self.by_machine.sizes)
@@ -95,7 +97,10 @@ class Paths:
         """[link]: the mean length of a shortest path, over all pairs of a task from each side."""
         counts, total = footprints.by_switch, np.zeros(len(a))
         wide = counts.sizes[a] * counts.sizes[b] > MOST_PAIRS
-        for links, summed in ((np.flatnonzero(~wide), self._by_pairs), (np.flatnonzero(wide), self._by_matrix)):
+        for links, summed in (
+            (np.flatnonzero(~wide), self._by_pairs),
+            (np.flatnonzero(wide), self._by_matrix),
+        ):
             for first in range(0, len(links), LINKS_AT_ONCE):
                 some = links[first : first + LINKS_AT_ONCE]
                 total[some] = summed(counts, a[some], b[some])
@@ -161,7 +166,9 @@ def _pairs_on_one_machine(footprints: Footprints, a: Ints, b: Ints) -> Floats:
     links, ours = counts.of(np.where(swapped, b, a))
     wanted = np.where(swapped, a, b)[links] * footprints.width + counts.places[ours]
     theirs = counts.cells.searchsorted(wanted).clip(max=len(counts.cells) - 1)
-    return np.bincount(links, counts.tasks[ours] * counts.tasks[theirs] * (counts.cells[theirs] == wanted), len(a))
+    return np.bincount(
+        links, counts.tasks[ours] * counts.tasks[theirs] * (counts.cells[theirs] == wanted), len(a)
+    )
 
 
 def _packed(rows: Mask) -> Bits:

@@ -164,7 +164,11 @@ class Recorder:
         if history.stages:
             last_end = history.stages.earliest_end(history.duration)
         shares = list(map(truediv, used, servers.largest))
-        return tasks, max(shares), max(last_end - job.arrival, *map(truediv, shares, self._in_largest_servers))
+        return (
+            tasks,
+            max(shares),
+            max(last_end - job.arrival, *map(truediv, shares, self._in_largest_servers)),
+        )
 
     def _composite(self, history: JobHistory, flavor: Flavor, now: int) -> bool:
         """`flavor` is its chosen INC flavor, or else its first. Returns whether it was served."""

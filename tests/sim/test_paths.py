@@ -46,7 +46,10 @@ def test_hops_are_the_mean_shortest_path_between_tasks(seed, most_pairs, monkeyp
     tasks = [random.integers(len(topology.switches if kind else topology.servers), size=5) for kind in kinds]
     links = list(permutations(range(4), 2))
     expected = [
-        mean(nx.shortest_path_length(graph, (kinds[a], i), (kinds[b], j)) for i, j in product(tasks[a], tasks[b]))
+        mean(
+            nx.shortest_path_length(graph, (kinds[a], i), (kinds[b], j))
+            for i, j in product(tasks[a], tasks[b])
+        )
         for a, b in links
     ]
     footprints = Footprints(topology, np.array(kinds), tasks, range(4))

@@ -9,6 +9,7 @@ A *bidder* is a materialised group or a flavor selector. A *place* is a zone, a 
 """
 
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from numpy.typing import ArrayLike
 from hire.common.types import Ints, Mask
 from hire.scheduler.framework.mincost import FlowNetwork
 from hire.scheduler.model import Placement
+from hire.scheduler.model.pools import FEW
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.pricing import Prices
 from hire.topologies.tree import Tree
 
-_ABOVE_ANY_COST = 1024
+_COST_BITS = 10
+_ABOVE_ANY_COST = 1 << _COST_BITS
 _SERVER_PRICES = costs.SCALE + 1
 
 
@@ -36,13 +39,15 @@ class _Bids(NamedTuple):
     row: Ints
     """The group that gets the task."""
 
-    def only(self, kept: Ints | Mask) -> "_Bids":
-        return _Bids(self.bidder[kept], self.place[kept], self.cost[kept], self.row[kept])
+    def only(self, kept: Ints) -> "_Bids":
+        return _Bids(self.bidder.take(kept), self.place.take(kept), self.cost.take(kept), self.row.take(kept))
 
 
 class _Pools(NamedTuple):
     total: int
     of_server: Ints
+    first_lot: Ints
+    """[server]: that of its pool."""
     zone: Ints
     """[arc from a zone to a pool]: a position among the zones that are bid for."""
     pool: Ints
@@ -67,11 +72,12 @@ class CompactGraph:
         self._named = named = places[zones:switches_from] - tree.zones
         # [server]: its pool and price as one number. Named servers come after all pools.
         server_to_sink = prices.server_to_sink()
-        self._lot = pools.of_server * _SERVER_PRICES + server_to_sink
+        self._lot = pools.first_lot + server_to_sink
         self._lot[named] = pools.total * _SERVER_PRICES
         sizes = np.bincount(self._lot)[: pools.total * _SERVER_PRICES]
         lots = sizes.nonzero()[0]
         self._pool_of_lot, lot_prices = np.divmod(lots, _SERVER_PRICES)
+        self._lots, self._lot_sizes = lots, sizes[lots]
 
         first_pool = len(places)
         first_bidder = first_pool + pools.total
@@ -80,14 +86,14 @@ class CompactGraph:
         blocks: list[tuple[Ints, ArrayLike, ArrayLike, ArrayLike]] = [
             (first_bidder + bids.bidder, places.searchsorted(bids.place), tasks[bids.bidder], bids.cost),
             (pools.zone, first_pool + pools.pool, tree.servers, 0),
-            (first_pool + self._pool_of_lot, sink, sizes[lots], lot_prices),
+            (first_pool + self._pool_of_lot, sink, self._lot_sizes, lot_prices),
             (first_pool + pools.of_server[named], machines[: len(named)], 1, 0),
             (machines[: len(named)], sink, 1, server_to_sink[named]),
             (machines[len(named) :], sink, 1, 0),
             (np.arange(first_bidder, sink), sink, tasks, postponing),
         ]
         self._blocks = []
-        arcs = np.empty((4, sum(len(block[0]) for block in blocks)), dtype=np.int64)
+        arcs = np.empty((4, sum([len(block[0]) for block in blocks])), dtype=np.int64)
         start = 0
         for block in blocks:
             self._blocks.append(span := slice(start, start := start + len(block[0])))
@@ -95,18 +101,16 @@ class CompactGraph:
                 arcs[0, span], arcs[1, span], arcs[2, span], arcs[3, span] = block
         supplies = np.zeros(sink + 1, dtype=np.int64)
         supplies[first_bidder:sink] = tasks
-        supplies[sink] = -tasks.sum()
+        supplies[sink] = -np.add.reduce(tasks)
         self.network = FlowNetwork(arcs[0], arcs[1], arcs[2], arcs[3], supplies)
 
     def placements(self, flows: Ints) -> list[Placement]:
         tree = self._prices.tree
         won = flows[self._blocks[0]].nonzero()[0]
-        bids = self._bids.only(won)
         in_zone = self._servers_by_zone(flows)
         machines: dict[int, list[int]] = {}
-        for row, place, tasks in zip(
-            bids.row.tolist(), bids.place.tolist(), flows[won].tolist(), strict=True
-        ):
+        rows, places, counts = (each.take(won).tolist() for each in (self._bids.row, self._bids.place, flows))
+        for row, place, tasks in zip(rows, places, counts, strict=True):
             taken = machines.setdefault(row, [])
             if place < tree.zones:
                 taken += _take(in_zone[place], tasks)
@@ -114,24 +118,31 @@ class CompactGraph:
                 taken.append(place - tree.zones)
             else:
                 taken.append(place - tree.zones - tree.servers)
-        return [Placement(self._prices.groups[row], np.array(taken)) for row, taken in machines.items()]
+        groups = self._prices.groups
+        return [Placement(groups[row], np.array(taken, np.int64)) for row, taken in machines.items()]
 
     def _servers_by_zone(self, flows: Ints) -> dict[int, list[int]]:
         """The servers that each zone's flow ends on. A pool gives its cheapest, and the first of equals."""
-        into_pools, out_of_pools, into_named = (flows[span] for span in self._blocks[1:4])
-        if not into_pools.any():
+        into_pools, out_of_lots, into_named = (flows[span].tolist() for span in self._blocks[1:4])
+        if not any(into_pools):
             return {}
         pools = self._pools
-        # NumPy sorts 16-bit numbers in linear time.
-        order = self._lot.astype(np.min_scalar_type(pools.total * _SERVER_PRICES)).argsort(kind="stable")
-        starts = self._lot.searchsorted(np.arange(pools.total) * _SERVER_PRICES, sorter=order)
-        used = np.bincount(self._pool_of_lot, out_of_pools, pools.total).astype(np.int64)
-        in_pool = [order[i : i + n].tolist() for i, n in zip(starts.tolist(), used.tolist(), strict=True)]
-        for server in self._named[into_named > 0].tolist():
+        in_pool: list[list[int]] = [[] for _ in range(pools.total)]
+        used = [(lot, tasks) for lot, tasks in zip(self._lots.tolist(), out_of_lots, strict=True) if tasks]
+        if len(used) <= FEW:
+            for lot, tasks in used:
+                in_pool[lot // _SERVER_PRICES] += (self._lot == lot).nonzero()[0][:tasks].tolist()
+        else:
+            # NumPy sorts 16-bit numbers in linear time.
+            order = self._lot.astype(np.min_scalar_type(pools.total * _SERVER_PRICES)).argsort(kind="stable")
+            starts = (self._lot_sizes.cumsum() - self._lot_sizes).tolist()
+            for pool, start, tasks in zip(self._pool_of_lot.tolist(), starts, out_of_lots, strict=True):
+                in_pool[pool] += order[start : start + tasks].tolist() if tasks else ()
+        for server in compress(self._named.tolist(), into_named):
             in_pool[pools.of_server[server]].append(server)
         in_zone: dict[int, list[int]] = {}
-        zones = self._places[pools.zone].tolist()
-        for zone, pool, tasks in zip(zones, pools.pool.tolist(), into_pools.tolist(), strict=True):
+        zones = self._places.take(pools.zone).tolist()
+        for zone, pool, tasks in zip(zones, pools.pool.tolist(), into_pools, strict=True):
             in_zone.setdefault(zone, []).extend(_take(in_pool[pool], tasks))
         return in_zone
 
@@ -145,29 +156,31 @@ def _take(servers: list[int], count: int) -> list[int]:
 def _bids(prices: Prices) -> _Bids:
     """Each bidder's cheapest arc to each place that it reaches, in the order of bidders."""
     tree, shortcuts = prices.tree, prices.shortcuts
-    rows = len(prices.groups)
-    bidder_of, entry_cost = [0] * rows, [0] * rows
+    # One sort of packed numbers is much faster than a sort by several keys: bidder, place, cost and row.
+    row_bits = len(prices.groups).bit_length()
+    place_shift = row_bits + _COST_BITS
+    bidder_shift = place_shift + (tree.zones + tree.servers + tree.switches).bit_length()
+    of_row = [0] * len(prices.groups)
     for bidder, supply in enumerate(prices.supplies):
-        bidder_of[supply.row] = bidder
+        of_row[supply.row] = bidder << bidder_shift | supply.row
     for bidder, selector in enumerate(prices.selectors, len(prices.supplies)):
         for row, cost in selector.items():
-            bidder_of[row], entry_cost[row] = bidder, costs.SUPER_SELECTOR_TO_SELECTOR + cost
-    places = tree.zones + tree.servers + tree.switches
-    pairs = (np.array(bidder_of) * places)[shortcuts.row] + _place_of_target(tree)[shortcuts.target]
-    paths = np.array(entry_cost)[shortcuts.row] + shortcuts.cost
-    # One sort of packed numbers is much faster than a sort by several keys.
-    packed = np.sort((pairs * _ABOVE_ANY_COST + paths) * rows + shortcuts.row)
-    rest, bid_rows = np.divmod(packed[_run_starts(packed // (_ABOVE_ANY_COST * rows))], rows)
-    pairs, paths = np.divmod(rest, _ABOVE_ANY_COST)
-    bidders, bid_places = np.divmod(pairs, places)
-    to_switches = (bid_places >= tree.zones + tree.servers).nonzero()[0]
-    if len(to_switches):
-        paths[to_switches] += prices.switch_to_sink(bid_places[to_switches] - (tree.zones + tree.servers))
-    return _Bids(bidders, bid_places, paths, bid_rows)
+            of_row[row] = bidder << bidder_shift | (costs.SUPER_SELECTOR_TO_SELECTOR + cost) << row_bits | row
+    packed = np.array(of_row).take(shortcuts.row)
+    packed += (_place_of_target(tree).take(shortcuts.target) << _COST_BITS | shortcuts.cost) << row_bits
+    packed.sort()
+    packed = packed.compress(_run_starts(packed >> place_shift))
+    places = (packed & (1 << bidder_shift) - 1) >> place_shift
+    paths = packed >> row_bits & _ABOVE_ANY_COST - 1
+    switches = places - (tree.zones + tree.servers)
+    if len(to_switches := (switches >= 0).nonzero()[0]):
+        paths[to_switches] += prices.switch_to_sink(switches.take(to_switches))
+    return _Bids(packed >> bidder_shift, places, paths, packed & (1 << row_bits) - 1)
 
 
 def _run_starts(values: Ints) -> Mask:
-    starts = np.ones(len(values), dtype=np.bool_)
+    starts = np.empty(len(values), dtype=np.bool_)
+    starts[:1] = True
     np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts
 
@@ -175,17 +188,23 @@ def _run_starts(values: Ints) -> Mask:
 def _worthwhile(bids: _Bids, tasks: Ints, tree: Tree) -> _Bids:
     """Without the bids that some cheapest flow does not use."""
     on_switch = bids.place >= tree.zones + tree.servers
-    everywhere = _whole_cluster(tree)[bids.place]
-    ceiling = np.full(len(tasks), _ABOVE_ANY_COST)
-    np.minimum.at(ceiling, bids.bidder[everywhere], bids.cost[everywhere])
-    for_servers = (everywhere | (bids.cost < ceiling[bids.bidder])) & ~on_switch
+    for_servers = (~on_switch).nonzero()[0]
+    if not np.logical_and.reduce(everywhere := _whole_cluster(tree).take(bids.place.take(for_servers))):
+        bidders, paths = bids.bidder.take(for_servers), bids.cost.take(for_servers)
+        ceiling = np.full(len(tasks), _ABOVE_ANY_COST)
+        np.minimum.at(ceiling, bidders[everywhere], paths[everywhere])
+        for_servers = for_servers[everywhere | (paths < ceiling[bidders])]
 
     for_switches = on_switch.nonzero()[0]
-    bidders = bids.bidder[for_switches]
-    wanted = tasks[bidders[_run_starts(bidders)]].sum()
-    by_cost = (bidders * _ABOVE_ANY_COST + bids.cost[for_switches]).argsort(kind="stable")
-    rank = np.arange(len(bidders)) - bidders.searchsorted(bidders)
-    return bids.only(np.concatenate([for_servers.nonzero()[0], for_switches[by_cost[rank < wanted]]]))
+    bidders = bids.bidder.take(for_switches)
+    counts = np.bincount(bidders, minlength=len(tasks))
+    wanted = tasks @ (counts > 0)
+    # By bidder, cost and position, again packed.
+    bits = len(on_switch).bit_length()
+    by_cost = (bidders << _COST_BITS | bids.cost.take(for_switches)) << bits | for_switches
+    by_cost.sort()
+    kept = np.arange(len(bidders)) < (counts.cumsum() - counts + wanted).take(bidders)
+    return bids.only(np.concatenate([for_servers, by_cost.compress(kept) & (1 << bits) - 1]))
 
 
 @lru_cache(maxsize=1)
@@ -206,4 +225,5 @@ def _pools(tree: Tree, zones: tuple[int, ...]) -> _Pools:
     numbers: dict[bytes, int] = {}
     of_rack = np.array([numbers.setdefault(rack.tobytes(), len(numbers)) for rack in covers.T])
     zone, pool = covers[:, np.unique(of_rack, return_index=True)[1]].nonzero()
-    return _Pools(len(numbers), of_rack[tree.racks.of_server], zone, pool)
+    of_server = of_rack[tree.racks.of_server]
+    return _Pools(len(numbers), of_server, of_server * _SERVER_PRICES, zone, pool)

@@ -22,17 +22,20 @@ PENALTY_FADES_MS = (500, 2000)
 SUPER_SELECTOR_TO_SELECTOR = SCALE
 SELECTOR_TO_POSTPONE = 4 * SCALE
 POSTPONE_BASE = 5 * SCALE + SERVER_PENALTY
+# [per cent of the slots that are taken]
+_ACTIVATION = SCALE * SCALE // (SCALE + np.arange(SCALE + 1))
 
 
 def percent(part: Ints, whole: Ints) -> Ints:
     """0 where there is no whole, since there is then no part either."""
-    return SCALE * part // np.maximum(whole, 1)
+    # Floats divide several times faster than integers, and are exact here for a whole under 9e13.
+    return (SCALE * part / np.maximum(whole, 1)).astype(np.int64)
 
 
 def mean_and_deviation(vectors: Ints) -> tuple[Ints, Ints]:
     """Over the resources. As published, the means are rounded down before the deviation is taken."""
-    mean = vectors.sum(axis=0) // len(vectors)
-    mean_square = (vectors * vectors).sum(axis=0) // len(vectors)
+    mean = np.add.reduce(vectors) // len(vectors)
+    mean_square = np.add.reduce(vectors * vectors) // len(vectors)
     return mean, np.sqrt(mean_square - mean * mean).astype(np.int64)
 
 
@@ -58,7 +61,7 @@ def priority(high: bool) -> int:
 
 def activation(active: Mask, slots: Ints) -> Ints:
     """Favours a switch where the service is active, and then one that is already in use."""
-    return np.where(active, 0, SCALE * SCALE // (SCALE + slots))
+    return np.asarray(_ACTIVATION.take(slots) * ~active)
 
 
 def shortcut_terms(demand: Ints, free: Ints, priority: Ints, locality: Ints) -> dict[str, Ints]:
@@ -85,7 +88,7 @@ def scarcity(unplaced: int, capacity: int) -> int:
 
 
 def flavor_costs(scores: Mapping[Key, int]) -> dict[Key, int]:
-    """SpreadLimits the raw scores of one job's flavors over 50..100."""
+    """Spreads the raw scores of one job's flavors over 50..100."""
     highest = max(scores.values())
     lowest = min((score for score in scores.values() if score), default=highest)
     half = SCALE // 2

@@ -87,7 +87,7 @@ class PlainGraph:
         tree = self._prices.tree
         kinds = {"tier": tree.switches, "server": tree.servers, "switch": tree.switches}
         targets = [(kind, i) for kind, count in kinds.items() for i in range(count)]
-        for row, target, machines, cost in np.transpose(self._prices.shortcuts).tolist():
+        for row, target, machines, cost, _ in np.transpose(self._prices.shortcuts).tolist():
             self._arc(("group", row), targets[target], min(self._prices.groups[row].unplaced, machines), cost)
 
     def _add_materialised_groups(self) -> None:

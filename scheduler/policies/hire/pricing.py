@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model import Cluster, Flavor, Group, Terms
+from hire.scheduler.model import SERVER, Cluster, Flavor, Group, Terms
 from hire.scheduler.policies.hire import costs
 from hire.scheduler.policies.hire.locality import Locality
 from hire.scheduler.policies.hire.queue import Waiting
@@ -52,7 +52,9 @@ class Prices:
     def server_to_sink(self) -> Ints:
         """[server]"""
         cpu, mem = self._server_loads()
-        return np.asarray(_SERVER_TO_SINK.take(cpu * (costs.SCALE + 1) + mem))
+        cpu *= costs.SCALE + 1
+        cpu += mem
+        return np.asarray(_SERVER_TO_SINK.take(cpu))
 
     def switch_to_sink(self, switches: Ints) -> Ints:
         return costs.to_sink(self._switch_terms(switches))
@@ -82,13 +84,16 @@ class Prices:
     def _server_loads(self) -> Ints:
         """[(cpu, mem), server], in per cent."""
         servers = self.cluster.servers
-        return costs.SCALE * (servers.capacity[:2] - servers.free[:2]) // servers.divisor[:2]
+        loads = servers.capacity[:2] - servers.free[:2]
+        loads *= costs.SCALE
+        loads //= servers.divisor[:2]
+        return loads
 
     def _switch_terms(self, switches: Ints) -> dict[str, Ints]:
         cluster = self.cluster
         capacity = cluster.switch_capacity.T.take(switches, axis=1)
         load = costs.percent(capacity - cluster.switch_free.T.take(switches, axis=1), capacity)
-        return costs.switch_terms(load, slots_taken(cluster, switches), cluster.topology.tiers[switches])
+        return costs.switch_terms(load, slots_taken(cluster, switches), cluster.topology.tiers.take(switches))
 
 
 class Pricer:
@@ -102,8 +107,8 @@ class Pricer:
 
     def prices(self, waiting: Waiting, now: int) -> Prices:
         groups = waiting.materialised + [group for job in waiting.undecided for group in job]
-        groups.sort(key=lambda group: group.on_switches)
-        row_of = {group: row for row, group in enumerate(groups)}
+        groups.sort(key=attrgetter("on_switches"))
+        row_of = dict(zip(groups, range(len(groups)), strict=True))
         self._locality.next_round()
         priced = find_shortcuts(groups, self.cluster, self._tree, self._locality)
         shortcuts = joined(priced)
@@ -123,7 +128,7 @@ class Pricer:
         selectors = [
             selector
             for job in waiting.undecided
-            if (selector := _selector({row_of[group]: group for group in job}, offers, now, self._option))
+            if (selector := _selector(job, row_of, offers, now, self._option))
         ]
         return Prices(
             self.cluster,
@@ -138,27 +143,32 @@ class Pricer:
 
 
 def _offers(groups: list[Group], shortcuts: Shortcuts) -> list[_Offer]:
-    unplaced = np.array([group.count - group.started for group in groups], dtype=np.int64)
-    capacity = np.zeros_like(unplaced)
-    np.add.at(capacity, shortcuts.row, np.minimum(unplaced[shortcuts.row], shortcuts.machines))
-    cheapest = np.full_like(unplaced, costs.SCALE)
-    np.minimum.at(cheapest, shortcuts.row, shortcuts.cost)
-    return list(zip(unplaced.tolist(), capacity.tolist(), cheapest.tolist(), strict=True))
+    unplaced = [group.count - group.started for group in groups]
+    rows = shortcuts.row
+    each = np.minimum(np.array(unplaced, np.int64).take(rows), shortcuts.machines) * shortcuts.parallel
+    capacity = np.bincount(rows, each, len(groups)).astype(np.int64)
+    cheapest = np.array([costs.SCALE] * len(groups), np.int64)
+    np.minimum.at(cheapest, rows, shortcuts.cost)
+    return list(zip(unplaced, capacity.tolist(), cheapest.tolist(), strict=True))
 
 
-def _selector(groups: dict[int, Group], offers: list[_Offer], now: int, option_of: Option) -> Selector:
+def _selector(
+    groups: list[Group], row_of: dict[Group, int], offers: list[_Offer], now: int, option_of: Option
+) -> Selector:
     """A flavor is cheap if its groups have cheap shortcuts, and many more of them than they need."""
     scores: dict[Hashable, int] = {}
     tasks: dict[Hashable, int] = {}
     options = []
-    for row, group in groups.items():
-        flavor = group.flavor
+    for group in groups:
+        row, flavor = row_of[group], group.flavor
         assert flavor is not None
         unplaced, capacity, cheapest = offers[row]
         option = option_of(flavor)
         scores[option] = scores.get(option, 0) + cheapest * unplaced * costs.scarcity(unplaced, capacity)
         tasks[option] = tasks.get(option, 0) + unplaced
         if capacity:
-            options.append((row, option, 0 if flavor.inc else costs.server_penalty(now - group.arrival)))
+            options.append(
+                (row, option, 0 if flavor.name != SERVER else costs.server_penalty(now - group.arrival))
+            )
     flavor_costs = costs.flavor_costs({option: score // tasks[option] for option, score in scores.items()})
     return {row: flavor_costs[option] + penalty for row, option, penalty in options}

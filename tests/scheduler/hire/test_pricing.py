@@ -35,10 +35,13 @@ def targets(cluster, job):
     return [names[target] for target in priced(cluster, job).shortcuts.target]
 
 
-def test_only_the_first_fifty_targets_are_seen():
+def test_only_the_first_fifty_targets_are_seen(monkeypatch):
     cluster, servers, switches = cluster_of("fat-tree:16"), Job("a", 0), Job("b", 0)
     on_servers(servers)
     on_switches(switches)
+    assert targets(cluster, servers) == ["below core1"]
+    assert priced(cluster, servers).shortcuts.parallel.tolist() == [50]
+    monkeypatch.setattr("hire.scheduler.policies.hire.shortcuts._wide_top", lambda tree: False)
     assert targets(cluster, servers) == [f"below core{i}" for i in range(1, 51)]
     assert targets(cluster, switches) == [f"core{i}" for i in range(1, 51)]
 
