@@ -4,14 +4,17 @@
     python benchmarks/sim_speed.py full           36 hours of the built-in workload at k = 26
     python benchmarks/sim_speed.py steady         hours 24 to 34 against hour 24 alone
     python benchmarks/sim_speed.py large          the length of a round at k = 38
+    python benchmarks/sim_speed.py overload       2,000 s of an overloaded cluster against 200 s
+    python benchmarks/sim_speed.py against HIRE   hour 27 at k = 26, beside another version
 
-DATA is the folder that benchmarks/inputs.py wrote.
+DATA is the folder that benchmarks/inputs.py wrote, and HIRE the path of the other version's command.
 """
 
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
@@ -19,6 +22,8 @@ from typing import Any, NamedTuple
 from reporting import machine_slowness
 
 REPEATS = 3
+HIRE = Path(sys.executable).with_name("hire")
+PUBLISHED = "--policy=hire --preset=paper"
 
 
 class ProcessRun(NamedTuple):
@@ -27,15 +32,15 @@ class ProcessRun(NamedTuple):
     summary: dict[str, Any]
 
 
-def hire_sim(flags: str, *trace: Path) -> ProcessRun:
+def hire_sim(flags: str, *trace: Path, model: str = PUBLISHED, hire: Path = HIRE) -> ProcessRun:
     command = [
-        str(Path(sys.executable).with_name("hire")),
+        str(hire),
         "sim",
-        "--policy=hire",
-        "--preset=paper",
         "--json",
+        *model.split(),
+        *flags.split(),
+        *(f"--trace={path}" for path in trace),
     ]
-    command += [*flags.split(), *(f"--trace={path}" for path in trace)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
         output = process.stdout.read()
@@ -75,11 +80,32 @@ def large() -> None:
     print(f"  99th percentile of a round: {run.summary['round_ms']['p99']:.0f} ms")
 
 
+def overload() -> None:
+    """The default policy, with a workload that asks for 1.4 times the cluster's cores."""
+    short, long = (hire_sim(f"--load 1 --duration {seconds}s", model="").summary for seconds in (200, 2000))
+    print(f"  CPU after start-up, the long run over the short: {long['cpu_s'] / short['cpu_s']:.1f}")
+
+
+def against(other: Path) -> None:
+    """The two versions run at the same time, so that the machine is equally busy for both."""
+    flags = "--topology fat-tree:26 --start 27h --duration 1h"
+    for policy in ("hire", "hire-plus"):
+        with ThreadPoolExecutor() as pool:
+            model = f"--policy={policy} --preset=paper"
+            runs = [pool.submit(hire_sim, flags, model=model, hire=hire) for hire in (HIRE, other)]
+        ours, theirs = (run.result() for run in runs)
+        print(f"  {policy}: CPU over the other's: {ours.cpu_s / theirs.cpu_s:.2f}")
+        differing = [key for key, value in theirs.summary.items() if ours.summary[key] != value]
+        print(f"  Figures that differ: {', '.join(differing)}")
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["authors", data]:
             authors(Path(data))
-        case ["full" | "steady" | "large" as name]:
-            {"full": full, "steady": steady, "large": large}[name]()
+        case ["against", other]:
+            against(Path(other))
+        case ["full" | "steady" | "large" | "overload" as name]:
+            {"full": full, "steady": steady, "large": large, "overload": overload}[name]()
         case _:
             sys.exit(__doc__)

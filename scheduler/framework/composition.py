@@ -1,8 +1,9 @@
 """A policy made of plug-ins. docs/architecture.md lists them, and what each is asked in a round."""
 
+import heapq
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from operator import itemgetter
@@ -14,6 +15,8 @@ from hire.scheduler.model import Cluster, Decisions, Draft, Group, Job
 
 PRIORITY_BITS = 200
 """What high priority adds to a bid: more than work and fairness can make up for."""
+SHORT_QUEUE = 200
+"""Up to so many pending jobs, a round goes through them all. With more, it relies on the events."""
 
 
 class Candidate(NamedTuple):
@@ -45,6 +48,8 @@ class Round:
     server_groups: list[Group] = field(default_factory=list)
     """Of the jobs that are due: those that may start tasks, once flavors are chosen."""
     candidates: list[Candidate] = field(default_factory=list)
+    backlog: Iterator[Candidate] | None = None
+    """Those of the jobs that are not due, highest bid first. Each is made once the last has been served."""
 
 
 class PolicyPlugin(Events):
@@ -82,7 +87,11 @@ class Placer(PolicyPlugin, ABC):
 
 
 def highest_bid_first(round: Round) -> None:
-    for bid, _, serve in sorted(round.candidates, key=itemgetter(0), reverse=True):
+    candidates = sorted(round.candidates, key=itemgetter(0), reverse=True)
+    backlog = round.backlog
+    for bid, _, serve in (
+        heapq.merge(backlog, candidates, key=itemgetter(0), reverse=True) if backlog else candidates
+    ):
         serve(round, bid, math.inf)
 
 
@@ -101,6 +110,8 @@ class Composition(Events):
         self._serve = serve
         self._known: set[Job] = set()
         self._touched: list[Job] = []
+        self._heard_of: dict[Job, None] = {}
+        """Since the last round: the jobs that have arrived, or have tasks to place again."""
 
     @property
     def simulator_only(self) -> list[str]:
@@ -109,23 +120,35 @@ class Composition(Events):
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         round = Round(cluster, cluster.draft(), self.placer, now, pending, pending)
         self._known.difference_update(job for job in self._touched if job.fully_placed)
-        round.arrived = list(filterfalse(self._known.__contains__, pending))
+        new = (
+            pending
+            if cluster.live or len(pending) <= SHORT_QUEUE
+            else filter(pending.__contains__, self._heard_of)
+        )
+        round.arrived = list(filterfalse(self._known.__contains__, new))
+        self._heard_of = {}
         self._known.update(round.arrived)
 
         for step in (*self._hooks["prepare"], *self._hooks["admit"], *self._hooks["offer"]):
             step(round)
-        if round.candidates:
+        if round.candidates or round.backlog:
             self._serve(round)
         decisions = round.decisions
-        tasks = len(decisions.copies) + sum(len(machines) for _, machines in round.draft.placements)
+        tasks = len(decisions.copies) + sum([len(machines) for _, machines in round.draft.placements])
         decisions.think_ms = think_ms(tasks, cluster.servers.size + cluster.switches.size)
         for step in self._hooks["finish"]:
             step(round)
-        self._touched = [*round.contested, *(group.job for group, _ in decisions.placements)]
+        self._touched = [*round.contested, *[group.job for group, _ in decisions.placements]]
         return decisions
 
     def on_start(self, cluster: Cluster) -> None:
-        self._known, self._touched = set(), []
+        self._known, self._touched, self._heard_of = set(), [], {}
+
+    def on_arrival(self, job: Job) -> None:
+        self._heard_of[job] = None
+
+    def on_requeue(self, group: Group) -> None:
+        self._heard_of[group.job] = None
 
     def on_departure(self, job: Job) -> None:
         self._known.discard(job)

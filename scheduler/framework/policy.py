@@ -126,8 +126,8 @@ class PolicyRunner:
             self._cluster.claim(group, machines)
             if group.flavor is not None:
                 group.flavor.composite.chosen = group.flavor
-            if len(machines):
-                self._tell("on_placement", group, np.asarray(machines), start)
+            for hear in self._hooks["on_placement"] if len(machines) else ():
+                hear(group, np.asarray(machines), start)
         for flavor, reason in decisions.refusals.items():
             flavor.refusal = reason
         return self._kill(decisions) if decisions.fallbacks or decisions.restarts else {}

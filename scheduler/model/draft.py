@@ -43,7 +43,7 @@ class Draft(Feasibility):
 
     def reserve(self, group: Group, machines: Ints, tasks: Mapping[int, int] | None = None) -> None:
         """`assume`, unchecked, for `machines` that were just read from `room`. `tasks` counts them."""
-        self.pool(group).book(group, tasks or count_each(machines), +1)
+        (self.switches if group.on_switches else self.servers).book(group, tasks or count_each(machines), +1)
         self._assumed[group] = self._assumed.get(group, 0) + len(machines)
         self.placements.append(Placement(group, machines))
 

@@ -63,7 +63,7 @@ class Pool:
         return free
 
     def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
-        """Charge (`change` 1) or refund (-1) so many tasks on each machine. Returns whether that overdraws one.
+        """Charge (`change` 1) or refund (-1) so many tasks on each machine. Returns whether one is overdrawn.
 
         `machines` may list the same tasks one by one.
         """
@@ -257,7 +257,7 @@ class SwitchPool(Pool):
 
 
 def _for_demands(free: Ints, due: Ints) -> Ints:
-    """A switch with no instance or no slot left shows -1 stages, which saves comparing those for each task."""
+    """A switch with no instance or no slot left shows -1 stages, which saves comparing those two."""
     available = free[:INSTANCES, None] - due[:INSTANCES]
     np.putmask(available[STAGES], due[SLOTS] > np.where(free[INSTANCES] > 0, free[SLOTS], -1), -1)
     return available

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from hire.scheduler.framework.composition import PolicyPlugin, Round
-from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job
+from hire.scheduler.model import CPU, Cluster, Composite, Flavor, Group, Job
 from hire.scheduler.plugins.booking import Booker, Booking, SwitchPricing
 from hire.scheduler.plugins.forecast import Forecast, SwitchRequest
 from hire.scheduler.plugins.locality import LinkLocality
+
+_ON_SWITCHES = attrgetter("on_switches")
 
 
 class _Alternative(NamedTuple):
@@ -60,6 +64,8 @@ class Admission(PolicyPlugin):
         self._forecast = Forecast(cluster.switches, self._objective, self.pricing.horizon)
         self._claims: dict[tuple[Group, ...], _Claim] = {}
         """Of the last round, so that a request that waits is counted in the forecast once."""
+        self._slots: dict[tuple[int, ...], tuple[int, bool]] = {}
+        """By demand: for how many tasks the servers have room at least, and whether that is all."""
 
     def admit(self, round: Round) -> None:
         self._find_claims(round)
@@ -67,6 +73,7 @@ class Admission(PolicyPlugin):
         self.bookings = []
         if not self._claims:
             return
+        self._cluster, self._slots = round.cluster, {}
         booker = Booker(round, self._locality, self._forecast, self.pricing)
         for claim in sorted(self._claims.values(), key=attrgetter("urgency")):
             round.contested.add(claim.job)
@@ -84,7 +91,7 @@ class Admission(PolicyPlugin):
             for group in job.waiting(round.now):
                 units.setdefault(group.flavor.composite if group.flavor else group, []).append(group)
             for groups in map(tuple, units.values()):
-                if groups[0].undecided or any(group.on_switches for group in groups):
+                if groups[0].undecided or any(map(_ON_SWITCHES, groups)):
                     self._claims[groups] = earlier.get(groups) or self._claim(groups, round.now)
                 else:
                     round.server_groups += groups
@@ -103,7 +110,7 @@ class Admission(PolicyPlugin):
         return _Claim(first.job, min(group.arrival for group in groups), alternatives, fallback)
 
     def _judge(self, claim: _Claim, booker: Booker, round: Round) -> None:
-        fallback, holds = claim.fallback, round.cluster.holds
+        fallback, holds = claim.fallback, self._holds
         can_fall_back = fallback is not None and all(map(holds, fallback.groups))
         startable = [each for each in claim.alternatives if all(map(holds, each.servers))]
         priced = can_fall_back and not claim.job.high_priority
@@ -119,6 +126,20 @@ class Admission(PolicyPlugin):
             _start(fallback, [group for group in fallback.groups if group.arrival <= round.now], round)
         else:
             round.decisions.wake_by(deadline)
+
+    def _holds(self, group: Group) -> bool:
+        """`Cluster.holds`, for a server group. The servers' room is counted once a round for each demand."""
+        cluster, tasks = self._cluster, group.count - group.started
+        if group.constrained or group.on_switches:
+            return cluster.holds(group)
+        slots, counted = self._slots.get(group.need, (0, False))
+        if slots < tasks and not counted:
+            # Mostly one server will do, which is quicker to find out.
+            slots = slots or cluster.room_on(group, int(cluster.servers.free[CPU].argmax()))
+            if counted := slots < tasks:
+                slots = int(np.add.reduce(cluster.room(group)))
+            self._slots[group.need] = slots, counted
+        return slots >= tasks
 
 
 def _start(flavor: Flavor | None, servers: list[Group], round: Round) -> None:

@@ -92,7 +92,9 @@ class Booker:
         needs_price = holes < PLENTY or request.cost_per_value > self._forecast.cheap
         if needs_price and self._holes is None and self._forecast.ready:
             self._holes = Holes(self._forecast, self._draft.switches, self._pricing.rarity)
-        cpu, mem = (sum(g.unplaced * g.demand[resource] for g in servers) for resource in (CPU, MEM))
+        cpu = mem = 0
+        for group in servers:
+            cpu, mem = cpu + group.unplaced * group.demand[CPU], mem + group.unplaced * group.demand[MEM]
         rack_costs, sites = self._rack_costs(cpu, mem, servers), locality.sites(first.job)
         if partners := sites.partners(*request.groups, *servers):
             rack_costs += locality.hop_cost * locality.hops_to(partners)
@@ -136,11 +138,13 @@ class Booker:
             if not bookings and len(rack_costs) <= CANDIDATE_RACKS:
                 costs = hop_cost * racks.hops.take(switches, axis=0) + own_costs[:, None]
                 rack = _cheapest_rack(costs, tasks, rack_costs)
-            best = (hop_cost * racks.hops[:, rack][switches] + own_costs).argsort(kind="stable")[:tasks]
-            draft.reserve(group, taken := switches[best])
+            best = (hop_cost * racks.hops_from[rack].take(switches) + own_costs).argsort(kind="stable")[
+                :tasks
+            ]
+            draft.reserve(group, taken := switches.take(best))
             if self._holes:
                 self._holes.fill(taken, filled.take(best, axis=1))
-            bookings.append(Booking(group, taken, rack, hop_cost, context[best], scarcity[best]))
+            bookings.append(Booking(group, taken, rack, hop_cost, context.take(best), scarcity.take(best)))
         return bookings
 
     def _context_costs(self, group: Group, switches: Ints) -> Ints:

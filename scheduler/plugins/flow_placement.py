@@ -1,6 +1,7 @@
 """Placement by min-cost flow: each group bids for a home near its partners, and for servers around it."""
 
 from collections import deque
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.composition import Placer, Round
 from hire.scheduler.framework.mincost import Solver, solve
-from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, count_each
+from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, count_each, tasks_that_fit
 from hire.scheduler.model.feasibility import fill
+from hire.scheduler.model.pools import FEW
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.flow_graph import ServerBid, place, server_side, switch_side
 from hire.scheduler.plugins.interference import InterferenceCosts, Pressures
@@ -17,6 +19,7 @@ from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, GroupSite
 
 SPARE_SERVERS = 2
 """Beyond those that a group should need, so that the flow can move it aside for another."""
+NEAR_SERVERS = 256
 BUSY_JOBS, BUSY_MS = 10, 30_000
 """The cluster is busy while so many jobs have arrived within so long."""
 
@@ -61,7 +64,7 @@ class FlowPlacer(Placer):
         if sides:
             decisions.placements = place(sides, self.solver, decisions if round.cluster.live else None)
         offered, placed = (
-            sum(len(m) for _, m in each) for each in (round.draft.placements, decisions.placements)
+            sum([len(m) for _, m in each]) for each in (round.draft.placements, decisions.placements)
         )
         if placed == offered:
             decisions.backoff_ms = REST_MS
@@ -69,7 +72,9 @@ class FlowPlacer(Placer):
     def _bidder_of(self, round: Round) -> "_Bidder":
         if self._bidder is None:
             busy = len(self._arrivals) == BUSY_JOBS and round.now - self._arrivals[0] < BUSY_MS
-            self._bidder = _Bidder(round, self._locality, self._interference, self._headroom if busy else 0)
+            self._bidder = _Bidder(
+                round, self._locality, self._interference, self._headroom if busy else None
+            )
         return self._bidder
 
 
@@ -81,7 +86,7 @@ class _Bidder:
         round: Round,
         locality: LinkLocality,
         interference: InterferenceCosts | None,
-        headroom: Ints | int,
+        headroom: Ints | None,
     ) -> None:
         self.bids: list[ServerBid] = []
         self._round = round
@@ -95,6 +100,9 @@ class _Bidder:
         """[resource, server]: what the flow may share out."""
         # [server]: the free share of its CPU or its memory, whichever is less
         self._emptiness: Floats = np.minimum(*self.free[:2] / self._servers.divisor[:2])
+        self._copies_set_aside = False
+        self._numbers = np.arange(self._servers.size)
+        self._uniform = len(round.cluster.topology.server_types) == 1
         self._hopeless: list[tuple[int, int, bool]] = []
         """Demands, with whether they were a wide group's, for which no server is left."""
 
@@ -107,8 +115,9 @@ class _Bidder:
         """Returns for how many of the tasks the earlier bids leave room."""
         cpu, mem = group.demand
         wide = not group.gang and self._is_wide(group)
-        if self._hopeless and any(cpu >= c and mem >= m and wide >= w for c, m, w in self._hopeless):
-            return 0
+        for least_cpu, least_mem, only_wide in self._hopeless:
+            if cpu >= least_cpu and mem >= least_mem and wide >= only_wide:
+                return 0
         partners, sites = self._locality.attractors(group), self._locality.sites(group.job)
         pressures = self._interference and self._interference.pressures_for(group)
         if (
@@ -120,13 +129,11 @@ class _Bidder:
             if self._round.cluster.live:
                 self._explain_home(group, home, partners)
             self.bids.append(ServerBid(group, tasks, [home], [tasks], [0]))
-            self._draft.reserve(group, np.array([home]).repeat(tasks), {home: tasks})
-            free, capacity = self._servers.free.item, self._servers.capacity.item
-            self._emptiness[home] = min(
-                free(CPU, home) / capacity(CPU, home), free(MEM, home) / capacity(MEM, home)
-            )
+            self._draft.reserve(group, self._numbers[home : home + 1].repeat(tasks), {home: tasks})
+            self._note_emptiness((home,))
             return tasks
-        room = self._draft.room(group, self._servers.free - self._headroom if wide else None)
+        leaves_headroom = wide and self._headroom is not None
+        room = self._draft.room(group, self._servers.free - self._headroom if leaves_headroom else None)
         if not room.any():
             if not group.constrained:
                 self._hopeless.append((cpu, mem, wide))
@@ -139,9 +146,17 @@ class _Bidder:
             home = site.machines[0] if site else self._roomy_home(tasks, partners, room)
             expected = self._bid_around(group, tasks, home, room, wide, sites.links(group))
         sites.settle(group, [home])
-        self._draft.reserve(group, expected)
-        self._emptiness = np.minimum(*self._servers.free[:2] / self._servers.divisor[:2])
+        self._draft.reserve(group, expected, taken := count_each(expected))
+        if len(taken) > FEW or self._copies_set_aside:
+            self._emptiness = np.minimum(*self._servers.free[:2] / self._servers.divisor[:2])
+        else:
+            self._note_emptiness(taken)
         return len(expected)
+
+    def _note_emptiness(self, servers: Iterable[int]) -> None:
+        free, capacity = self._servers.free.item, self._servers.capacity.item
+        for at in servers:
+            self._emptiness[at] = min(free(CPU, at) / capacity(CPU, at), free(MEM, at) / capacity(MEM, at))
 
     def set_aside(self, group: Group, tasks: int) -> list[int]:
         """Room for copies on the emptiest servers, which the flow does not get."""
@@ -149,14 +164,17 @@ class _Bidder:
         servers = fill((-self._emptiness).argsort(kind="stable"), room, tasks)
         self._servers.book(group, count_each(servers), +1)
         np.subtract.at(self.free[: len(group.need)].T, servers, group.need)
+        self._copies_set_aside = True
         chosen: list[int] = servers.tolist()
         return chosen
 
     def _is_wide(self, group: Group) -> bool:
         """Whether it needs more than one server, in tasks small enough to leave the headroom there."""
         cluster = self._round.cluster
-        if group.constrained or len(cluster.topology.server_types) > 1:
+        if group.constrained or not self._uniform:
             return bool(2 <= cluster.room(group, cluster.servers.capacity).max() < group.count)
+        if group.count == 1:
+            return False
         size = self._servers.task_size(group)
         return group.count * size > 1 and size <= 0.5
 
@@ -193,17 +211,25 @@ class _Bidder:
     def _bid_around(self, group: Group, tasks: int, home: int, room: Ints, wide: bool, links: int) -> Ints:
         """It bids for the servers that earlier bids should fill too, and the flow decides who gets them."""
         racks = self._racks
-        hops = racks.server_hops[racks.of_server[home]].astype(np.int16).take(racks.of_server)
-        hops[home] = 0
-        nearest = hops.argsort(kind="stable")
-        expected = self._draft.first_fit(group, nearest, room)[:tasks]
+        rack = racks.of_server.item(home)
+        nearest = racks.servers_around(home)
+        # Mostly the nearest few will do, which saves going through all.
+        expected = self._draft.first_fit(group, nearest[:NEAR_SERVERS], room)[:tasks]
+        if len(expected) < tasks:
+            expected = self._draft.first_fit(group, nearest, room)[:tasks]
         if group.spread:  # the flow knows nothing of racks, so it gets no choice
             servers, alone = np.unique(expected, return_counts=True)
         else:
             servers = nearest[: (nearest == expected[-1]).argmax() + 1 + SPARE_SERVERS]
-            alone = self._draft.room(group, self.free - self._headroom if wide else self.free).take(servers)
+            free = self.free.take(servers, axis=1)
+            if wide and self._headroom is not None:
+                free -= self._headroom.take(servers, axis=1)
+            alone = tasks_that_fit(np.maximum(free, 0), group.need)
+            if group.allowed is not None:
+                alone *= group.allowed.take(servers)
             servers, alone = servers[alone > 0], alone[alone > 0]
-        costs = self._locality.hop_cost * links / group.count * hops[servers]
+        hops = racks.server_hops[rack].take(racks.of_server.take(servers)) * (servers != home)
+        costs = self._locality.hop_cost * links / group.count * hops
         if self._round.cluster.live:
             self._round.decisions.explain(group, servers, hops=costs, crowding=0)
         self.bids.append(ServerBid(group, len(expected), servers.tolist(), alone.tolist(), costs.tolist()))

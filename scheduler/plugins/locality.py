@@ -54,9 +54,12 @@ class Sites:
 
     def partners(self, *groups: Group) -> list[GroupSite]:
         """The sites of the groups linked to these, once for each link in either direction."""
-        return [
-            site for group in groups for partner in self._linked.get(group, ()) if (site := self.of(partner))
-        ]
+        found, known = [], self._sites
+        for group in groups:
+            for partner in self._linked.get(group, ()):
+                if site := known.get(partner) or (self.of(partner) if partner.running else None):
+                    found.append(site)
+        return found
 
 
 class LinkLocality(PolicyPlugin):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from operator import itemgetter, truediv
 
 from hire.common.types import Ints
@@ -11,6 +12,7 @@ from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, Polic
 from hire.scheduler.framework.policy import Ended
 from hire.scheduler.model import Cluster, Group, Job
 from hire.scheduler.model.pools import LEAST_SIZE
+from hire.scheduler.plugins.backlog import Backlog, Urgency
 from hire.scheduler.plugins.running import RunningTasks
 
 OVERTAKEN_MS = 600_000
@@ -25,16 +27,23 @@ NEXT_CHANCE = 3
 """A job's slowdown is reckoned as if it were passed over now, for so many mean run times."""
 FRESH_MS, FRESH_SHARE = 200, 0.05
 """A bid stands for max(FRESH_MS, FRESH_SHARE * wait), unless something happens to its job."""
+_LN_2 = math.log(2)
+
+
+def _serve_group(group: Group, round: Round, bid: float, most: float) -> float:
+    if not (tasks := round.draft.unplaced(group)):
+        return 0
+    size = round.cluster.servers.task_size(group)
+    if tasks > 1 + most / size:
+        tasks = int(1 + most / size)
+    return size * round.placer.allocate(round, group, tasks, bid)
 
 
 def _serve_groups(groups: list[Group], round: Round, bid: float, most: float) -> float:
     given = 0.0
     for group in groups:
-        if given < most and (left := round.draft.unplaced(group)):
-            size = round.cluster.servers.task_size(group)
-            given += size * round.placer.allocate(
-                round, group, int(min(left, 1 + (most - given) / size)), bid
-            )
+        if given < most:
+            given += _serve_group(group, round, bid, most - given)
     return given
 
 
@@ -50,17 +59,31 @@ def _serve_first_task(group: Group, round: Round, bid: float, _most: float) -> f
 class OldestFirst(PolicyPlugin):
     """High priority first, and then by arrival + OVERTAKEN_MS * (the group's share of the cluster)."""
 
+    def __init__(self, parks: bool) -> None:
+        """If it `parks` jobs, its `backlog` must be a plug-in too, and the highest bid must be served first."""
+        self.backlog = Backlog(self._urgency) if parks else None
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._totals = [max(total, 1) for total in cluster.servers.total]
+
     def offer(self, round: Round) -> None:
-        totals = [max(total, 1) for total in round.cluster.servers.total]
+        groups = round.server_groups
+        in_order = sorted(zip(map(self._urgency, groups), groups, strict=True), key=itemgetter(0))
+        candidate = partial(_candidate, round.now)
+        round.candidates += starmap(candidate, in_order)
+        if self.backlog and not self.backlog.empty:
+            round.backlog = starmap(candidate, self.backlog.groups(round))
 
-        def urgency(group: Group) -> tuple[bool, float]:
-            share = group.count * max(map(truediv, group.need, totals))
-            return not group.job.high_priority, group.arrival + OVERTAKEN_MS * min(share, 1)
+    def _urgency(self, group: Group) -> Urgency:
+        share = group.count * max(map(truediv, group.need, self._totals))
+        return not group.job.high_priority, group.arrival + OVERTAKEN_MS * (share if share < 1 else 1)
 
-        for (low, due), group in sorted(((urgency(g), g) for g in round.server_groups), key=itemgetter(0)):
-            # A bit for each doubling of the seconds for which it is overdue.
-            bid = PRIORITY_BITS * (not low) + math.asinh((round.now - due) / 1000) / math.log(2)
-            round.candidates.append(Candidate(bid, group.job, partial(_serve_groups, [group])))
+
+def _candidate(now: int, urgency: Urgency, group: Group) -> Candidate:
+    """It bids a bit for each doubling of the seconds for which it is overdue."""
+    low, due = urgency
+    bid = PRIORITY_BITS * (not low) + math.asinh((now - due) / 1000) / _LN_2
+    return Candidate(bid, group.job, partial(_serve_group, group))
 
 
 @dataclass(eq=False, slots=True)

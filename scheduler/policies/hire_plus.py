@@ -35,5 +35,6 @@ class HirePlus(Composition):
         apart = InterferenceCosts() if interference else None
         placer = FlowPlacer(self.admission, near, apart)
         tracked = running if fairness or speculation else None
-        plugins = [tracked, near, apart, self.admission, OldestFirst(), placer, self.speculation]
+        order = OldestFirst(parks=not fairness and not speculation)
+        plugins = [tracked, near, apart, order.backlog, self.admission, order, placer, self.speculation]
         super().__init__(plugins, placer, FairShare(running, fairness) if fairness else highest_bid_first)

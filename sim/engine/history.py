@@ -83,27 +83,41 @@ class JobHistory:
         self.running -= tasks
 
 
-def never_fits(job: Job, empty: Cluster) -> str | None:
-    """Why the job could not be placed even on an empty cluster, if so."""
+class Screen:
+    """Finds the jobs that could not be placed even on an empty cluster."""
 
-    def obstacle(groups: list[Group]) -> str | None:
+    def __init__(self, empty: Cluster) -> None:
+        self._empty = empty
+        self._fitting: set[tuple[int | None, tuple[int, ...]]] = set()
+        """The services and needs of the tasks that are known to fit, given no filter."""
+
+    def never_fits(self, job: Job) -> str | None:
+        """Why not, if so."""
+        for composite in job.composites:
+            for flavor in composite.flavors:
+                if not self._obstacle(flavor.groups):
+                    break
+            else:
+                return self._obstacle(composite.flavors[0].groups)
+        return self._obstacle([group for group in job.groups if group.flavor is None])
+
+    def _obstacle(self, groups: list[Group]) -> str | None:
         for group in groups:
-            # Mostly the first machine will do.
-            if empty.room_on(group, 0, 1) or empty.fits(group).any():
-                continue
-            if group.service is not None:
-                return f"no switch can run a task of {empty.services[group.service]}"
-            if "gpu" in empty.servers.resources and group.allowed is not None and not group.allowed.any():
-                return "no server has a GPU of the models that a task names"
-            # [resource], or one more if it needs GPUs and no server has any
-            exceeds = [*map(gt, group.need, empty.servers.capacity.max(axis=1)), bool(group.filters)]
-            if not any(exceeds):
-                return "no server has all that a task needs"
-            resource = ("CPU", "memory", "GPUs")[min(exceeds.index(True), 2)]
-            return f"a task needs more {resource} than a server has"
+            if group.filters or (group.service, group.need) not in self._fitting:
+                if not self._empty.fits(group).any():
+                    return self._cause(group)
+                self._fitting.add((group.service, group.need))
         return None
 
-    for composite in job.composites:
-        if all(obstacle(flavor.groups) for flavor in composite.flavors):
-            return obstacle(composite.flavors[0].groups)
-    return obstacle([group for group in job.groups if group.flavor is None])
+    def _cause(self, group: Group) -> str:
+        servers = self._empty.servers
+        if group.service is not None:
+            return f"no switch can run a task of {self._empty.services[group.service]}"
+        if "gpu" in servers.resources and group.allowed is not None and not group.allowed.any():
+            return "no server has a GPU of the models that a task names"
+        # [resource], or one more if it needs GPUs and no server has any
+        exceeds = [*map(gt, group.need, servers.capacity.max(axis=1)), bool(group.filters)]
+        if not any(exceeds):
+            return "no server has all that a task needs"
+        resource = ("CPU", "memory", "GPUs")[min(exceeds.index(True), 2)]
+        return f"a task needs more {resource} than a server has"

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 from hire.scheduler.framework.policy import Policy, PolicyRunner
 from hire.scheduler.model import Cluster, Decisions, Gang, Group, Job
 from hire.sim.engine.gangs import GangQueue
-from hire.sim.engine.history import JobHistory, never_fits
+from hire.sim.engine.history import JobHistory, Screen
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
 from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
@@ -30,6 +31,7 @@ Its faults cease once every job has arrived, and for as long no task has had a h
 """
 HOPELESS_LOSSES = 20
 """For each task of a group."""
+_GANG = attrgetter("gang")
 
 
 @contextmanager
@@ -73,7 +75,7 @@ class Engine:
         network: Network | None = None,
     ) -> None:
         self._cluster = cluster
-        self._empty = cluster.emptied()
+        self._screen = Screen(cluster.emptied())
         self._policy = policy
         self._runner = PolicyRunner(policy, cluster)
         self._rules = rules
@@ -141,9 +143,11 @@ class Engine:
         heapq.heappush(self._events, (time, next(self._order), action))
 
     def _advance(self, time: int) -> None:
-        while self._events and self._events[0][0] <= time:
-            self._now, _, action = heapq.heappop(self._events)
-            self._sample_before(self._now)
+        events = self._events
+        while events and events[0][0] <= time:
+            self._now, _, action = heapq.heappop(events)
+            if self._sample_at < self._now:
+                self._sample_before(self._now)
             action()
         self._sample_before(time + 1)
         self._now = time
@@ -178,8 +182,9 @@ class Engine:
             if len(machines):
                 history = self._histories[group.job]
                 history.started(group, machines, start)
-                self._progress.start(group, machines, start, None if group.gang else history.duration(group))
-                if history.duration(group) is None:
+                duration = history.true_durations.get(group, group.duration)
+                self._progress.start(group, machines, start, None if group.gang else duration)
+                if duration is None:
                     self._gangs.never_ends(group)
                 touched[group.job] = None
         for group, machines in killed.items():
@@ -242,8 +247,9 @@ class Engine:
         self._rest_until = self._changed_at = self._now
 
     def _work_goes_on(self) -> None:
-        self._something_changed()
-        self._faults_until = max(self._faults_until, self._now + STALL_MS)
+        self._rest_until = self._changed_at = self._now
+        if self._faults:
+            self._faults_until = max(self._faults_until, self._now + STALL_MS)
 
     def _expect_next_job(self) -> None:
         if (job := next(self._jobs, None)) is not None:
@@ -254,8 +260,8 @@ class Engine:
     def _job_arrives(self, job: Job) -> None:
         self._expect_next_job()
         history = JobHistory(job, next(self._order), true_durations=self._tenants.submit(job))
-        reason = never_fits(job, self._empty)
-        if not reason and (self._rules.precedence or any(group.gang for group in job.groups)):
+        reason = self._screen.never_fits(job)
+        if not reason and (self._rules.precedence or any(map(_GANG, job.groups))):
             reason = self._gangs.screen(job)
             history.stages = Stages(job, self._rules.precedence)
             reason = reason or history.stages.fault

@@ -98,12 +98,19 @@ class Progress:
         return max((batch.slowdown for batch in self.running(group)), default=1)
 
     def start(self, group: Group, machines: Ints, start: int, duration: int | None) -> None:
-        self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
+        if duration is None or self._by_server:
+            self._launch(Batch(group, machines, start, math.inf if duration is None else duration, start))
+            return
+        # The usual case, in which its end is certain.
+        batch = Batch(group, machines, start, duration, start, 0, 1, end := start + duration)
+        self._of_group.setdefault(group, {})[batch] = None
+        self._schedule(end, partial(self._ring, batch, end))
 
     def begin(self, group: Group, start: int, duration: int | None) -> None:
         """The group's tasks, which were started with no end only to hold their machines, set to work."""
         for batch in self.running(group):
             batch.work = math.inf if duration is None else duration
+            batch.alarm = math.inf
             batch.done, batch.since, batch.head_start = 0, start, batch.start - start
             self._set_alarm(batch)
 
@@ -216,7 +223,7 @@ class Progress:
     def _ring(self, batch: Batch, now: int) -> None:
         if batch.alarm != now:
             return
-        if batch.end > now:
+        if self._by_server and batch.end > now:
             batch.alarm = math.inf
             self._set_alarm(batch)
             return
@@ -226,8 +233,9 @@ class Progress:
 
     def _end(self, batch: Batch, fate: Fate, now: int) -> None:
         batch.alarm = math.inf
-        del self._of_group[batch.group][batch]
-        if not self._of_group[batch.group]:
+        batches = self._of_group[batch.group]
+        del batches[batch]
+        if not batches:
             del self._of_group[batch.group]
         if self._by_server:
             for server in self._servers_of(batch):

@@ -35,7 +35,7 @@ class GroupRows:
     def _clear(self) -> None:
         self._rows: list[tuple[object, ...]] = []
         self._links: list[int] = []
-        """For each link between groups that ran: the rows of its two ends, and whether it can have a detour."""
+        """For each link between groups that ran: the rows of its ends, and whether it has a detour."""
         self._placements: list[Ints] = []
         self._owners: list[int] = []
         """[placement]: its row."""

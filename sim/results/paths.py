@@ -1,4 +1,4 @@
-"""How far apart linked groups are: in real hops, and by the paper's detour. Many links are measured at once."""
+"""How far apart linked groups are, for many links at once: in real hops, and by the paper's detour."""
 
 from collections.abc import Sequence
 from functools import cached_property
