@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Self
 from mininet.net import Mininet
 from mininet.node import Node, Switch
 
-from hire.common.files import write_private
+from hire.common.files import hand_over, write_private
 from hire.controlplane.network.description import Description
 from hire.testbed.network.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
@@ -64,6 +64,7 @@ def publish_names(description: Description, folder: Path) -> None:
     ours = "".join(f"{h.ip} {name}\n::ffff:{h.ip} {name}.ip6\n" for name, h in description.hosts.items())
     (names := folder / "hosts").write_bytes(ours.encode() + HOSTS_FILE.read_bytes())
     names.chmod(0o644)
+    hand_over(names)
     subprocess.run(["mount", "--bind", names, HOSTS_FILE], check=True)
 
 
