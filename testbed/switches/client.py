@@ -30,7 +30,9 @@ def _refusals(describe: Callable[[int], str] = "update {}".format) -> Iterator[N
         outcomes = [
             p4r.Error.FromString(item.value) for item in rpc_status.Status.FromString(details).details
         ]
-        failed = [(i, outcome) for i, outcome in enumerate(outcomes) if outcome.canonical_code]
+        failed: list[tuple[int, Any]] = [
+            (i, outcome) for i, outcome in enumerate(outcomes) if outcome.canonical_code
+        ]
         code = rpc_code.Code.Name(failed[0][1].canonical_code) if failed else error.code().name
         cause = f"{describe(failed[0][0])}: {failed[0][1].message}" if failed else error.details()
         more = f"; {len(failed) - 1} more were refused" if failed[1:] else ""
@@ -112,5 +114,5 @@ class Client:
             yield stream, U128.decode(notice.arbitration.election_id)
         finally:
             await stream.done_writing()
-            while await stream.read() is not grpc.aio.EOF:  # type: ignore[attr-defined]
+            while await stream.read() is not grpc.aio.EOF:
                 pass

@@ -136,7 +136,7 @@ class EntryCodec:
 
     def update(self, kind: str, entry: Entry) -> p4r.Update:
         """`kind` is insert, modify or delete. A default entry is always modified, and deleting resets it."""
-        update = p4r.Update(type=kind.upper())
+        update = p4r.Update(type=p4r.Update.Type.Value(kind.upper()))
         if isinstance(entry, TableEntry):
             table = self.table(entry.table)
             try:

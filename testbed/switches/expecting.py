@@ -34,6 +34,9 @@ class Arrivals(Generic[Place]):
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout_s):
                     await self._any.wait()
+        return self.take_now()
+
+    def take_now(self) -> list[tuple[Place, bytes]]:
         frames = list(self._frames)
         self._frames.clear()
         self._any.clear()

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +30,7 @@ from hire.testbed.switches.trace import Trace
 from hire.testbed.switches.twin import replay
 
 _BMV2_GREETING = re.compile(r"^(Calling target program-options|Server listening|Adding interface).*\n", re.M)
+_Taken = tuple[list[tuple[int, bytes]], str]
 _KEPT_IN_A_NETWORK = 16_384
 """Frames that wait for the test at each switch of a network, whose hosts may never stop sending."""
 
@@ -156,8 +157,13 @@ class ManagedSwitch:
                 await self._connection.p4info()
             await self.device.drain()
 
-    async def take(self, timeout_s: float | None) -> tuple[list[tuple[int, bytes]], str]:
+    def take(self, timeout_s: float | None) -> _Taken | Awaitable[_Taken]:
         """The kept frames, after waiting for one or, with None, until the switch is idle; and `new_log`."""
+        if timeout_s is not None and (frames := self._arrivals.take_now()):
+            return frames, self.new_log()
+        return self._wait_and_take(timeout_s)
+
+    async def _wait_and_take(self, timeout_s: float | None) -> _Taken:
         if timeout_s is None:
             await self.settle()
         return await self._arrivals.take(timeout_s), self.new_log()
@@ -166,7 +172,7 @@ class ManagedSwitch:
         """The lines that have not been asked for yet."""
         text = self.device.log.read(self._printed)
         self._printed += len(text)
-        return _BMV2_GREETING.sub("", text.decode(errors="replace"))
+        return _BMV2_GREETING.sub("", text.decode(errors="replace")) if text else ""
 
     def log(self) -> str:
         return self.device.log.read().decode(errors="replace")

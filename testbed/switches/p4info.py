@@ -27,10 +27,12 @@ def parse_p4info(content: bytes, name: str, warn: Callable[[str], None]) -> p4i.
     except faults as error:
         cause = str(error).splitlines()[0][:200]
         with suppress(*faults):
-            if (p4info := p4i.P4Info.FromString(content)).ListFields():
+            p4info = p4i.P4Info.FromString(content)
+            if p4info.ListFields():
                 return p4info
         with suppress(*faults):
-            if (p4info := parse(p4i.P4Info(), **leniently)).HasField("pkg_info"):
+            parse(p4info := p4i.P4Info(), **leniently)
+            if p4info.HasField("pkg_info"):
                 warn(f"{name}: skipped what this P4Runtime does not know, first at {cause}")
                 return p4info
         hint = "it is what p4c writes for --p4runtime-files"

@@ -42,7 +42,7 @@ class RestartableSwitch:
         self._interfaces = interfaces
         self._socket = Path(access.address.removeprefix("unix:"))
         self._options = options
-        self.log = SwitchLog(self._socket.with_suffix(".log"), options.log_level)
+        self.log = SwitchLog(self._socket.with_suffix(".log"), options.log_level, kind == "bmv2")
         self.recorder = Recorder() if options.tracing and kind == "builtin" else None
         self.received: deque[tuple[int, int, bytes]] | None = None
         """On BMv2, in place of a recorder: the last frames, each after its time in ns and its port."""

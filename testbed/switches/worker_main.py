@@ -1,22 +1,24 @@
 """The worker's process. `worker.py` starts it and calls into it."""
 
 import asyncio
-import inspect
 import pickle
 import pkgutil
 import shutil
 import sys
 import traceback
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Sequence
+from contextlib import AsyncExitStack
 from itertools import count
 from pathlib import Path
+from types import CoroutineType
 from typing import Any
 
 from hire.common.errors import HireError
 from hire.common.files import private_listener
 from hire.common.processes import report_start, stop_event
 from hire.testbed.switches.worker import LENGTH, Address, framed
+
+_CHUNK_BYTES = 1 << 16
 
 
 class _Objects:
@@ -37,34 +39,72 @@ class _Objects:
     async def close_all(self) -> None:
         await asyncio.gather(*map(self.close, self._open), return_exceptions=True)
 
-    def _find(self, address: Address) -> Any:
+    def find(self, address: Address) -> Any:
         if not address:
             return self
         if address[0] not in self._open:
             raise HireError("this switch or network has been closed")
         found = self._open[address[0]][0]
-        for attribute, key in zip(address[1::2], address[2::2], strict=True):
-            found = getattr(found, str(attribute))[key]
+        for index in range(1, len(address), 2):
+            found = getattr(found, str(address[index]))[address[index + 1]]
         return found
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Answers one thread's requests in order."""
-        failure: Exception | None = None
-        with suppress(EOFError, ConnectionError):
-            while True:
-                (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
-                message, result, wait = await reader.readexactly(length), None, True
-                try:
-                    address, method, arguments, wait = pickle.loads(message)
-                    result = getattr(self._find(address), method)(*arguments)
-                    if result is not None and inspect.isawaitable(result):
-                        result = await result
-                except Exception as error:
-                    result, failure = None, failure or _portable(error)
-                if wait:
-                    writer.write(framed((result, failure)))
-                    failure = None
-        writer.close()
+
+class _Caller(asyncio.BufferedProtocol):
+    """Answers one thread's requests, in order. Frames pass here, so only what must wait gets a task."""
+
+    def __init__(self, objects: _Objects) -> None:
+        self._objects = objects
+        self._chunk = memoryview(bytearray(_CHUNK_BYTES))
+        self._unread = bytearray()
+        self._failure: Exception | None = None
+        self._waiting: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        self._write = transport.write
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._chunk
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread += self._chunk[:nbytes]
+        self._serve()
+
+    def _serve(self) -> None:
+        unread = self._unread
+        while not self._waiting and len(unread) >= LENGTH.size:
+            end = LENGTH.size + LENGTH.unpack_from(unread)[0]
+            if len(unread) < end:
+                return
+            message, result, wait = unread[LENGTH.size : end], None, True
+            del unread[:end]
+            try:
+                address, method, arguments, wait = pickle.loads(message)
+                result = getattr(self._objects.find(address), method)(*arguments)
+            except Exception as error:
+                self._failure = self._failure or _portable(error)
+            if isinstance(result, CoroutineType):
+                self._waiting = asyncio.create_task(self._finish(result, wait))
+            elif wait:
+                self._reply(result)
+
+    async def _finish(self, work: Awaitable[object], wait: bool) -> None:
+        result = None
+        try:
+            result = await work
+        except Exception as error:
+            self._failure = self._failure or _portable(error)
+        if wait:
+            self._reply(result)
+        self._waiting = None
+        self._serve()
+
+    def _reply(self, result: object) -> None:
+        try:
+            self._write(framed((result, self._failure)))
+        except Exception as error:  # it cannot be pickled
+            self._write(framed((None, _portable(error))))
+        self._failure = None
 
 
 def _portable(error: Exception) -> Exception:
@@ -80,7 +120,7 @@ def _portable(error: Exception) -> Exception:
 
 async def _run(path: Path) -> None:
     objects, stopping = _Objects(), stop_event(exit_with_parent=True)
-    await asyncio.start_unix_server(objects.serve, sock=private_listener(path))
+    await asyncio.get_running_loop().create_unix_server(lambda: _Caller(objects), sock=private_listener(path))
     report_start()
     await stopping.wait()
     await objects.close_all()

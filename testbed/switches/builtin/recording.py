@@ -17,8 +17,7 @@ and outcome. The rest is what was seen there, where `packet` is a copy.
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -33,6 +32,7 @@ MAX_EVENTS = 2000
 
 Event = tuple[Any, ...]
 Point = tuple[Any, ...]
+_POINT = itemgetter(0)
 _REMARK = ("remark",)
 _ORIGINS = {1: "a clone", 2: "a clone", 4: "recirculated", 6: "resubmitted"}
 """By standard_metadata.instance_type."""
@@ -77,8 +77,10 @@ class RecordingV1Model(V1Model):
         self._events = pipeline.events
 
     def process(self, port: int, frame: bytes) -> list[tuple[int, bytes]]:
-        self._skipped = 0
+        self._kept = self._skipped = 0
         sent = super().process(port, frame)
+        self._drop_the_last_pass()
+        self._reached.update(map(_POINT, self._events))
         if self._skipped:
             self._remark(f"{self._skipped} more passes are left out")
         self._recent.append(Recording(self._program, time.monotonic_ns(), port, frame, self._events[:], sent))
@@ -92,39 +94,39 @@ class RecordingV1Model(V1Model):
         self._remark(text)
         super()._warn(text)
 
-    @contextmanager
-    def _pass(self, title: str, packet: Packet) -> Iterator[None]:
-        start = len(self._events)
+    def _begin_pass(self, title: str, packet: Packet) -> None:
+        if len(self._events) > MAX_EVENTS:
+            self._drop_the_last_pass()
+            self._kept = self._kept or len(self._events)
         origin = _ORIGINS.get(packet[self._std.instance_type])
         self._events.append((("pass",), f"{title} ({origin})" if origin else title))
-        try:
-            yield
-        finally:
-            self._reached.update(map(itemgetter(0), self._events[start:]))
-            if start >= MAX_EVENTS:
-                del self._events[start:]
-                self._skipped += 1
+
+    def _drop_the_last_pass(self) -> None:
+        if self._kept:
+            self._reached.update(map(_POINT, self._events[self._kept :]))
+            del self._events[self._kept :]
+            self._skipped += 1
 
     def _ingress(self, packet: Packet, frame: bytes) -> None:
-        with self._pass("parser", packet):
-            super()._ingress(packet, frame)
-            if packet[Note.DIGEST]:
-                self._remark("a digest is made")
-            if packet[Note.RESUBMIT]:
-                self._remark("resubmitted")
-            elif group := packet[self._std.mcast_grp]:
-                self._remark(f"multicast group {group} {_ports(self._replication.groups.get(group))}")
-            elif packet[self._std.egress_spec] == DROP_PORT:
-                self._remark("dropped")
+        self._begin_pass("parser", packet)
+        super()._ingress(packet, frame)
+        if packet[Note.DIGEST]:
+            self._remark("a digest is made")
+        if packet[Note.RESUBMIT]:
+            self._remark("resubmitted")
+        elif group := packet[self._std.mcast_grp]:
+            self._remark(f"multicast group {group} {_ports(self._replication.groups.get(group))}")
+        elif packet[self._std.egress_spec] == DROP_PORT:
+            self._remark("dropped")
 
     def _egress(self, packet: Packet, port: int, sent: list[tuple[int, bytes]]) -> None:
-        with self._pass(f"egress to port {port}", packet):
-            before = len(sent)
-            super()._egress(packet, port, sent)
-            if len(sent) > before:
-                self._events.append((("sent",), *sent[-1], packet))
-            else:
-                self._remark("dropped" if packet[self._std.egress_spec] == DROP_PORT else "recirculated")
+        self._begin_pass(f"egress to port {port}", packet)
+        before = len(sent)
+        super()._egress(packet, port, sent)
+        if len(sent) > before:
+            self._events.append((("sent",), *sent[-1], packet))
+        else:
+            self._remark("dropped" if packet[self._std.egress_spec] == DROP_PORT else "recirculated")
 
     def _enqueue(self, packet: Packet, port: int) -> None:
         if priority := packet[self._std.priority]:
