@@ -60,7 +60,7 @@ class OldestFirst(PolicyPlugin):
     """High priority first, and then by arrival + OVERTAKEN_MS * (the group's share of the cluster)."""
 
     def __init__(self, parks: bool) -> None:
-        """If it `parks` jobs, its `backlog` must be a plug-in too, and the highest bid must be served first."""
+        """If it `parks` jobs, `backlog` must be a plug-in too, and the highest bid be served first."""
         self.backlog = Backlog(self._urgency) if parks else None
 
     def on_start(self, cluster: Cluster) -> None:
