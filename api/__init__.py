@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hire.sim.config import SimConfig
     from hire.sim.results.store import load_result
     from hire.sim.run import simulate
+    from hire.testbed.programmed.network import P4Network, p4_network
     from hire.testbed.switches.bare import BareSwitch, bare_switch
     from hire.testbed.switches.entries import CloneSession, MulticastGroup, P4RuntimeError, TableEntry
 
@@ -22,6 +23,7 @@ __all__ = [
     "LiveCluster",
     "MulticastGroup",
     "NoAnswerError",
+    "P4Network",
     "P4RuntimeError",
     "SimConfig",
     "TableEntry",
@@ -31,6 +33,7 @@ __all__ = [
     "live_cluster",
     "load_result",
     "open_composite",
+    "p4_network",
     "plan",
     "request",
     "simulate",
@@ -42,12 +45,18 @@ _HOMES = {
     "hire.sim.config": ("SimConfig",),
     "hire.sim.results.store": ("load_result",),
     "hire.sim.run": ("simulate",),
+    "hire.testbed.programmed.network": ("P4Network", "p4_network"),
     "hire.testbed.switches.bare": ("BareSwitch", "bare_switch"),
     "hire.testbed.switches.entries": ("CloneSession", "MulticastGroup", "P4RuntimeError", "TableEntry"),
     "hire.hosts.client": ("NoAnswerError", "open_composite"),
     "hire.common.errors": ("HireError", "InputError"),
 }
-_NEED_UNIX = ("hire.cluster", "hire.testbed.switches.bare", "hire.hosts.client")
+_NEED_UNIX = (
+    "hire.cluster",
+    "hire.testbed.programmed.network",
+    "hire.testbed.switches.bare",
+    "hire.hosts.client",
+)
 
 
 def __getattr__(name: str) -> Any:

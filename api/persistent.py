@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from hire.topologies.loader import as_document
 
 STOP_TIMEOUT_S = 30
 OWNER_FILE = "owner"
+LENT_FILE = "lent"
+"""Marks the testbed of `hire net`, which no controller may adopt."""
 
 
 def own_testbeds(state: StateFolder) -> list[Testbed]:
@@ -47,6 +50,22 @@ def _link(state: StateFolder, testbed: Testbed) -> None:
         link.symlink_to(target)
 
 
+@contextmanager
+def lent_to(state: StateFolder) -> Iterator[Callable[[Testbed], None]]:
+    """Gives a function that makes a testbed the folder's until the block ends, for `hire exec` and others."""
+
+    def link(testbed: Testbed) -> None:
+        (testbed.folder / LENT_FILE).touch()
+        _link(state, testbed)
+
+    if any(testbed.running for testbed in own_testbeds(state)):
+        raise InputError(
+            f"a testbed runs for {state.folder}; end it with `hire down`, or choose another --state"
+        )
+    with state.borrowed():
+        yield link
+
+
 def adoptable(
     state: StateFolder, topology: Topology | None, switch: str, net: str
 ) -> tuple[Testbed, Setup] | None:
@@ -54,6 +73,8 @@ def adoptable(
     testbed = next((each for each in own_testbeds(state) if each.running and each.socket.exists()), None)
     if testbed is None:
         return None
+    if (testbed.folder / LENT_FILE).exists():
+        raise InputError(f"`hire net` runs for {state.folder}; end it, or choose another --state")
     about = testbed.ask("about")
     running = read_description(testbed.folder).topology
     same = topology is None or as_document(topology) == running

@@ -9,6 +9,7 @@ import pytest
 
 if TYPE_CHECKING:
     from hire.cluster import LiveCluster
+    from hire.testbed.programmed.network import P4Network
     from hire.testbed.switches.bare import BareSwitch
 
 
@@ -78,3 +79,13 @@ def p4_switch(request: pytest.FixtureRequest) -> Iterator[Callable[..., "BareSwi
     kind = request.config.getoption("hire_switch")
     with ExitStack() as stack:
         yield lambda *files, **options: stack.enter_context(bare_switch(*files, **{"kind": kind} | options))
+
+
+@pytest.fixture
+def p4_network(request: pytest.FixtureRequest) -> Iterator[Callable[..., "P4Network"]]:
+    """Call it with a topology, and any programs and entries that it does not name, to get that network."""
+    from hire.testbed.programmed.network import p4_network
+
+    setup = {"switch": request.config.getoption("hire_switch"), "net": request.config.getoption("hire_net")}
+    with ExitStack() as stack:
+        yield lambda *given, **options: stack.enter_context(p4_network(*given, **setup | options))

@@ -90,12 +90,7 @@ class Testbed:
 
     def run(self, host: str, command: Sequence[str], stdio: tuple[int, int, int] = (0, 1, 2)) -> int:
         """Runs a program on a host, as this user and in this folder. Returns its exit status."""
-        host, environment = self._host(host), with_our_python(os.environ)
-        if not shutil.which(command[0], path=environment["PATH"]):
-            raise InputError(f"{command[0]}: no such program")
-        fields = {"cwd": str(Path.cwd()), "env": environment, "user": [os.geteuid(), os.getegid()]}
-        connection, _, _ = self.call("exec", stdio, host=host, command=list(command), **fields)
-        with connection:
+        with self.start(host, command, stdio) as connection:
             while True:
                 try:
                     status = connection.recv(1)
@@ -103,6 +98,14 @@ class Testbed:
                     connection.send(bytes([signal.SIGINT]))
                 else:
                     return status[0] if status else 128 + signal.SIGKILL
+
+    def start(self, host: str, command: Sequence[str], stdio: tuple[int, int, int]) -> socket.socket:
+        """The program lives while the connection does, which takes signals and gives the exit status."""
+        host, environment = self._host(host), with_our_python(os.environ)
+        if not shutil.which(command[0], path=environment["PATH"]):
+            raise InputError(f"{command[0]}: no such program")
+        fields = {"cwd": str(Path.cwd()), "env": environment, "user": [os.geteuid(), os.getegid()]}
+        return self.call("exec", stdio, host=host, command=list(command), **fields)[0]
 
     def set_switch(self, switch: str, up: bool) -> None:
         """Kills a switch, or starts it again, empty."""

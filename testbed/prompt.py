@@ -12,10 +12,12 @@ from mininet.net import Mininet
 from mininet.node import Host, Switch
 
 from hire.common.errors import HireError
+from hire.common.processes import with_our_python
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.launcher import Testbed
 from hire.testbed.network.blueprint import read_description
 from hire.testbed.network.namespaces import Plumbing, Visitor
+from hire.testbed.setups import OWN_SYSFS
 
 
 class _Host(Visitor, Host):  # type: ignore[misc]
@@ -64,10 +66,15 @@ def run_prompt(testbed: Testbed) -> None:
             stack.callback(net.addSwitch(name, cls=_Switch, dpid=f"{i:x}", namespace=switches).shell.kill)
         for name in description.hosts:
             variables = [f"{HOST_VARIABLE}={name}", f"{BINDINGS_VARIABLE}={description.bindings}"]
+            variables += [f"PATH={with_our_python(os.environ)['PATH']}"]
             host = net.addHost(
-                name, cls=_Host, inNamespace=False, namespace=namespace(name), variables=variables
+                name,
+                cls=_Host,
+                inNamespace=False,
+                namespace=namespace(name),
+                prefix=["env", *variables, *OWN_SYSFS],
             )
-            stack.callback(host.shell.kill)
+            stack.callback(host.terminate)  # its background jobs too
         interfaces = Plumbing.load(testbed.folder).interfaces
         for name, switch in description.switches.items():
             for other, port in switch.ports.items():

@@ -11,6 +11,7 @@ from hire.common.documents import choice
 from hire.common.errors import HireError, MissingRequirement
 
 if TYPE_CHECKING:
+    from hire.topologies.formats.wiring import Wiring
     from hire.topologies.graph import Topology
 
 SwitchKind = Literal["bmv2", "builtin"]
@@ -54,7 +55,7 @@ def missing_for_mininet() -> MissingRequirement | None:
     return None
 
 
-def missing_for_shaping(topology: "Topology") -> MissingRequirement | None:
+def missing_for_shaping(topology: "Topology | Wiring") -> MissingRequirement | None:
     """What the kernel lacks for its links under Mininet. Each queueing discipline is tried in a namespace."""
     for qdisc, needed, purpose in (
         ("htb", (topology.bandwidths < float("inf")).any(), "bandwidth"),
@@ -87,7 +88,9 @@ def kinds_asked(switch: str, net: str) -> tuple[SwitchKind | Literal["auto"], Ne
     )
 
 
-def choose(switch_asked: str = "auto", net_asked: str = "auto", topology: "Topology | None" = None) -> Setup:
+def choose(
+    switch_asked: str = "auto", net_asked: str = "auto", topology: "Topology | Wiring | None" = None
+) -> Setup:
     """What was asked for, or an error. Only `auto` settles for less."""
     switch, net = kinds_asked(switch_asked, net_asked)
     reasons = []

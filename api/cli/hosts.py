@@ -1,8 +1,10 @@
 """Commands that reach into a running testbed: its hosts, its switches and its faults."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +12,7 @@ import typer
 from hire.cli import options
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.files import cache_folder
+from hire.common.types import Json
 
 SHELL_VARIABLE = "HIRE_SHELL_PYTHON"
 SHELL_PACKAGE = "p4runtime-shell==0.0.6"
@@ -48,8 +51,7 @@ def fault(
     """Kill or pause a switch or a host of the testbed, or cut a link."""
     from hire.cluster import connect
 
-    cluster = connect(state)
-    network = cluster.call("GET", "/v1/network")
+    cluster, network = connect(state), _network(state)
     switches, machines = network["switches"], [*network["switches"], *network["hosts"]]
     for name in target:
         if name not in machines:
@@ -75,9 +77,7 @@ def shell(
     state: options.StateFolder = options.DEFAULT_STATE,
 ) -> None:
     """Open p4runtime-shell on a switch, as a backup client: it reads, and the controller stays in charge."""
-    from hire.controlplane.daemon.remote import Remote
-
-    switches = Remote(state).call("GET", "/v1/network")["switches"]
+    switches = _network(state)["switches"]
     if switch not in switches:
         raise InputError(unknown("switch", switch, switches))
     access, python = switches[switch], os.environ.get(SHELL_VARIABLE) or _install_shell()
@@ -91,6 +91,15 @@ def shell(
         os.execvp(python, command)
     except OSError as error:
         raise HireError(f"{python}: {error.strerror}") from None
+
+
+def _network(state: Path) -> Json:
+    """Its description, from the testbed if there is one, since `hire net` has no controller to ask."""
+    from hire.cluster import connect
+
+    if (cluster := connect(state)).state.testbed.exists():
+        return dict(json.loads(cluster.testbed.description.read_bytes()))
+    return dict(cluster.call("GET", "/v1/network"))
 
 
 def _install_shell() -> str:

@@ -67,6 +67,9 @@ COMMANDS = {
     "shell": "hosts:shell",
     "prompt": "hosts:prompt",
     "fault": "hosts:fault",
+    "net": "net:net",
+    "switch": "net:switch",
+    "compile": "net:compile_sources",
     "replay": "plan:replay",
     "build": "machine:build",
 }

@@ -58,6 +58,7 @@ EXAMPLES = {
         ],
     ),
     "testing": Example("Integration tests of a P4 program, with pytest", ["testing"], ["pytest"]),
+    "network": Example("A P4 router on four switches, and its tests", ["network"], ["pytest"]),
     "mininet": Example("HIRE on a Mininet script's own network, as root", ["mininet"], ["python network.py"]),
     "attach": Example(
         "A description of switches that you have started yourself",

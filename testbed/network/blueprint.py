@@ -20,6 +20,10 @@ Port = tuple[str, int]
 """A switch and one of its ports."""
 
 
+def mac_for(ip: IPv4Address) -> str:
+    return (b"\2\0" + ip.packed).hex(":")
+
+
 def describe(topology: Topology, folder: Path) -> Description:
     check_limits(topology)
     ports = {}
@@ -28,17 +32,23 @@ def describe(topology: Topology, folder: Path) -> Description:
         linked += [topology.switches[other].name for other in topology.neighbours[i]]
         ports[switch.name] = {name: port for port, name in enumerate(linked, 1)}
     hosts = {
-        server.name: {"ip": FIRST_HOST_IP + i, "mac": (b"\2\0" + (FIRST_HOST_IP + i).packed).hex(":")}
+        server.name: {"ip": FIRST_HOST_IP + i, "mac": mac_for(FIRST_HOST_IP + i)}
         for i, server in enumerate(topology.servers)
     }
     return describe_wiring(as_document(topology), ports, hosts, folder)
 
 
-def describe_wiring(topology: Json, ports: Json, hosts: Json, folder: Path) -> Description:
-    """From a topology's document, each switch's port to each neighbour, and each host's addresses."""
+def describe_wiring(
+    topology: Json, ports: Json, hosts: Json, folder: Path, access: Json | None = None
+) -> Description:
+    """From a topology's document, each switch's port to each neighbour, and each host's addresses.
+
+    `access` may give switches an `address` or a `device-id` of their own.
+    """
     # Sockets go by number, since a Unix socket's path is short and a switch's name need not be.
     switches = {
         name: {"address": f"unix:{folder}/s{number}.sock", "device-id": number, "ports": ports[name]}
+        | (access or {}).get(name, {})
         for number, name in enumerate(ports, 1)
     }
     paths = {"agent": folder / AGENT_SOCKET, "bindings": folder / BINDINGS_FOLDER}

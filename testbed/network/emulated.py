@@ -1,12 +1,12 @@
 """The network in Mininet: real namespaces, veth links and UDP sockets."""
 
 import asyncio
+import errno
 import json
 import socket
-import struct
 import subprocess
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -16,22 +16,20 @@ import psutil
 from hire.controlplane.network.description import Description
 from hire.hosts.transport import udp_socket
 from hire.testbed.network.blueprint import far_ends
-from hire.testbed.network.fabric import FRAMES_A_TURN, Caller, Stack, Tap
+from hire.testbed.network.fabric import Caller, MakeDevice, Stack, Tap, empty_switches
 from hire.testbed.network.namespaces import PLUMBING_FILE, Plumbing, build, inside, publish_names
-from hire.testbed.network.shaping import link_speeds, tc_commands
+from hire.testbed.network.packet_sockets import dropped_by, packet_socket, send_unseen
+from hire.testbed.network.shaping import FULL_FRAME_BYTES, link_speeds, tc_commands
 from hire.testbed.setups import OWN_SYSFS, SwitchKind
-from hire.testbed.switches.bmv2_ports import FORCE_SEND_BUFFER, UNLIMITED_BYTES
-from hire.testbed.switches.restartable import RestartableSwitch
 
-ALL_PROTOCOLS = 0x0003
-FORCE_RECEIVE_BUFFER = 33
-SOL_PACKET, PACKET_STATISTICS = 263, 6
-WIRE_BUFFER_BYTES = 2 << 20
-"""A few thousand frames, which the built-in switches work off within a second of a flood's end."""
 CUT = "egress pref 1 handle 1 bpf"
 """The place of the filter that cuts a link."""
 DROP_ALL = "direct-action bytecode '1,6 0 0 2'"
 """One instruction of classic BPF: return TC_ACT_SHOT."""
+MUTE = "ingress pref 1 handle 1 bpf"
+"""The place of the filter that keeps frames from a host's stack. Packet sockets come before it."""
+QUIET_S = {"builtin": 0.02, "bmv2": 0.1}
+"""No one can ask the kernel or BMv2 whether a frame is still inside. After so long, none is taken to be."""
 
 
 class MininetFabric:
@@ -40,7 +38,14 @@ class MininetFabric:
     It makes the network, unless a user's own script has, and has left the plumbing in `folder`.
     """
 
-    def __init__(self, description: Description, kind: SwitchKind, tap: Tap | None, folder: Path) -> None:
+    def __init__(
+        self,
+        description: Description,
+        kind: SwitchKind,
+        tap: Tap | None,
+        folder: Path,
+        make_device: MakeDevice | None = None,
+    ) -> None:
         self._hosts = description.hosts
         publish_names(description, folder)
         if not (folder / PLUMBING_FILE).exists():
@@ -57,26 +62,30 @@ class MininetFabric:
         self._ports = {self._interfaces[switch][port]: (switch, port) for switch, port in self._far_ends}
         self._cut: set[tuple[str, str]] = set()
         self._drops = 0
+        self._crossing_s = max(
+            (
+                (speed.delay or 0) / 1e9 + 8 * FULL_FRAME_BYTES / (speed.bandwidth or float("inf"))
+                for speed in link_speeds(description).values()
+            ),
+            default=0,
+        )
         self._shaped = self._shape(description)
         self._wire: socket.socket | None = None
         if kind == "builtin" or tap:
             # One socket hears every interface of the namespace.
-            self._wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ALL_PROTOCOLS))
-            self._wire.setsockopt(socket.SOL_SOCKET, FORCE_RECEIVE_BUFFER, WIRE_BUFFER_BYTES)
-            self._wire.setsockopt(socket.SOL_SOCKET, FORCE_SEND_BUFFER, UNLIMITED_BYTES)
-            self._wire.setblocking(False)
-            asyncio.get_running_loop().add_reader(self._wire, self._read_frames, self._wire)
+            self._wire = packet_socket(self._heard)
+        self._host_sockets: dict[str, socket.socket] = {}
+        make_device = make_device or empty_switches(description, kind)
         self.devices = {
-            name: RestartableSwitch(kind, access, partial(self._transmit, name), self._interfaces[name])
-            for name, access in description.switches.items()
+            name: make_device(name, partial(self._transmit, name), interfaces)
+            for name, interfaces in self._interfaces.items()
         }
 
     def command_on(self, host: str) -> list[str]:
         return ["nsenter", f"--target={self._plumbing.pids[host]}", "--net", "--", *OWN_SYSFS]
 
     def stack_of(self, host: str) -> Stack:
-        interface = next(iter(self._plumbing.interfaces[host].values()))
-        return Stack(str(self._hosts[host].ip), interface, host)
+        return Stack(str(self._hosts[host].ip), self._interface_of(host), host)
 
     def environment(self) -> dict[str, str]:
         return {}
@@ -122,13 +131,54 @@ class MininetFabric:
     def drops(self) -> dict[str, int]:
         """At each machine's shaped links, and in the one queue that the built-in switches share."""
         if self._wire:
-            self._drops += struct.unpack("II", self._wire.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))[1]
+            self._drops += dropped_by(self._wire)
         drops = Counter(switches=self._drops)
         for host in self._shaped:
             for qdisc in json.loads(self._tc(host, ["qdisc show"], "-statistics", "-json")):
                 if qdisc.get("root") and qdisc["drops"]:
                     drops[host or self._ports[qdisc["dev"]][0]] += qdisc["drops"]
         return dict(+drops)
+
+    def listen_at_hosts(self, listener: Callable[[str, bytes], None]) -> None:
+        def heard(host: str, interface: str, outgoing: bool, frame: bytes) -> None:
+            if not outgoing:
+                listener(host, frame)
+
+        for host, pid in self._plumbing.pids.items():
+            with inside(pid):
+                self._host_sockets[host] = packet_socket(partial(heard, host), self._interface_of(host))
+
+    def mute_hosts(self, muted: bool) -> None:
+        """A muted host's own stack sees no frame, and so answers none."""
+        for host in self._hosts:
+            device = f"dev {self._interface_of(host)}"
+            mute = [f"qdisc replace {device} clsact", f"filter replace {device} {MUTE} {DROP_ALL}"]
+            self._tc(host, mute if muted else [f"filter delete {device} {MUTE}"])
+
+    async def send_from(self, host: str, frame: bytes) -> None:
+        try:
+            await asyncio.get_running_loop().sock_sendall(self._host_sockets[host], frame)
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:  # the link is cut, or its queue is full
+                raise OSError(f"{host} cannot send a frame of {len(frame)} bytes: {error.strerror}") from None
+
+    def send_into(self, switch: str, port: int, frame: bytes) -> None:
+        if self._kind == "builtin":
+            if self._tap:
+                self._tap(switch, port, "in", frame)
+            self.devices[switch].receive(port, frame)
+        elif end := self._far_ends.get((switch, port)):
+            other = end if isinstance(end, str) else end[0]
+            with inside(self._plumbing.pids[end]) if isinstance(end, str) else nullcontext():
+                send_unseen(self._plumbing.interfaces[other][switch], frame)
+        else:
+            raise OSError(f"port {port} of {switch} has no link, which BMv2 needs under Mininet")
+
+    async def wait_for_links(self) -> None:
+        await asyncio.sleep(QUIET_S[self._kind] + self._crossing_s)
+
+    def _interface_of(self, host: str) -> str:
+        return next(iter(self._plumbing.interfaces[host].values()))
 
     def _shape(self, description: Description) -> list[str | None]:
         """Returns the hosts whose namespaces have a shaped link, with None for that of the switches."""
@@ -155,18 +205,12 @@ class MininetFabric:
             raise OSError(f"tc failed on {machine or 'the switches'}: {done.stderr.strip()}")
         return done.stdout
 
-    def _read_frames(self, wire: socket.socket) -> None:
-        for _ in range(FRAMES_A_TURN):
-            try:
-                frame, (interface, _, direction, *_) = wire.recvfrom(65535)
-            except BlockingIOError:
-                return
-            if interface not in self._ports:
-                continue
+    def _heard(self, interface: str, outgoing: bool, frame: bytes) -> None:
+        if interface in self._ports:
             switch, port = self._ports[interface]
             if self._tap:
-                self._tap(switch, port, "out" if direction == socket.PACKET_OUTGOING else "in", frame)
-            if self._kind == "builtin" and direction != socket.PACKET_OUTGOING:
+                self._tap(switch, port, "out" if outgoing else "in", frame)
+            if self._kind == "builtin" and not outgoing:
                 self.devices[switch].receive(port, frame)
 
     def _transmit(self, switch: str, port: int, frame: bytes) -> None:

@@ -2,13 +2,15 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from hire.common.types import Json
+from hire.controlplane.network.description import Description
 from hire.hosts.agent import as_line
 from hire.testbed.network.capture import Direction
+from hire.testbed.setups import SwitchKind
 from hire.testbed.switches.restartable import RestartableSwitch
 
 FRAMES_A_TURN = 16
@@ -16,6 +18,31 @@ FRAMES_A_TURN = 16
 
 Tap = Callable[[str, int, Direction, bytes], None]
 """Sees each frame that enters or leaves a switch, after the switch's name and the port."""
+Transmit = Callable[[int, bytes], None]
+
+
+class Device(Protocol):
+    """What a fabric and the testbed's agent ask of a switch. `RestartableSwitch` explains each."""
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None: ...
+
+    def pause(self, paused: bool) -> None: ...
+
+    def receive(self, port: int, frame: bytes) -> None: ...
+
+    @property
+    def backlog(self) -> int: ...
+
+
+MakeDevice = Callable[[str, Transmit, Mapping[int, str] | None], Device]
+"""From a switch's name, where its frames go, and under Mininet the interface of each port."""
+
+
+def empty_switches(description: Description, kind: SwitchKind) -> MakeDevice:
+    """Switches that wait for a controller."""
+    return lambda name, *wires: RestartableSwitch(kind, description.switches[name], *wires)
 
 
 @dataclass
@@ -46,7 +73,7 @@ class Stack(NamedTuple):
 class Fabric(Protocol):
     """The links, hosts and switches of a testbed."""
 
-    devices: dict[str, RestartableSwitch]
+    devices: dict[str, Device]
 
     def command_on(self, host: str) -> list[str]:
         """What to put before a command to run it on a host."""
@@ -69,3 +96,15 @@ class Fabric(Protocol):
 
     def drops(self) -> dict[str, int]:
         """The frames that the testbed's own queues have had no room for, by where that was."""
+
+    def listen_at_hosts(self, listener: Callable[[str, bytes], None]) -> None:
+        """From now on it gets each frame that reaches a host, and hosts can `send_from`."""
+
+    async def send_from(self, host: str, frame: bytes) -> None:
+        """Puts any frame on a host's link, once that has room."""
+
+    def send_into(self, switch: str, port: int, frame: bytes) -> None:
+        """As if the frame had come over that port's link."""
+
+    async def wait_for_links(self) -> None:
+        """Until the frames that are on links now have arrived."""

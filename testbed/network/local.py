@@ -4,7 +4,7 @@ import asyncio
 import random
 import socket
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +13,11 @@ from hire.controlplane.network.description import Description
 from hire.hosts.transport import BUFFER_BYTES, DATAGRAM, TESTBED_VARIABLE
 from hire.p4src.wire import ETHERTYPE_PROBE
 from hire.testbed.network.blueprint import Port, far_ends
-from hire.testbed.network.fabric import Caller, Stack, Tap
+from hire.testbed.network.fabric import Caller, MakeDevice, Stack, Tap, empty_switches
 from hire.testbed.network.frames import Datagram, from_frame, to_frame
-from hire.testbed.network.queues import End, FrameQueues, SendQueue
+from hire.testbed.network.queues import BUSY_RETRY_S, End, FrameQueues, SendQueue
 from hire.testbed.network.shaping import ShapedLink, link_speeds
 from hire.testbed.setups import SwitchKind
-from hire.testbed.switches.restartable import RestartableSwitch
 
 EPHEMERAL_PORTS = range(32_768, 61_000)
 MAX_PAYLOAD = 1472
@@ -27,6 +26,9 @@ BUSY_BACKLOG = 64
 """With so many frames waiting for a switch or for their link to it, hosts hold theirs back."""
 FULL_BACKLOG = 1024
 """With so many waiting, a switch loses those from other switches."""
+LONGEST_HOLD_S = 1.0
+TURNS_A_FRAME = 64
+"""A test's `send` waits so many turns for its frame to come to rest, which one in a loop never does."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,13 @@ def _machine(end: End) -> str:
 class LocalFabric:
     """A `Fabric` within this process, which can also lose, duplicate and reorder frames."""
 
-    def __init__(self, description: Description, kind: SwitchKind, tap: Tap | None) -> None:
+    def __init__(
+        self,
+        description: Description,
+        kind: SwitchKind,
+        tap: Tap | None,
+        make_device: MakeDevice | None = None,
+    ) -> None:
         self._description = description
         self._tap = tap
         self._far_ends = far_ends(description)
@@ -67,9 +75,10 @@ class LocalFabric:
         self._drops: Counter[str] = Counter()
         self._impairment: Impairment | None = None
         self._random = random.Random()
+        self._at_host: Callable[[str, bytes], None] = self._hand_to_host
+        make_device = make_device or empty_switches(description, kind)
         self.devices = {
-            name: RestartableSwitch(kind, access, partial(self._from_switch, name))
-            for name, access in description.switches.items()
+            name: make_device(name, partial(self._from_switch, name), None) for name in description.switches
         }
 
     def command_on(self, host: str) -> list[str]:
@@ -98,6 +107,30 @@ class LocalFabric:
     def impair(self, impairment: Impairment, seed: int) -> None:
         self._impairment = None if impairment == Impairment() else impairment
         self._random.seed(seed)
+
+    def listen_at_hosts(self, listener: Callable[[str, bytes], None]) -> None:
+        self._at_host = listener
+
+    async def send_from(self, host: str, frame: bytes) -> None:
+        uplink = self._uplinks[host]
+        for _ in range(round(LONGEST_HOLD_S / BUSY_RETRY_S)):
+            if not self._is_busy(uplink):
+                break
+            await asyncio.sleep(BUSY_RETRY_S)
+        if uplink not in self._down:
+            self._send(uplink, frame)
+        for _ in range(TURNS_A_FRAME):
+            if not self._queues.idle:
+                await asyncio.sleep(0)
+
+    def send_into(self, switch: str, port: int, frame: bytes) -> None:
+        self._arrive((switch, port), frame)
+
+    async def wait_for_links(self) -> None:
+        if self._impairment:
+            await asyncio.sleep(LONGEST_DELAY_S)
+        while not (self._queues.idle and all(link.idle for link in self._shaped.values())):
+            await asyncio.sleep(BUSY_RETRY_S)
 
     async def bind(self, host: str, port: int, caller: Caller) -> None:
         port = port or next(p for p in EPHEMERAL_PORTS if (host, p) not in self._bound)
@@ -166,7 +199,7 @@ class LocalFabric:
 
     def _arrive(self, end: End, frame: bytes) -> None:
         if isinstance(end, str):
-            self._hand_to_host(end, frame)
+            self._at_host(end, frame)
         elif self.devices[end[0]].backlog >= FULL_BACKLOG:
             self._drops[end[0]] += 1
         else:

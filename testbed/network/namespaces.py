@@ -69,11 +69,14 @@ def publish_names(description: Description, folder: Path) -> None:
 
 
 class Visitor(Node):  # type: ignore[misc]
-    """A node whose shell enters the existing network namespace at the path `namespace`, if that is given."""
+    """A node whose shell enters the existing network namespace at the path `namespace`, if that is given.
+
+    There it starts after the command `prefix`.
+    """
 
     def _popen(self, cmd: list[str], **params: Any) -> Any:
         if namespace := self.params.get("namespace"):
-            cmd = ["nsenter", f"--net={namespace}", "env", *self.params.get("variables", ()), *cmd]
+            cmd = ["nsenter", f"--net={namespace}", *self.params.get("prefix", ()), *cmd]
         return super()._popen(cmd, **params)
 
 
@@ -104,7 +107,19 @@ def route_through_switch(hosts: Mapping[Node, str]) -> None:
 
 
 def build(description: Description) -> tuple[Mininet, Plumbing]:
-    """In the testbed's private namespaces. All of it ends with them, far sooner than Mininet deletes it."""
+    """The network of a cluster, whose switches route."""
+    net, plumbing = wire(description, {})
+    route_through_switch(
+        dict(zip(net.hosts, (str(host.ip) for host in description.hosts.values()), strict=True))
+    )
+    return net, plumbing
+
+
+def wire(description: Description, host_interfaces: Mapping[str, str]) -> tuple[Mininet, Plumbing]:
+    """In the testbed's private namespaces. All of it ends with them, far sooner than Mininet deletes it.
+
+    Hosts have no address yet. `host_interfaces` may name their interfaces, in words safe for a shell.
+    """
     # Otherwise Mininet raises limits of the whole machine.
     Mininet.inited = True
     if RESOLVER_FILE.exists():  # no name server can be reached from here, and each look-up would wait for one
@@ -121,7 +136,7 @@ def build(description: Description) -> tuple[Mininet, Plumbing]:
         other, its_port = (end, 0) if isinstance(end, str) else end
         if other not in interfaces[switch]:
             mac = description.hosts[other].mac if isinstance(end, str) else None
-            link = net.addLink(nodes[switch], nodes[other], port, its_port, addr2=mac or net.randMac())
+            far = {"addr2": mac or net.randMac(), "intfName2": host_interfaces.get(other)}
+            link = net.addLink(nodes[switch], nodes[other], port, its_port, **far)
             interfaces[switch][other], interfaces[other][switch] = link.intf1.name, link.intf2.name
-    route_through_switch({nodes[name]: str(host.ip) for name, host in description.hosts.items()})
     return net, Plumbing(interfaces, {name: nodes[name].pid for name in description.hosts})

@@ -36,6 +36,10 @@ class FrameQueues:
         """The queues that are not empty, by id, in the order of their turns."""
         self._turn: asyncio.Handle | None = None
 
+    @property
+    def idle(self) -> bool:
+        return not (self._in_flight or self._senders)
+
     def send(self, queue: SendQueue, end: End, frame: Callable[[], bytes]) -> bool:
         """Returns whether there was room. Only then is the frame made."""
         if len(queue) >= SEND_QUEUE_FRAMES:

@@ -73,6 +73,10 @@ class ShapedLink:
             self._departures.popleft()
         return len(self._departures)
 
+    @property
+    def idle(self) -> bool:
+        return not self._arrivals
+
     def send(self, frame: bytes) -> bool:
         """Returns whether there was room."""
         if self.backlog >= QUEUE_FRAMES or len(self._arrivals) >= FRAMES_UNDER_WAY:

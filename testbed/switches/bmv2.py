@@ -67,7 +67,9 @@ class Bmv2Target:
         log_level: str = "warn",
         interfaces: Mapping[int, str] | None = None,
         transmit: Callable[[int, bytes], None] | None = None,
+        own_queues: bool = False,
     ) -> None:
+        """With `own_queues`, frames for a slow link back up inside BMv2, where its program sees them."""
         if interfaces and transmit:
             raise ValueError("BMv2 takes its packets from interfaces or over gRPC, not both")
         self.address = address
@@ -78,6 +80,7 @@ class Bmv2Target:
         self._log_level = log_level
         self._interfaces = interfaces or {}
         self._transmit = transmit
+        self._own_queues = own_queues
         self._dataplane: Dataplane | None = None
 
     def _command(self) -> list[str]:
@@ -114,7 +117,7 @@ class Bmv2Target:
             self.pid = process.pid
             cleanup.callback(_stop, process, sockets)
             await self._wait_until_serving(process, sockets[0])
-            if self._interfaces:
+            if self._interfaces and not self._own_queues:
                 lift_send_buffers(process.pid)
             if self._transmit:
                 self._dataplane = Dataplane(self._dataplane_address, self._device_id, self._transmit)

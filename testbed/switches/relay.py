@@ -6,12 +6,13 @@ share a port that is taken.
 
 import asyncio
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from hire.common.errors import HireError
+from hire.testbed.switches.worker import shared_worker
 
 LOOPBACK = "127.0.0.1"
 _CHUNK_BYTES = 1 << 16
@@ -56,3 +57,10 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             writer.write(data)
             await writer.drain()
     writer.close()
+
+
+@contextmanager
+def relayed(port: int, path: Path) -> Iterator[str]:
+    """Runs a relay in the shared worker, and so in the caller's network namespace. Gives its address."""
+    with shared_worker().open(f"{__name__}:TcpRelay", port, path) as relay:
+        yield relay.call("address")

@@ -67,6 +67,7 @@ class RestartableSwitch:
                 flags |= (
                     {"interfaces": self._interfaces} if self._interfaces else {"transmit": self._transmit}
                 )
+                flags["own_queues"] = self.queue_depth is not None
                 target = Bmv2Target(address, log=self.log.path, log_level=self.log.level, **flags)
                 self._running = await target.__aenter__()
             for path in self._socket.parent.glob(f"{self._socket.stem}.*"):

@@ -76,6 +76,11 @@ class Worker:
         self.close()
 
     @property
+    def pid(self) -> int:
+        """It leads its process group."""
+        return self._process.pid
+
+    @property
     def is_running(self) -> bool:
         return self._process.poll() is None
 

@@ -9,10 +9,12 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import BeforeValidator, PlainValidator
 
 from hire.common.documents import Place, PlacedError, validate
 from hire.common.errors import InputError, unknown
+from hire.common.types import Floats
 from hire.topologies.graph import Topology
 from hire.topologies.speeds import LinkSpeed
 
@@ -137,6 +139,15 @@ class Wiring:
             {switch.name: WiredSwitch() for switch in topology.switches},
             links[len(by_ends) :] + [links[link] for link in by_ends],
         )
+
+    @property
+    def bandwidths(self) -> Floats:
+        """[link], as a `Topology` has them."""
+        return np.array([link.speed.bandwidth or np.inf for link in self.links], dtype=np.float64)
+
+    @property
+    def delays(self) -> Floats:
+        return np.array([(link.speed.delay or 0) / 1e9 for link in self.links], dtype=np.float64)
 
     def check(self, links_at: Place) -> None:
         """That links join machines which exist, and that no port has two."""
