@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import polars as pl
 from hire.common.errors import HireWarning, InputError
 from hire.scheduler.framework.loading import is_policy, load_policy, policy_class, policy_name, policy_options
 from hire.scheduler.framework.policy import Policy
-from hire.scheduler.model import CPU
+from hire.scheduler.model import CPU, Cluster, Job
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import POLICY_FLAGS, SimConfig
 from hire.sim.engine.loop import Engine, Rules
@@ -23,7 +23,7 @@ from hire.sim.network.figures import network_figures
 from hire.sim.network.steps import Network
 from hire.sim.results.metrics import Figures, metrics
 from hire.sim.results.recorder import Recorder
-from hire.sim.results.store import scratch_tables
+from hire.sim.results.store import Tables, scratch_tables
 from hire.sim.traces.sources import load_of, load_trace
 from hire.sim.traces.trace import Trace
 
@@ -78,15 +78,9 @@ def simulate(
     cluster.switches.shared_per_task = per_task and not config.equal_terms
     profiles = load_profiles(config.profile)
     trace = load_trace(config)
-    jobs = trace_jobs(
-        trace, compstore, config.mu, config.seed, config.service_mix, config.tenants, cluster.servers
-    )
+    jobs = drawn_jobs(config, trace, cluster)
     _warn_of_idle_traffic(config, trace)
-    size = trace.groups.select(
-        jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
-    )
     span = config.duration_ms or trace.groups.select(pl.col("arrival").max() - trace.start).item() or 1
-    measured_from = trace.start + config.warm_up_ms
 
     with scratch_tables(None if out is None else Path(out)) as tables:
         recorder = Recorder(
@@ -113,26 +107,44 @@ def simulate(
             network,
         )
         end = engine.run(config.duration_ms and trace.start + config.duration_ms)
-        summary = {
-            "synthetic": trace.synthetic,
-            "load": load_of(config),
-            **size.row(0, named=True),
-            "skipped": dict(trace.skipped),
-            **metrics(tables.scan, measured_from),
-            "network": network and network_figures(tables.scan, measured_from),
-            "simulated_s": (end - trace.start) / 1000,
-            "cpu_s": round(time.process_time() - began, 2),
-        }
-        if config.services and config.services.keys().isdisjoint(summary["services"]):
-            warnings.warn(
-                "--services has no effect, since no job drew one of them", HireWarning, stacklevel=2
-            )
-        summary["job_states"]["skipped"] = trace.skipped_jobs
+        summary = summarise(config, trace, tables, end, time.process_time() - began)
         if out is not None:
-            run = {
-                "hire_version": version("hire-inc"),
-                "config": config.model_dump(mode="json"),
-                "measured_from_ms": measured_from,
-            }
-            tables.publish(Path(out), run, summary)
+            publish(config, trace, tables, summary, Path(out))
     return summary
+
+
+def drawn_jobs(config: SimConfig, trace: Trace, cluster: Cluster) -> Iterator[Job]:
+    """With the INC alternatives, demands and tenants that the configuration draws."""
+    compstore, mix = load_compstore(config.compstore), config.service_mix
+    return trace_jobs(trace, compstore, config.mu, config.seed, mix, config.tenants, cluster.servers)
+
+
+def summarise(config: SimConfig, trace: Trace, tables: Tables, end: int, cpu_s: float) -> Figures:
+    """Of a run that has written its tables, and reached the trace time `end`."""
+    size = trace.groups.select(
+        jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
+    )
+    measured_from = trace.start + config.warm_up_ms
+    summary = {
+        "synthetic": trace.synthetic,
+        "load": load_of(config),
+        **size.row(0, named=True),
+        "skipped": dict(trace.skipped),
+        **metrics(tables.scan, measured_from),
+        "network": None if config.network == "none" else network_figures(tables.scan, measured_from),
+        "simulated_s": (end - trace.start) / 1000,
+        "cpu_s": round(cpu_s, 2),
+    }
+    if config.services and config.services.keys().isdisjoint(summary["services"]):
+        warnings.warn("--services has no effect, since no job drew one of them", HireWarning, stacklevel=3)
+    summary["job_states"]["skipped"] = trace.skipped_jobs
+    return summary
+
+
+def publish(config: SimConfig, trace: Trace, tables: Tables, summary: Figures, out: Path) -> None:
+    run = {
+        "hire_version": version("hire-inc"),
+        "config": config.model_dump(mode="json"),
+        "measured_from_ms": trace.start + config.warm_up_ms,
+    }
+    tables.publish(out, run, summary)

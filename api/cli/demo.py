@@ -65,7 +65,7 @@ def demo(
     if trace:
         from hire.demo.trace import trace_scenario
 
-        play = trace_scenario(trace, jobs, seed)
+        play = trace_scenario(trace, topology or "fat-tree:4", jobs, seed)
     elif name == "training":
         chart = options.chart_file(chart or Path("results/training.png"))
         play = partial(training.training, steps=steps or training.STEPS, chart=chart)

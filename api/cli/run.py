@@ -1,15 +1,15 @@
-"""`hire run`: a cluster that lasts as long as some requests do."""
+"""`hire run`: a cluster that lasts as long as some requests, or the jobs of a trace, do."""
 
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hire.cli import options, tables, up
+from hire.cli import options, playback, tables, up
 from hire.cli.logs import labelled, print_entry
 from hire.common.errors import HireError, InputError
 from hire.common.types import Json
@@ -31,7 +31,19 @@ _ROUTINE = ("being installed", "being removed", "being placed", "waiting for a r
 
 
 def run(
-    files: Annotated[list[Path], typer.Argument(metavar="REQUEST", help="YAML or JSON files.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[REQUEST]...", help="YAML or JSON files.")
+    ] = None,
+    trace: Annotated[
+        list[Path] | None, options.flag("PATH", "Play a trace of `hire sim` instead; repeatable.")
+    ] = None,
+    mu: Annotated[
+        float | None, options.flag("0..1", "The share of its jobs with an INC alternative. Default: 1.")
+    ] = None,
+    services: Annotated[
+        str | None, options.flag("A=3,B", "The mix that its jobs draw from, if they name no service.")
+    ] = None,
+    out: Annotated[Path | None, options.flag("DIR", "Write its result there, as `hire sim` does.")] = None,
     topology: Annotated[str | None, options.TOPOLOGY] = None,
     bandwidth: options.Bandwidth = None,
     oversubscription: options.Oversubscription = None,
@@ -55,15 +67,20 @@ def run(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Start a cluster (default: fat-tree:4), run requests to their end, and exit 0 if all succeeded."""
+    """Start a cluster (default: fat-tree:4), run requests or a trace, and exit 0 if all succeeded."""
     from hire.cluster import cluster_on
     from hire.controlplane.daemon.assembly import Options
 
+    if bool(files) == bool(trace):
+        raise InputError("give either request files or --trace")
+    for name, value in {"mu": mu, "services": services, "out": out}.items():
+        if files and value is not None:
+            raise InputError(f"--{name} is only for --trace")
     give_up_s = options.parsed("--give-up-after", give_up_after, parse_duration) / 1000
     with redirect_stdout(sys.stderr):
         settings = Options.from_flags(compstore, options.policy_choice(policy, option), program, record)
     store = settings.compstore
-    requests = _read(files, store)
+    requests = _read(files, store) if files else []
     shaped = store.topology(topology or "fat-tree:4").shaped(
         options.shaping(bandwidth, oversubscription, delay)
     )
@@ -78,8 +95,22 @@ def run(
         "allow_tcp_commands": allow_tcp_commands,
     }
     setup = choose(switch, net, graph)
-    with cluster_on(graph, setup, settings.policy, pcap, state, **flags) as cluster:
-        options.progress.print(f"{setup}\nLive page: {cluster.state.read_endpoint()['page']}", soft_wrap=True)
+
+    @contextmanager
+    def running() -> Iterator["LiveCluster"]:
+        with cluster_on(graph, setup, settings.policy, pcap, state, **flags) as cluster:
+            page = cluster.state.read_endpoint()["page"]
+            options.progress.print(f"{setup}\nLive page: {page}", soft_wrap=True)
+            yield cluster
+
+    if trace:
+        drawing = {"trace": trace, "mu": mu, "services": services, "seed": seed, "compstore": compstore}
+        machines = {"topology": topology or "fat-tree:4", "switches": switches}
+        links = {"bandwidth": bandwidth, "oversubscription": oversubscription, "delay": delay}
+        scheduling = {"policy": policy, "options": options.key_values(option)}
+        config = playback.sim_config(drawing | machines | links | scheduling, graph)
+        raise typer.Exit(not playback.play(config, setup, running(), out, as_json))
+    with running() as cluster:
         # Services first, so that the commands find them.
         for request in sorted(requests, key=lambda request: bool(request.commands)):
             cluster.submit(request.document)

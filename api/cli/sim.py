@@ -137,15 +137,20 @@ def sim(
     with options.progress_bar() as bar:
         task = bar.add_task("Simulating", total=1)
         summary = simulate(config, out, lambda share: bar.update(task, completed=share))
+    options.show(as_json, summary, result_parts(config, summary, out))
+
+
+def result_parts(config: "SimConfig", summary: Mapping[str, Any], out: Path | None) -> list[object]:
+    """A result as it is printed, whether it was simulated or measured on a testbed."""
     source = "a synthetic workload" if summary["synthetic"] else ", ".join(p.name for p in config.trace)
     source += f" at load {summary['load']:g}" * (summary["load"] != 1)
-    heading = f"{config.policy} on {source}: {topology}, {config.switches}, mu {mu:g}, seed {seed}"
-    parts = [heading, tables.facts(_figures(summary))]
+    settings = f"{config.topology}, {config.switches}, mu {config.mu:g}, seed {config.seed}"
+    parts = [f"{config.policy} on {source}: {settings}", tables.facts(_figures(summary))]
     if summary["services"]:
         parts += ["", _services(summary["services"])]
     if summary["network"]:
         parts += _network(summary["network"])
-    options.show(as_json, summary, parts + [f"\nThe result is in {out}"] * bool(out))
+    return parts + [f"\nThe result is in {out}"] * bool(out)
 
 
 def _warn_if_too_small(config: "SimConfig") -> None:
@@ -197,10 +202,10 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["copies"] or summary["lost_tasks"]:
         yield "Tasks", "{lost_tasks:,} lost, {copies:,} copied".format_map(summary)
     yield "Switch utilisation", _each(summary["switch_utilisation"], " %")
-    yield (
-        "Run",
-        "{simulated_s:,.0f} s simulated in {rounds:,} rounds and {cpu_s:,.1f} s of CPU".format_map(summary),
-    )
+    how = "simulated in {rounds:,} rounds and {cpu_s:,.1f} s of CPU"
+    if "testbed" in summary:
+        how = "measured on the testbed ({testbed[switch]}, {testbed[net]}) in {rounds:,} rounds"
+    yield "Run", f"{summary['simulated_s']:,.0f} s {how.format_map(summary)}"
 
 
 def _services(services: Mapping[str, Mapping[str, float]]) -> Table:

@@ -4,7 +4,6 @@ Each job becomes a request, with the INC alternatives and demands that the simul
 It is cut down to what a testbed can run, and the time between arrivals is skipped.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -14,13 +13,13 @@ from typing import NamedTuple
 from hire.common.documents import validate
 from hire.common.errors import InputError
 from hire.common.types import Json
-from hire.common.units import PERCENT
 from hire.demo.context import DemoContext
-from hire.demo.workloads import WORKLOADS, composite_for, exercise
-from hire.scheduler.model.jobs import Group, Job
+from hire.demo.workloads import WORKERS, exercise
+from hire.playback.requests import RequestWriter, rows_of
+from hire.scheduler.model.jobs import Job
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
-from hire.sim.models.inc import trace_jobs
+from hire.sim.run import drawn_jobs
 from hire.sim.traces.sources import load_trace
 
 GROUPS_A_JOB = 8
@@ -39,54 +38,26 @@ class _Arrival(NamedTuple):
     end: float
 
 
-def trace_scenario(path: Path, jobs: int, seed: int) -> Callable[[DemoContext], None]:
+def trace_scenario(path: Path, topology: str, jobs: int, seed: int) -> Callable[[DemoContext], None]:
     """Reads the trace now, so that a bad one is refused before a testbed is started."""
-    trace = load_trace(validate(SimConfig, {"trace": path, "topology": "fat-tree:4", "seed": seed}))
-    first = islice(trace_jobs(trace, load_compstore(), seed=seed, services=list(WORKLOADS)), jobs)
-    if not (arrivals := [_arrival(job, number) for number, job in enumerate(first, 1)]):
+    config = validate(SimConfig, {"trace": path, "topology": topology, "seed": seed})
+    trace, cluster = load_trace(config), config.empty_cluster()
+    if trace.requests:
+        raise InputError(f"{path} is a request; give it to `hire run` or `hire submit`")
+    writer = RequestWriter(load_compstore(), cluster, CONTAINERS_A_GROUP, SWITCHES_AN_INSTANCE)
+    first = islice(drawn_jobs(config, trace, cluster), jobs)
+    if not (arrivals := [_arrival(job, number, writer) for number, job in enumerate(first, 1)]):
         raise InputError(f"{path} holds no job that can be played")
     return partial(_play, arrivals)
 
 
-def _containers(group: Group) -> Json:
-    cpu, mem = group.demand
-    return {
-        "containers": min(group.count, CONTAINERS_A_GROUP),
-        "cpu": f"{max(cpu, 1)}m",
-        "mem": f"{max(mem, 1)}B",
-    }
-
-
-def _arrival(job: Job, number: int) -> _Arrival:
-    originals = [group for group in job.groups if not (group.flavor and group.flavor.inc)][:GROUPS_A_JOB]
-    names = {group: f"g{i}" for i, group in enumerate(originals, 1)}
-    composites, services = {}, {}
-    for group, name in names.items():
-        composite: Json = {"template": "server", "implementations": {}}
-        for flavor in group.flavor.composite.flavors if group.flavor else ():
-            if on_switches := [each for each in flavor.groups if each.service is not None]:
-                stages, sram, recirculation = on_switches[0].demand
-                demand = {
-                    "rmt-stages": stages,
-                    "sram": f"{sram}B",
-                    "recirculation": f"{recirculation / PERCENT}%",
-                }
-                switches = min(sum(each.count for each in on_switches), SWITCHES_AN_INSTANCE)
-                composite, services[name] = (
-                    composite_for(flavor.name, switches=switches, **demand),
-                    flavor.name,
-                )
-        composite["implementations"]["server"] = _containers(group)
-        composites[name] = composite
-    request = {
-        "name": f"{number}-{re.sub(r'[^A-Za-z0-9_.-]', '_', job.name)[:40]}",
-        "priority": "high" if job.high_priority else "low",
-        "composites": composites,
-        "connections": [
-            [name, names[other]] for group, name in names.items() for other in group.links if other in names
-        ],
-    }
-    end = max(group.arrival + (group.duration or float("inf")) for group in originals)
+def _arrival(job: Job, number: int, writer: RequestWriter) -> _Arrival:
+    rows = rows_of(job)[:GROUPS_A_JOB]
+    request = writer.request(number, rows)
+    services = {row.serving: row.service for row in rows if row.service}
+    for name in services:
+        request["composites"][name]["workers"] = WORKERS
+    end = max(row.original.arrival + (row.original.duration or float("inf")) for row in rows)
     return _Arrival(request, services, job.arrival, end)
 
 

@@ -22,12 +22,13 @@ from hire.common.documents import (
     validate,
 )
 from hire.common.errors import InputError, unknown
-from hire.common.units import Count, Duration, Percent, Rate, Size, parse_count
+from hire.common.units import Cores, Count, Duration, Percent, Rate, Size, parse_count
 from hire.scheduler.model import SERVER
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
 from hire.scheduler.requests.commands import COMMAND_KEYS, MAX_RUNNING, Command, CommandServers, checked_text
 from hire.scheduler.requests.compstore import (
+    MAX_CONTAINERS,
     RESOURCES,
     CompStore,
     Quorum,
@@ -130,6 +131,7 @@ class _ServiceParameters(Section):
     p4v: P4Versions | None = None
     locality: Locality = "any"
     switches: Annotated[Count, Field(ge=1, le=MAX_SWITCHES)] | None = None
+    servers: Annotated[Count, Field(le=MAX_CONTAINERS)] | None = None
     rmt_stages: Count | None = None
     sram: Size | None = None
     recirculation: Percent | None = None
@@ -138,6 +140,9 @@ class _ServiceParameters(Section):
 
 
 class _AggregatorServers(ServerParameters):
+    cpu: Cores = ServerParameters().cpu
+    mem: Size = ServerParameters().mem
+    """Both may be 0, since a ring's reducer has next to nothing to do."""
     algorithm: Annotated[Literal["parameter-servers", "ring"], BeforeValidator(fold)] | None = None
 
 
@@ -310,7 +315,7 @@ def _on_switches(
     if asked.tp is not None and service.full_load is None:
         raise PlacedError((*place, "tp"), f"{name} states no full-load in the CompStore, so it takes no tp")
 
-    kept = service.kept(full.count)
+    kept = _first_given(asked.servers, service.kept(full.count))
     load = asked.tp / service.full_load if asked.tp and service.full_load else 0.0
     shares_load = service.shape in ("front", "mesh")
     least, why = _fewest_switches(service, asked, kept, workers)

@@ -42,6 +42,11 @@ def sum_by_gathering(collective: Collective, own: Pairs) -> Pairs:
 
 def sum_at_reducer(worker: Worker, job: int, own: Pairs) -> Pairs:
     """`job` is a round that all workers have just shared, so nothing of an earlier reduction counts."""
+    return fetch_sums(worker, job, range(deliver_to_reducer(worker, job, own)))
+
+
+def deliver_to_reducer(worker: Worker, job: int, own: Pairs) -> int:
+    """Returns how many keys the reducer has, once it has summed all workers' pairs."""
     reducer = worker.binding.servers[0]
     pairs = [Packet(Op.PAIR, version=job, key=key, value=PAIR_VALUE.pack(number)) for key, number in own]
     state = None
@@ -54,7 +59,13 @@ def sum_at_reducer(worker: Worker, job: int, own: Pairs) -> Pairs:
             [(reducer, p._replace(op=Op.SUBMIT, slot=worker.rank, stamp=len(pairs))) for p in direct]
         )
         state = _await(worker, job, flushing=False)
-    results = worker.ask_all([(reducer, Packet(Op.COLLECT, version=job, slot=i)) for i in range(state.stamp)])
+    return state.stamp
+
+
+def fetch_sums(worker: Worker, job: int, positions: range) -> Pairs:
+    """Those at these positions in the order of their keys."""
+    reducer = worker.binding.servers[0]
+    results = worker.ask_all([(reducer, Packet(Op.COLLECT, version=job, slot=i)) for i in positions])
     return [(result.key, PAIR_VALUE.unpack(result.value)[0]) for result in results]
 
 

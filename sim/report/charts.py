@@ -132,6 +132,23 @@ def services(experiment: Experiment, table: pl.DataFrame, label: str) -> Figure:
     return figure
 
 
+def against_testbed(experiment: Experiment, table: pl.DataFrame) -> Figure:
+    """A point for each job. The legend has each policy's mean error."""
+    styles = _styles(experiment, table)
+    errors = dict(table.group_by("policy").agg(col("error").mean()).rows())
+    legend = {f"{_short(name, 20)}: {100 * errors[name]:.0f} %": style for name, style in styles.items()}
+    figure = _figure(table, 1.3 * _PANEL_INCHES, {k: style._replace(dash="") for k, style in legend.items()})
+    top = 1.05 * table.select(pl.max_horizontal("simulated_s", "testbed_s").max()).item()
+    for axes, panel in _panels(figure, table):
+        axes.plot([0, top], [0, top], color="0.6", linewidth=0.6)
+        for policy, style in styles.items():
+            jobs = panel.filter(policy=policy)
+            axes.plot(jobs["testbed_s"], jobs["simulated_s"], **style._replace(dash="").line(), alpha=0.8)
+        axes.set(xlabel="Measured on the testbed [s]", ylabel="Simulated [s]", xlim=(0, top), ylim=(0, top))
+        axes.label_outer()
+    return figure
+
+
 def plus_minus(cell: Mapping[str, Any], digits: int) -> str:
     margin = "" if cell["margin"] is None else f" ±{cell['margin']:,.{digits}f}"
     return f"{cell['mean']:,.{digits}f}{margin}"

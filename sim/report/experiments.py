@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hire.common.errors import InputError
 from hire.sim.config import SimConfig
-from hire.sim.report.style import EQUAL_TERMS, legend_rank
+from hire.sim.report.style import EQUAL_TERMS, TESTBED, legend_rank
 from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 
@@ -22,7 +22,7 @@ class GridCell(NamedTuple):
     """A run's place in an experiment."""
 
     policy: str
-    """With its options, and a remark if it ran on equal terms."""
+    """With its options, and a remark if it ran on equal terms or on the testbed."""
     switches: str
     mu: float
     seed: int
@@ -42,7 +42,9 @@ class StoredRun:
         config = self.result.config
         options = "".join(f", {key}={value}" for key, value in sorted(config.options.items()))
         label = Path(config.policy).name + options + EQUAL_TERMS * config.equal_terms
-        return GridCell(label, config.switches, config.mu, config.seed)
+        return GridCell(
+            label + TESTBED * ("testbed" in self.result.summary), config.switches, config.mu, config.seed
+        )
 
 
 @dataclass
@@ -75,6 +77,12 @@ class Experiment:
     @property
     def seeds(self) -> list[int]:
         return sorted({cell.seed for cell in self.runs})
+
+    @property
+    def twins(self) -> dict[GridCell, tuple[Result, Result]]:
+        """The simulated and the measured result, for each cell that has both."""
+        on_testbed = {cell: self.runs.get(cell._replace(policy=cell.policy + TESTBED)) for cell in self.runs}
+        return {cell: (self.runs[cell].result, run.result) for cell, run in on_testbed.items() if run}
 
     @property
     def title(self) -> str:
@@ -182,6 +190,9 @@ def _experiment(runs: list[StoredRun]) -> Experiment:
 def _remarks(experiment: Experiment, superseded: int) -> Iterator[str]:
     if experiment.synthetic:
         yield "The workload is synthetic: these figures do not come from a real trace."
+    testbeds = (run.result.summary.get("testbed") for run in experiment.runs.values())
+    if setups := sorted({"switch {switch}, net {net}".format_map(each) for each in testbeds if each}):
+        yield f"Runs marked{TESTBED} were measured on packets ({'; '.join(setups)}). Others are simulated."
     if len(experiment.seeds) == 1:
         yield "There is one seed, so there are no confidence bands."
     whole = list(product(experiment.policies, experiment.setups, experiment.mus, experiment.seeds))

@@ -131,6 +131,14 @@ CHAPTERS = {
             "The mean time from a job's arrival to the end of its last task. Only finished jobs count, so a "
             "policy that leaves long jobs waiting looks better than it is.",
         ),
+        FigureSpec(
+            "against-testbed",
+            "Flow time, simulated and measured",
+            "Each job of the runs that were both simulated and played on the testbed. The legend has the "
+            "mean over jobs of |simulated - measured| / measured. Nearer the diagonal is better.",
+            measures.completion_times,
+            charts.against_testbed,
+        ),
         _curves(
             "largest-slowdown",
             LARGEST_SLOWDOWN,

@@ -114,6 +114,26 @@ def utilisation(experiment: Experiment) -> pl.DataFrame:
     return _banded(_at_top_mu(experiment), keys, percentiles, most=100)
 
 
+def completion_times(experiment: Experiment) -> pl.DataFrame:
+    """Of each job that finished both in the simulator and on the testbed."""
+    frames = [
+        paired_completions(*results).select(
+            *(pl.lit(v).alias(k) for k, v in cell._asdict().items()), pl.all()
+        )
+        for cell, results in experiment.twins.items()
+    ]
+    return pl.concat(frames) if frames else pl.DataFrame()
+
+
+def paired_completions(simulated: Result, measured: Result) -> pl.DataFrame:
+    """Seconds from each job's arrival to its end, and error = |simulated - testbed| / testbed."""
+    seconds = (col("end_ms") - col("arrival_ms")) / 1000
+    pairs = _rows(simulated, "jobs", lambda jobs: jobs.select("job", simulated_s=seconds)).join(
+        _rows(measured, "jobs", lambda jobs: jobs.select("job", testbed_s=seconds)), "job"
+    )
+    return pairs.with_columns(error=(col("simulated_s") / col("testbed_s") - 1).abs()).sort("job")
+
+
 def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in summary.items():
@@ -142,12 +162,17 @@ def _banded(
 
 
 def _column(result: Result, table: TableName, name: str, wanted: pl.Expr) -> Floats:
+    values = _rows(result, table, lambda rows: rows.filter(wanted).select(name))
+    return values[name].cast(pl.Float64).sort().to_numpy()
+
+
+def _rows(result: Result, table: TableName, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+    """Those with a null are left out."""
     try:
-        values = result.scan(table).filter(wanted).select(name).drop_nulls().collect()
+        return query(result.scan(table)).drop_nulls().collect()
     except (OSError, pl.exceptions.PolarsError):
         cause = "missing or damaged; remove the run, or let its sweep make it again"
         raise InputError(f"{result.directory / table}.parquet: {cause}") from None
-    return values[name].cast(pl.Float64).sort().to_numpy()
 
 
 def _longer_than(ordered: Floats) -> Iterator[tuple[object, ...]]:

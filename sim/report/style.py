@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 EQUAL_TERMS = " (equal terms)"
+TESTBED = " (testbed)"
 COLUMN_INCHES = 3.4
 SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -66,7 +67,7 @@ BY_MU = (LineStyle("#56B4E9", "^", ":"), LineStyle("#0072B2", "s", "--"), LineSt
 def legend_rank(label: str) -> tuple[int, str]:
     """Sorts the built-in policies as `_FAMILIES` lists them, each before its variants, and then the rest."""
     families = list(_FAMILIES)
-    policy = label.removesuffix(EQUAL_TERMS)
+    policy = label.removesuffix(TESTBED).removesuffix(EQUAL_TERMS)
     family = policy.removesuffix("-timeout")
     return families.index(family) if family in families else len(families), label
 
@@ -77,12 +78,14 @@ def policy_styles(policies: Sequence[str]) -> dict[str, LineStyle]:
     spare = map(LineStyle, cycle(_SPARE_COLOURS), cycle(_SPARE_MARKERS), cycle(["-."]))
     styles = {}
     for label in policies:
-        policy = label.removesuffix(EQUAL_TERMS)
+        policy = label.removesuffix(TESTBED).removesuffix(EQUAL_TERMS)
         family = policy.removesuffix("-timeout")
         if family not in families:
             families[family] = next(spare)
         style = families[family]
         if family != policy:
             style = style._replace(dash="--", hollow=True)
+        if label.endswith(TESTBED):
+            style = style._replace(hollow=not style.hollow)
         styles[label] = style if policy == label else style._replace(dash=":")
     return styles

@@ -42,6 +42,7 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     (experiment,) = json.loads(CliRunner().invoke(app, flags, catch_exceptions=False).stdout)["experiments"]
     assert experiment["notes"] == ["There is one seed, so there are no confidence bands."]
     names = [spec.name for specs in CHAPTERS.values() for spec in specs]
+    names.remove("against-testbed")
     assert list(experiment["figures"]) == names
     for name in names:
         pdf = (tmp_path / f"out/{name}.pdf").read_bytes()
