@@ -1,5 +1,6 @@
 """A step's transfers as flows over channels, within the bounds that its switches' resources set."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,8 @@ class Fabric:
 
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
-        self.routes = Routes(topology)
+        self._routes = Routes(topology)
+        self._first_key = 0
         self.capacity = np.append(np.repeat(topology.bandwidths / 8, 2), 0)
         """[channel]: bytes a second. The last is `Routes.nowhere`."""
         self._delays = np.append(np.repeat(topology.delays, 2), 0)
@@ -62,11 +64,16 @@ class Fabric:
             ends, np.append(self.capacity[:trunks], self.capacity[trunks:-1:2])
         )
 
+    def reroute(self, broken: Collection[int]) -> None:
+        """Later flows avoid these links, and so share no key with earlier ones."""
+        self._routes = Routes(self.topology, broken)
+        self._first_key += (len(self.topology.switches) + len(self.topology.host_links)) ** 2
+
     def flows(
         self, transfers: Transfers, effect: Effect | None = None, demand: tuple[int, ...] = ()
     ) -> Flows:
         """`demand` is that of each of the instance's switches."""
-        paths = self.routes.between(transfers.sources, transfers.targets)
+        paths = self._routes.between(transfers.sources, transfers.targets)
         sizes = transfers.sizes[paths.pair] * paths.share
         longest_s = np.bincount(paths.path, self._delays[paths.channel]).max(initial=0)
         delay_s = float(transfers.trips * longest_s)
@@ -74,7 +81,7 @@ class Fabric:
         flows = Flows(
             sizes,
             transfers.counts[paths.pair].astype(np.float64),
-            np.full(len(sizes), UNIQUE) if least_s else paths.key,
+            np.full(len(sizes), UNIQUE) if least_s else self._first_key + paths.key,
             sizes / least_s if least_s else np.full(len(sizes), np.inf),
             paths.path,
             paths.channel,

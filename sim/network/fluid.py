@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,14 +14,18 @@ from hire.sim.network.sharing import fair_rates
 
 Owner = TypeVar("Owner", bound=Hashable)
 
-STALENESS = 0.002
+IDLE_TIME = 0.002
 """A finished flow's bandwidth may lie idle for this share of the length of the shortest step under way."""
+IDLE_BANDWIDTH = 0.005
+"""It may also for as long as no channel has more than this share idle."""
+FEW_FLOWS = 2000
+"""With no more, only `IDLE_TIME` counts. With more, so many of the next to end are looked at."""
 DUTY_ERROR = 0.01
 """Duties and rates are worked out from each other until no duty changes by more."""
 INSTANT_S = 1e-9
 UNLIMITED = 1e30
 """Bytes a second: it stands for no limit, and keeps the arithmetic finite."""
-_SIZE, _COUNT, _LIMIT, _UNCOUNTED, _COMPUTE, _LEAD, _DUTY, _SENDING = range(8)
+_SIZE, _COMPUTE, _LEAD, _DUTY, _SENDING = range(5)
 
 
 class Cycle(NamedTuple):
@@ -27,6 +33,15 @@ class Cycle(NamedTuple):
 
     compute_s: float
     lead_s: float
+
+
+@dataclass(slots=True)
+class _Entry:
+    slot: int
+    flows: int
+    began: float
+    least_s: float
+    """What its flows take alone. Infinite for a single flow, whose end is never put off."""
 
 
 class Fluid(Generic[Owner]):
@@ -38,26 +53,25 @@ class Fluid(Generic[Owner]):
         """[channel]: bytes a second, at the last rates."""
         self.peaks = np.zeros(len(capacity))
         """[channel]: the highest of `loads` since the caller cleared this."""
-        self.solves = 0
         self._capacity = capacity.clip(max=UNLIMITED)
         self._carried = np.zeros(len(capacity))
-        self._owners: dict[Owner, int] = {}
-        """Each with a number, which rises."""
-        self._by_number: dict[int, Owner] = {}
-        self._last_number = 0
-        self._spans: dict[int, tuple[float, float]] = {}
-        """For each owner whose flows end one by one: when it began, and the least that it can take."""
-        # [flow], in the order of their owners. A flow that has ended has NaN left, until it is swept out.
-        self._left = np.zeros(0)
-        self._facts = np.zeros((8, 0))
-        self._owner, self._position, self._key, self._route = np.zeros((4, 0), np.int64)
-        self._rates, self._due = np.zeros((2, 0))
-        """The second is the seconds until it ends."""
-        # [hop]
-        self._hop_flow, self._hop_channel = np.zeros((2, 0), np.int64)
-        self._hop_weight = np.zeros(0)
+        self._owners: dict[Owner, _Entry] = {}
+        self._by_slot: list[Owner] = []
+        """In the order of their flows. Those that were removed stay until the next sweep."""
+        self._unfinished = np.zeros(0, np.int64)
+        """[slot]: how many flows."""
+        # [flow]: its bytes left, which are NaN once it has ended, and what they were when last counted
+        self._left, self._uncounted, self._counts, self._rates, self._due_s = np.zeros((5, 0))
+        self._slot, self._position, self._route = np.zeros((3, 0), np.int64)
         self._ended = 0
-        self._grouped = False
+        self._route_of: dict[int, int] = {}
+        # [route]: its flows that have not ended, and the limit of each; and [fact, route] of a cycle, or NaN
+        self._route_counts, self._limits = np.zeros((2, 0))
+        self._cycle_facts = np.zeros((5, 0))
+        # [hop], in the order of their routes
+        self._hop_route, self._hop_channel = np.zeros((2, 0), np.int64)
+        self._hop_weight = np.zeros(0)
+        self._indexed = False
         self._change_at: float | None = math.inf
         """None while the rates are out of date."""
 
@@ -65,41 +79,33 @@ class Fluid(Generic[Owner]):
         return owner in self._owners
 
     def add(self, owner: Owner, flows: Flows, left: Floats, cycle: Cycle | None = None) -> None:
-        """`left` is [flow]: the bytes to send, or NaN. With a `cycle` there is one flow."""
-        self._last_number += 1
-        number = self._owners[owner] = self._last_number
-        self._by_number[number] = owner
+        """`left` is [flow]: the bytes to send, or NaN. With a `cycle` there is one flow, like no other."""
+        least_s = math.inf
         if len(left) > 1:
             loads = np.bincount(flows.channel, (flows.sizes * flows.counts)[flows.flow] * flows.weight)
             least_s = (loads / np.where(self._capacity, self._capacity, np.inf)[: len(loads)]).max()
-            self._spans[number] = self.now, float(least_s)
-        facts = np.zeros((8, len(left)))
-        facts[:_COMPUTE] = flows.sizes, flows.counts, flows.limits.clip(max=UNLIMITED), left
-        facts[_COMPUTE], facts[_LEAD] = cycle or (np.nan, np.nan)
-        facts[_DUTY] = 1
-        self._hop_flow = np.concatenate([self._hop_flow, len(self._left) + flows.flow])
-        self._hop_channel = np.concatenate([self._hop_channel, flows.channel])
-        self._hop_weight = np.concatenate([self._hop_weight, flows.weight])
-        self._left = np.concatenate([self._left, left])
-        self._facts = np.concatenate([self._facts, facts], axis=1)
-        self._owner = np.concatenate([self._owner, np.full(len(left), number)])
-        self._position = np.concatenate([self._position, np.arange(len(left))])
-        self._key = np.concatenate([self._key, flows.keys])
-        self._grouped, self._change_at = False, None
+        self._owners[owner] = _Entry(len(self._by_slot), len(left), self.now, float(least_s))
+        alive = (~np.isnan(left)).nonzero()[0]
+        routes = self._routes_for(flows, cycle)[alive]
+        np.add.at(self._route_counts, routes, flows.counts[alive])
+        self._left, self._uncounted = (np.append(each, left[alive]) for each in (self._left, self._uncounted))
+        self._counts = np.append(self._counts, flows.counts[alive])
+        self._slot = np.append(self._slot, np.full(len(alive), len(self._by_slot)))
+        self._position, self._route = np.append(self._position, alive), np.append(self._route, routes)
+        self._unfinished = np.append(self._unfinished, len(alive))
+        self._by_slot.append(owner)
+        self._indexed, self._change_at = False, None
 
-    def remove(self, owner: Owner, flows: int) -> tuple[Floats, float]:
+    def remove(self, owner: Owner) -> tuple[Floats, float]:
         """Returns what each of its flows had left, or NaN, and the seconds for which a cycle has sent."""
-        number = self._owners.pop(owner)
-        del self._by_number[number]
-        self._spans.pop(number, None)
-        own = slice(*self._owner.searchsorted([number, number + 1]))
-        left = np.full(flows, np.nan)
+        entry = self._owners.pop(owner)
+        own = slice(*self._slot.searchsorted([entry.slot, entry.slot + 1]))
+        left = np.full(entry.flows, np.nan)
         left[self._position[own]] = self._left[own]
-        sending_s = float(self._facts[_SENDING, own].sum())
         unfinished = own.start + (~np.isnan(self._left[own])).nonzero()[0]
-        self._facts[_UNCOUNTED, unfinished] -= self._left[unfinished]
+        self._uncounted[unfinished] -= self._left[unfinished]
         self._end(unfinished)
-        return left, sending_s
+        return left, self._cycle_facts.item(_SENDING, self._route[own.start])
 
     def take_carried(self) -> Floats:
         """[channel]: the bytes since the last call."""
@@ -110,7 +116,8 @@ class Fluid(Generic[Owner]):
     def next_change(self) -> float:
         """When an owner ends, or the rates must be worked out again."""
         if self._change_at is None:
-            self._change_at = self._solve() if self._owners else self._rest()
+            self.loads = np.zeros_like(self.loads)
+            self._change_at = self.now + self._solve() if self._owners else math.inf
         return self._change_at
 
     def advance(self, time: float) -> list[Owner]:
@@ -118,107 +125,143 @@ class Fluid(Generic[Owner]):
         if not self._owners or (time <= self.now and self._change_at is None):
             self.now = max(time, self.now)
             return []
-        self.next_change()
+        if time >= self.next_change():
+            self._change_at = None
         elapsed, self.now = max(time - self.now, 0), max(time, self.now)
         self._left -= self._rates * elapsed
-        self._facts[_SENDING, self._cycles] += self._facts[_DUTY, self._cycles] * elapsed
-        finished = (self._due <= elapsed + INSTANT_S + 4 * math.ulp(time)).nonzero()[0]
+        self._due_s -= elapsed
+        self._cycle_facts[_SENDING, self._cycles] += self._cycle_facts[_DUTY, self._cycles] * elapsed
+        finished = (self._due_s <= INSTANT_S + 4 * math.ulp(time)).nonzero()[0]
         if not len(finished):
-            self._due -= elapsed
-            if time >= self.next_change():
-                self._change_at = None
             return []
         self._end(finished)
-        owners = self._owner_at[finished]
-        np.subtract.at(self._unfinished, owners, 1)
-        return [self._by_number[n] for n in self._numbers[np.unique(owners[self._unfinished[owners] == 0])]]
+        slots = self._slot[finished]
+        return [self._by_slot[slot] for slot in np.unique(slots[self._unfinished[slots] == 0])]
+
+    def _routes_for(self, flows: Flows, cycle: Cycle | None) -> Ints:
+        """[flow]. Those that are new are added."""
+        known, first, new, routes = self._route_of, len(self._limits), [], []
+        for flow, key in enumerate(flows.keys.tolist()):
+            unused = first + len(new)
+            routes.append(unused if key == UNIQUE else known.setdefault(key, unused))
+            if routes[-1] == unused:
+                new.append(flow)
+        route = np.array(routes)
+        if new:
+            is_new = np.zeros(len(route), np.bool_)
+            is_new[new] = True
+            hops = is_new[flows.flow].nonzero()[0]
+            hops = hops[flows.flow[hops].argsort(kind="stable")]
+            self._hop_route = np.append(self._hop_route, route[flows.flow[hops]])
+            self._hop_channel = np.append(self._hop_channel, flows.channel[hops])
+            self._hop_weight = np.append(self._hop_weight, flows.weight[hops])
+            self._route_counts = np.append(self._route_counts, np.zeros(len(new)))
+            self._limits = np.append(self._limits, flows.limits[new].clip(max=UNLIMITED))
+            facts = [[flows.sizes[0]], *zip(cycle), [1], [0]] if cycle else np.full((5, len(new)), np.nan)
+            self._cycle_facts = np.append(self._cycle_facts, facts, axis=1)
+        return route
 
     def _end(self, flows: Ints) -> None:
         self._left[flows] = np.nan
         self._ended += len(flows)
-        if self._grouped:
-            np.subtract.at(self._route_counts, self._route[flows], self._facts[_COUNT, flows])
+        np.subtract.at(self._route_counts, self._route[flows], self._counts[flows])
+        np.subtract.at(self._unfinished, self._slot[flows], 1)
         self._change_at = None
 
     def _count_bytes(self) -> None:
         left = np.fmax(self._left, 0)
-        sent = np.fmax(self._facts[_UNCOUNTED] - left, 0) * self._facts[_COUNT]
-        self._facts[_UNCOUNTED] = left
-        self._carried += np.bincount(
-            self._hop_channel, sent.take(self._hop_flow) * self._hop_weight, len(self._carried)
-        )
-
-    def _rest(self) -> float:
-        self._sweep()
-        self.loads = np.zeros_like(self.loads)
-        return math.inf
+        sent = np.bincount(self._route, (self._uncounted - left) * self._counts, len(self._limits))
+        self._uncounted = left
+        by_hop = sent.take(self._hop_route) * self._hop_weight
+        self._carried += np.bincount(self._hop_channel, by_hop, len(self._carried))
 
     def _sweep(self) -> None:
-        """Drop the flows that have ended."""
+        """Drop the flows that have ended, and the slots and routes that have no other."""
         self._count_bytes()
-        alive = ~np.isnan(self._left)
-        hops = alive[self._hop_flow]
-        self._hop_flow = (alive.cumsum() - 1)[self._hop_flow[hops]]
+        flows, slots, routes = ~np.isnan(self._left), self._unfinished > 0, self._route_counts > 0
+        slot_after, route_after = slots.cumsum() - 1, routes.cumsum() - 1
+        self._left, self._uncounted = self._left[flows], self._uncounted[flows]
+        self._counts, self._position = self._counts[flows], self._position[flows]
+        self._slot, self._route = slot_after[self._slot[flows]], route_after[self._route[flows]]
+        self._unfinished, self._by_slot = self._unfinished[slots], list(compress(self._by_slot, slots))
+        for slot, owner in enumerate(self._by_slot):
+            self._owners[owner].slot = slot
+        renumbered = np.where(routes, route_after, -1).tolist()
+        self._route_of = {key: renumbered[old] for key, old in self._route_of.items() if renumbered[old] >= 0}
+        self._route_counts, self._limits = self._route_counts[routes], self._limits[routes]
+        self._cycle_facts = self._cycle_facts[:, routes]
+        hops = routes[self._hop_route]
+        self._hop_route = route_after[self._hop_route[hops]]
         self._hop_channel, self._hop_weight = self._hop_channel[hops], self._hop_weight[hops]
-        self._left, self._facts = self._left[alive], self._facts.compress(alive, axis=1)
-        self._owner, self._position, self._key = self._owner[alive], self._position[alive], self._key[alive]
-        self._ended, self._grouped = 0, False
+        self._ended, self._indexed = 0, False
 
-    def _group(self) -> None:
-        """Work out all that holds until flows are added or swept out."""
-        self._sweep()
-        keys = np.where(self._key == UNIQUE, -1 - np.arange(len(self._key)), self._key)
-        _, first, self._route = np.unique(keys, return_index=True, return_inverse=True)
-        self._route_counts = np.bincount(self._route, self._facts[_COUNT])
-        self._route_limits = self._facts[_LIMIT, first]
-        hops = first[self._route[self._hop_flow]] == self._hop_flow
-        # [hop of a route]. The solver numbers only the channels that are in use.
-        self._hops = self._route[self._hop_flow[hops]], self._hop_weight[hops]
+    def _index(self) -> None:
+        """Work out what holds until flows are added or swept out."""
         in_use = np.zeros(len(self._capacity), np.bool_)
         in_use[self._hop_channel] = True
-        self._in_use, self._channels = in_use.nonzero()[0], (in_use.cumsum() - 1)[self._hop_channel[hops]]
-        self._numbers, self._firsts, self._owner_at, self._unfinished = np.unique(
-            self._owner, return_index=True, return_inverse=True, return_counts=True
-        )
-        self._cycles = (~np.isnan(self._facts[_COMPUTE])).nonzero()[0]
-        self._grouped = True
+        # The solver numbers only the channels that are in use.
+        self._in_use, self._channels = in_use.nonzero()[0], (in_use.cumsum() - 1).take(self._hop_channel)
+        self._first_flows = self._slot.searchsorted(np.arange(len(self._by_slot)))
+        self._cycles = (~np.isnan(self._cycle_facts[_SIZE])).nonzero()[0]
+        self._indexed = True
 
     def _solve(self) -> float:
-        self.solves += 1
-        if not self._grouped or 4 * self._ended > len(self._left):
-            self._group()
-        route, weight = self._hops
-        weight = weight * self._route_counts.take(route)
+        """Returns for how long the new rates hold."""
+        if 8 * self._ended > len(self._left):
+            self._sweep()
+        if not self._indexed:
+            self._index()
+        weight = self._hop_weight * self._route_counts.take(self._hop_route)
         hops = (weight > 0).nonzero()[0]
-        route, channel, weight = route.take(hops), self._channels.take(hops), weight.take(hops)
+        route, channel, weight = self._hop_route.take(hops), self._channels.take(hops), weight.take(hops)
         if len(self._cycles):
             rates = self._mean_rates(route, channel, weight)
         else:
-            rates = fair_rates(self._capacity[self._in_use], route, channel, weight, self._route_limits)
-        self.loads = np.zeros_like(self.loads)
+            rates = fair_rates(self._capacity[self._in_use], route, channel, weight, self._limits)
         self.loads[self._in_use] = np.bincount(channel, weight * rates.take(route), len(self._in_use))
         np.maximum(self.peaks, self.loads, out=self.peaks)
         self._rates = rates.take(self._route)
         with np.errstate(divide="ignore"):
-            due = self._due = self._left / self._rates
-        last = np.fmin.reduce(np.fmax.reduceat(due, self._firsts))
-        shortest_s = min((max(self.now - began, least) for began, least in self._spans.values()), default=0)
-        return self.now + float(min(last, np.fmin.reduce(due) + STALENESS * shortest_s))
+            self._due_s = self._left / self._rates
+        owner_ends_s = float(np.fmin.reduce(np.fmax.reduceat(self._due_s, self._first_flows)))
+        shortest_s = min(max(self.now - entry.began, entry.least_s) for entry in self._owners.values())
+        stale_s = float(np.fmin.reduce(self._due_s)) + IDLE_TIME * shortest_s
+        if stale_s < owner_ends_s and len(self._left) - self._ended > FEW_FLOWS:
+            stale_s = max(stale_s, self._until_idle(owner_ends_s))
+        return min(owner_ends_s, stale_s)
+
+    def _until_idle(self, latest_s: float) -> float:
+        """Seconds until the flows that end have left more than `IDLE_BANDWIDTH` of some channel idle."""
+        flows = (self._due_s < latest_s).nonzero()[0]
+        if len(flows) > FEW_FLOWS:
+            flows = flows[self._due_s[flows].argpartition(FEW_FLOWS)[:FEW_FLOWS]]
+            latest_s = self._due_s[flows].max()
+        flows = flows[self._due_s[flows].argsort()]
+        first, last = (self._hop_route.searchsorted(self._route[flows] + side) for side in (0, 1))
+        # [hop of these flows], by channel and then by time
+        flow = flows.repeat(last - first)
+        hop = np.arange(len(flow)) + (last - (last - first).cumsum()).repeat(last - first)
+        order = self._hop_channel[hop].argsort(kind="stable")
+        flow, hop, channel = flow[order], hop[order], self._hop_channel[hop[order]]
+        shares = self._rates[flow] * self._counts[flow] * self._hop_weight[hop] / self._capacity[channel]
+        before = shares.cumsum() - shares
+        idle = before + shares - before[channel.searchsorted(channel)]
+        return float(self._due_s[flow[idle > IDLE_BANDWIDTH]].min(initial=latest_s))
 
     def _mean_rates(self, route: Ints, channel: Ints, weight: Floats) -> Floats:
         """[route], where a cycle's is its size over the length of its step."""
-        cycles = self._route[self._cycles]
-        size, compute_s, lead_s = self._facts[np.ix_([_SIZE, _COMPUTE, _LEAD], self._cycles)]
-        duty = np.ones(len(self._route_limits))
-        duty[cycles] = self._facts[_DUTY, self._cycles]
+        cycles = self._cycles
+        size, compute_s, lead_s = self._cycle_facts[[_SIZE, _COMPUTE, _LEAD]][:, cycles]
+        duty = np.ones(len(self._limits))
+        duty[cycles] = self._cycle_facts[_DUTY, cycles]
         for _ in range(20):
-            rates = fair_rates(self._capacity[self._in_use], route, channel, weight, self._route_limits, duty)
+            rates = fair_rates(self._capacity[self._in_use], route, channel, weight, self._limits, duty)
             sending_s = size / rates[cycles].clip(1 / UNLIMITED)
             step_s = np.maximum(compute_s, lead_s + sending_s)
             before, duty[cycles] = duty[cycles], sending_s / step_s
             if np.abs(duty[cycles] - before).max() <= DUTY_ERROR:
                 break
-        self._facts[_DUTY, self._cycles] = duty[cycles]
+        self._cycle_facts[_DUTY, cycles] = duty[cycles]
         rates[cycles] *= duty[cycles]
         # What error remains must not overfill a channel.
         loads = np.bincount(channel, weight * rates[route], len(self._in_use))

@@ -17,7 +17,6 @@ from hire.sim.network.loads import LoadLog
 from hire.sim.network.transfers import Seating, step_transfers
 from hire.sim.results.store import Tables
 from hire.sim.traces.rows import LATEST_S
-from hire.topologies.routes import Routes
 
 
 @dataclass(eq=False, slots=True)
@@ -117,7 +116,7 @@ class Network:
     def reroute(self, broken: Collection[int], now: int) -> None:
         """From now on, exactly these links carry nothing. A flow with no path waits for one."""
         self._advance(now)
-        self._fabric.routes = Routes(self._fabric.topology, broken)
+        self._fabric.reroute(broken)
         for run in self._runs.values():
             left = self._withdraw(run) if run in self._fluid else None
             flows = self._flows(run.exchange)
@@ -223,7 +222,7 @@ class Network:
 
     def _withdraw(self, run: _Run) -> Floats:
         """Returns [flow] the bytes that were left."""
-        left, sending_s = self._fluid.remove(run, len(run.flows.sizes))
+        left, sending_s = self._fluid.remove(run)
         if run.averaged:
             done = run.exchange.traffic.steps - float(np.nan_to_num(left[0]) / run.flows.sizes[0])
             run.communication_s += sending_s + (done - run.steps_done) * run.flows.delay_s
