@@ -80,6 +80,8 @@ def simulate(
     trace = load_trace(config)
     jobs = drawn_jobs(config, trace, cluster)
     _warn_of_idle_traffic(config, trace)
+    if config.precedence and not trace.requests and not trace.groups["parents"].list.len().sum():
+        warnings.warn("--precedence has no effect, since no group has parents", HireWarning, stacklevel=2)
     span = config.duration_ms or trace.groups.select(pl.col("arrival").max() - trace.start).item() or 1
 
     with scratch_tables(None if out is None else Path(out)) as tables:

@@ -259,7 +259,8 @@ class SwitchPool(Pool):
 def _for_demands(free: Ints, due: Ints) -> Ints:
     """A switch with no instance or no slot left shows -1 stages, which saves comparing those two."""
     available = free[:INSTANCES, None] - due[:INSTANCES]
-    np.putmask(available[STAGES], due[SLOTS] > np.where(free[INSTANCES] > 0, free[SLOTS], -1), -1)
+    slots_left = np.where(free[INSTANCES] > 0, free[SLOTS], -1) - due[SLOTS]
+    available[STAGES] |= slots_left >> 63  # all ones, which is -1, where it is negative
     return available
 
 

@@ -152,13 +152,15 @@ def _settings(run: StoredRun) -> dict[str, str]:
     if run.result.summary["synthetic"]:
         files = f"the synthetic workload {files}" if files else "the built-in synthetic workload"
     words = {"topology": Path(config.topology).name, "workload": files}
-    for name, value in config.model_dump(exclude={"topology", "trace", *_VARIED}).items():
+    used = config.model_dump(exclude={"topology", "trace", *_VARIED})
+    used["load"] = run.result.summary.get("load", config.load)
+    for name, value in used.items():
         if name == "profile" and value:
             words[name] = ", ".join(Path(profile).name for profile in value)
         elif value != SimConfig.model_fields[name].default:
             text = (
                 _time(value)
-                if name in ("start", "duration", "warm_up", "fault_time")
+                if name in ("start", "duration", "warm_up", "fault_time", "think_time")
                 else Path(str(value)).name
             )
             words[name.replace("_", "-")] = text

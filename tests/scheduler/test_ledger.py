@@ -205,3 +205,15 @@ def test_releasing_what_does_not_run_changes_nothing():
     with pytest.raises(OverdrawnError):
         cluster.release(group, np.array([0, 0]))
     assert (state(cluster), group.running) == (before, {0: 1, 1: 1})
+
+
+@pytest.mark.parametrize("servers", [2, 16])
+@pytest.mark.parametrize("last", [[0], [0] * 200, [-1], [16]])
+def test_an_overdraft_or_an_unknown_server_among_many_changes_nothing(servers, last):
+    cluster, job = cluster_of("fat-tree:4"), Job("j", 0)
+    cluster.claim(on_servers(job, cores=400), np.array([0]))
+    before, group = cluster.server_free.copy(), on_servers(job, count=300, cores=40)
+    with pytest.raises(OverdrawnError):
+        cluster.claim(group, np.array([*last, *range(1, servers)]))
+    assert (cluster.server_free == before).all()
+    assert (group.started, group.running) == (0, {})

@@ -16,6 +16,7 @@ from hire.sim.config import SimConfig
 from hire.sim.results import store as results
 from hire.sim.results.store import SCHEMAS, load_result
 from hire.sim.run import simulate
+from hire.sim.traces.sources import load_of
 
 
 @pytest.fixture
@@ -70,6 +71,7 @@ import sys
 import hire.cli.sim
 from hire.sim.config import SimConfig
 from hire.sim.run import simulate
+from hire.sim.traces.sources import load_of
 simulate(SimConfig.model_validate_json(sys.argv[1]), sys.argv[2])
 assert not {"grpc", "finsy", "mininet"} & set(sys.modules)
 """
@@ -149,3 +151,18 @@ def test_a_bad_flag_is_named_and_nothing_is_written(config, tmp_path, flags, mes
 def test_an_output_that_is_a_file_is_refused(config):
     with pytest.raises(InputError, match="cannot write a result there"):
         simulate(config, config.trace[0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "load"),
+    [({}, 0.00085), ({"load": 1}, 1), ({"preset": "paper"}, 1), ({"topology": "fat-tree:26"}, 0.23)],
+)
+def test_the_built_in_workload_is_fitted_unless_a_load_or_the_preset_is_given(flags, load):
+    config = SimConfig(**{"topology": "fat-tree:4"} | flags)
+    assert load_of(config) == load_of(SimConfig.model_validate(config.model_dump(mode="json"))) == load
+
+
+def test_a_fitted_workload_leaves_no_job_waiting():
+    summary = simulate(SimConfig(topology="fat-tree:4"))
+    assert (summary["load"], summary["job_states"]["waiting"]) == (0.00085, 0)
+    assert summary["job_states"]["finished"] > 10

@@ -186,3 +186,17 @@ def test_the_named_terms_add_up_to_the_arcs(seed):
             shortcut = sum(terms.pop(name) for name in ("fit", "shape", "priority", "locality"))
             shortcut += terms.pop("activation", 1)
             assert (shortcut // 5, sum(terms.values()) // len(terms)) == arc_costs(prices, group, machine)
+
+
+def test_one_shortcut_for_fifty_alike_changes_no_placement(monkeypatch):
+    def placements():
+        random, cluster = np.random.default_rng(0), cluster_of("fat-tree:16")
+        rounds, jobs, placed = Rounds(Hire(), cluster), [], []
+        for now in range(0, 3000, 100):
+            jobs.append(random_job(random, cluster, now))
+            placed += [(g.job.name, g.name, m.tolist()) for g, m in rounds.hold(jobs, now).placements]
+        return placed
+
+    fused = placements()
+    monkeypatch.setattr("hire.scheduler.policies.hire.shortcuts._wide_top", lambda tree: False)
+    assert placements() == fused != []

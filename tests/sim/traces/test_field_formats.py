@@ -74,7 +74,8 @@ def test_a_node_list_as_a_spreadsheet_saves_it(saved):
     [
         (NODES.replace("32000", "32 cores"), "nodes.csv:2: cpu_milli should be a whole number"),
         (NODES.replace("v100", "t4"), "nodes.csv:4: each node needs a name of its own"),
-        (PODS, "nodes.csv:1: a node list needs a header of just sn"),
+        (PODS, "nodes.csv:1: a node list needs a header with sn"),
+        (NODES + "Total,48000,3072,3,\n", "nodes.csv:5: .* a row of totals"),
     ],
 )
 def test_a_wrong_node_list_is_refused_at_its_line(saved, text, message):
