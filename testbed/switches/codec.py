@@ -1,7 +1,7 @@
 """Turn plain entries into P4Runtime's messages, and back."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
@@ -105,6 +105,8 @@ def _by_field(values: Values, fields: Sequence[Any], what: str) -> Iterator[tupl
 
 
 def _replicas(replicas: Replicas) -> Iterator[p4r.Replica]:
+    if not isinstance(replicas, Iterable) or isinstance(replicas, str):
+        raise InputError(f"replicas are a list of ports, not {replicas!r}")
     for replica in replicas:
         port, instance = replica if isinstance(replica, tuple | list) else (replica, 0)
         check_number("a replica's port", port, 0, MAX_PORT)

@@ -76,6 +76,7 @@ class ManagedSwitch:
             stack.push_async_callback(client.close)
             if self._program:
                 await self._push(client, self._program)
+                await self.device.drain()  # until its packet stream is open, BMv2 loses what it sends
             if self._relay:
                 self.address = (await stack.enter_async_context(self._relay)).address()
             self._running, self._connection = stack.pop_all(), client
@@ -139,6 +140,7 @@ class ManagedSwitch:
     async def write_messages(self, updates: Sequence[bytes], requests: Sequence[bytes]) -> None:
         """Serialised `Update`s, after serialised `StreamMessageRequest`s."""
         if requests:
+            await self.settle()
             await self._client.tell([p4r.StreamMessageRequest.FromString(each) for each in requests])
         if updates:
             await self._client.write([p4r.Update.FromString(each) for each in updates])
@@ -193,7 +195,8 @@ class ManagedSwitch:
         return dict(sorted(cells.items())) if index is None else cells.get(index, 0)
 
     def set_register(self, name: str, index: int, value: int) -> None:
-        register = self._register(name, index)
+        register = self._register(name, None)
+        check_number(f"an index of {name}", index, 0, register.size - 1)
         check_number(f"a value of {name}", value, 0, register.mask)
         register.write(index, value)
 

@@ -4,12 +4,12 @@ finsy is imported here only when the test has imported it.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from hire.common.errors import InputError
 from hire.testbed.switches.entries import P4RuntimeError
 from hire.testbed.switches.worker import Remote
 
@@ -37,16 +37,25 @@ def _encoded(switch: Remote, items: Sequence[Any], method: str, *allowed: str) -
 
 @lru_cache(maxsize=8)
 def _schema(p4info: bytes) -> Any:
+    """finsy knows a key by its last word, and refuses a table in which two are alike.
+
+    Such keys are renamed here, with underscores for dots, and answer to their full names as well.
+    """
     import finsy
     from finsy.proto import p4i
 
-    try:
-        return finsy.P4Schema(p4i.P4Info.FromString(p4info))
-    except ValueError as error:
-        raise InputError(
-            "finsy cannot load this P4Info, as happens when two keys of a table end in the same word; "
-            "use the switch's insert and entries, or protobuf messages"
-        ) from error
+    message, renamed = p4i.P4Info.FromString(p4info), []
+    for table in message.tables:
+        ends = Counter(field.name.rpartition(".")[2] for field in table.match_fields)
+        for field in table.match_fields:
+            if "." in field.name and ends[field.name.rpartition(".")[2]] > 1:
+                renamed.append((table.preamble.id, field.id, field.name))
+                field.name = field.name.replace(".", "_")
+    schema = finsy.P4Schema(message)
+    for table_id, field_id, name in renamed:
+        fields = schema.tables[table_id].match_fields
+        fields._add_name(name, fields[field_id])
+    return schema
 
 
 @contextmanager

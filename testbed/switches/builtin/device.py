@@ -147,7 +147,9 @@ class Device:
     def _read(self, name: str, wanted: Any) -> Iterable[Any]:
         match name:
             case "table_entry":
-                tables = [self._table(wanted)] if wanted.table_id else self._tables.values()
+                # As on BMv2, a table that was removed fails a read of all tables too.
+                ids = [wanted.table_id] if wanted.table_id else [*self._tables, *self.removed_tables]
+                tables = [self._table(p4r.TableEntry(table_id=p4_id)) for p4_id in ids]
                 return (entry for table in tables for entry in table.read(wanted))
             case "direct_counter_entry":
                 return self._one_table(wanted).read_counters(wanted)

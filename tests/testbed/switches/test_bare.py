@@ -146,6 +146,17 @@ class TestClients:
         switch.write(finsy.P4PacketOut(bytes(5), tag=9, port=4))
         assert switch.expect(4)[4] == 9
 
+    @on_both
+    def test_finsys_objects_with_keys_that_end_alike_and_a_removed_table(self, router, kind):
+        switch = router(kind)
+        match = finsy.P4TableMatch({"hdr.ipv4.dst": "10.0.2.2", "hdr_ethernet_dst": NEXT_HOP})
+        switch.write(+finsy.P4TableEntry("acl", match=match, action=finsy.P4TableAction("drop"), priority=1))
+        switch.send(1, ping())
+        switch.expect_nothing()
+        assert switch.read(finsy.P4TableEntry("acl"))[0].match["hdr_ipv4_dst"] == (0x0A000202, 2**32 - 1)
+        with pytest.raises(finsy.P4ClientError, match="UNKNOWN"):
+            switch.read(finsy.P4TableEntry())
+
     def test_a_port_that_is_taken_is_named(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:
             port = taken.getsockname()[1]
