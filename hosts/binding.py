@@ -57,7 +57,7 @@ class Binding(NamedTuple):
         }
 
     def sign(self, packet: Packet) -> bytes:
-        return packet._replace(instance=self.instance, token=self.token).pack()
+        return Packet._make((packet.op, self.instance, self.token, *packet[3:])).pack()
 
     def verify(self, payload: bytes) -> Packet | None:
         """None unless it is a packet of this instance."""

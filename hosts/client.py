@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -112,28 +112,40 @@ class Client:
         return build
 
     def exchange_all(
-        self, builds: Iterable[Callable[[], Outgoing]], window: int = 16, extra_wait: float = 0.0
+        self,
+        builds: Iterable[Callable[[], Outgoing]],
+        window: int = 16,
+        extra_wait: float = 0.0,
+        sparing: bool = False,
     ) -> list[Packet]:
-        """The replies, in order, with `window` requests open at once."""
+        """The replies, in order, with `window` requests open at once.
+
+        Silence may be a long queue, which repeating the whole window would lengthen until nothing gets
+        through. If `sparing`, only the newest request is repeated, and the others once that is answered.
+        No reply may then depend on another request.
+        """
         unsent = deque(builds)
         replies: dict[int, Packet | None] = {}
         unanswered: dict[int, Callable[[], Outgoing]] = {}
-        retry_at = give_up_at = pause = 0.0
-        progress = True
+        retry_at, give_up_at, pause = 0.0, 0.0, self.retry_after
+        progress, refused = True, False
+        overdue: list[int] = []
         while unsent or unanswered:
             while unsent and len(unanswered) < window:
                 address, packet = unsent[0]()
                 request = packet.request or next(self._requests)
                 replies[request], unanswered[request] = None, unsent.popleft()
-                self.send(address, packet._replace(request=request))
+                self.send(address, packet if packet.request else packet._replace(request=request))
             now = time.monotonic()
             if progress:
-                pause = self.retry_after
+                pause = pause if overdue else self.retry_after  # slow until the silence proves to be a loss
                 retry_at, give_up_at = now + pause + extra_wait, now + self.timeout + extra_wait
             elif now >= give_up_at:
                 raise NoAnswerError(f"{self.binding.name} did not answer within {self.timeout:g} s")
             elif now >= retry_at:
-                self._retransmit(unanswered)
+                overdue = list(unanswered) if sparing and not refused else []
+                self._retransmit(unanswered, overdue[-1:] or unanswered)
+                refused = False
                 pause = max(min(pause * BACK_OFF, LONGEST_PAUSE_S), self.retry_after)
                 retry_at = now + pause + extra_wait
             reply = self._receive(min(retry_at, give_up_at) - now)
@@ -142,8 +154,11 @@ class Client:
                 if self._is_final(reply):
                     replies[reply.request], progress = reply, True
                     del unanswered[reply.request]
+                    if overdue and reply.request == overdue[-1] and unanswered.keys() & overdue:
+                        self._retransmit(unanswered, overdue)
+                        overdue = []
                 else:
-                    retry_at = min(retry_at, now + BUSY_PAUSE_S)
+                    retry_at, refused = min(retry_at, now + BUSY_PAUSE_S), True
         return [reply for reply in replies.values() if reply]
 
     def _observe(self, seconds: float) -> None:
@@ -175,18 +190,19 @@ class Client:
         datagram = self._transport.receive(timeout)
         return self.binding.verify(datagram[0]) if datagram else None
 
-    def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]]) -> None:
-        """A request that an earlier instance has carried out is answered from the binding instead."""
+    def _retransmit(self, unanswered: dict[int, Callable[[], Outgoing]], due: Container[int]) -> None:
+        """After a move all are due, but for those that the binding shows an earlier instance carried out."""
         instance = self.binding.instance
         self._follow()
-        earlier = self.binding.earlier_replies() if self.binding.instance != instance else {}
+        moved = self.binding.instance != instance
+        earlier = self.binding.earlier_replies() if moved else {}
         for request, build in unanswered.items():
             if request in earlier:
                 self._recalled.append(earlier[request])
-                continue
-            address, packet = build()
-            self.retransmitted += 1
-            self.send(address, packet._replace(request=request))
+            elif moved or request in due:
+                address, packet = build()
+                self.retransmitted += 1
+                self.send(address, packet._replace(request=request))
 
 
 def open_at(site: Site, name: str, **options: Any) -> Any:

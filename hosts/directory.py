@@ -13,6 +13,8 @@ class Directory:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._paths: dict[str, Path] = {}
+        """Making a path takes longer than asking for its edition, which a client does for each call."""
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name.replace('/', '@')}.json"
@@ -32,8 +34,10 @@ class Directory:
 
     def edition(self, name: str) -> object:
         """Changes whenever the binding does, and is cheap to ask for."""
+        if name not in self._paths:
+            self._paths[name] = self.path(name)
         try:
-            found = self.path(name).stat()
+            found = self._paths[name].stat()
         except FileNotFoundError:
             return None
         return found.st_ino, found.st_mtime_ns

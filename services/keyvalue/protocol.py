@@ -53,10 +53,10 @@ def _peek(key: bytes) -> Packet:
     return Packet(Op.PUT_IF, key=key, version=NO_VERSION)
 
 
-def _resting_on(basis: Answer, write: Packet) -> Packet:
-    """The write, on the condition that the record is still as in `basis`."""
+def _resting_on(basis: Answer, key: bytes) -> Packet:
+    """A write of the key, on the condition that the record is still as in `basis`."""
     flags, stamp = (0, 0) if basis.takeovers is None else (TAKE_OVER, basis.takeovers)
-    return write._replace(op=Op.PUT_IF, version=basis.reply.version, flags=flags, stamp=stamp)
+    return Packet(Op.PUT_IF, key=key, version=basis.reply.version, flags=flags, stamp=stamp)
 
 
 def _may_have_held(before: Packet, write: Packet, refusal: Answer) -> bool:
@@ -91,7 +91,7 @@ class KeyProtocol(Client):
         try:
             requests = next(operation)
             while True:
-                requests = operation.send(self.exchange_all(requests))
+                requests = operation.send(self.exchange_all(requests, sparing=True))
                 self._follow()
         except StopIteration as end:
             self._observe(time.perf_counter() - began)
@@ -116,7 +116,8 @@ class KeyProtocol(Client):
                 except StopIteration as end:
                     results[number] = end.value
                     self._observe(time.perf_counter() - began)
-            answers = iter(self.exchange_all(request for *_, requests in asking for request in requests))
+            requests = (request for *_, asked in asking for request in asked)
+            answers = iter(self.exchange_all(requests, sparing=True))
             due = [
                 (number, operation, list(islice(answers, len(asked)))) for number, operation, asked in asking
             ]
@@ -126,7 +127,7 @@ class KeyProtocol(Client):
             write = yield from self._prepare(Packet(Op.PUT, key=key), item)
             answer = yield from self._call(write)
             if answer.probe == NO_SLOT and (vacancy := (yield from self._find_vacancy(key))):
-                answer = yield from self._call(_resting_on(vacancy, write), vacancy)
+                answer = yield from self._call(encode(item, _resting_on(vacancy, key)), vacancy)
             if answer.reply.status == Status.OK:
                 return
 
@@ -147,6 +148,8 @@ class KeyProtocol(Client):
                     continue
                 seen = seen._replace(content=content)
             item, result = change(seen)
+            if item is stored:
+                return result
             changed = item != seen
             if item and seen and stored and seen is not stored and item.content == seen.content:
                 item = item._replace(content=stored.content)
@@ -154,7 +157,7 @@ class KeyProtocol(Client):
                 return result
             if held.probe == NO_SLOT and not (held := (yield from self._find_vacancy(key))):
                 continue
-            write = _resting_on(held, (yield from self._prepare(Packet(Op.PUT_IF, key=key), item)))
+            write = yield from self._prepare(_resting_on(held, key), item)
             before, held = held.reply, (yield from self._call(write, held))
             if held.reply.status == Status.OK:
                 return result

@@ -213,6 +213,22 @@ def test_without_deletion_a_key_never_written_has_version_0_as_clients_of_the_fi
     assert (client.get_many(list("uvwxyz")), versions) == ([None] * 6, {0})
 
 
+def test_while_replies_wait_in_a_queue_one_request_is_repeated_and_not_the_window(stores):
+    stores.move(CACHE, 1)
+    client, (server,), queue = stores.open(), stores.servers.values(), []
+    client.put("k", b"x" * 16_384)
+    take = server.take
+
+    def delay(payload, source):
+        queue.append((payload, source))
+        if client.retransmitted >= 3 or Packet.unpack(payload).op == Op.GET:
+            while queue:
+                take(*queue.pop(0))
+
+    server.take, stores.reordering = delay, False
+    assert (client.get("k"), client.retransmitted) == (b"x" * 16_384, 3)
+
+
 def test_each_call_counts_once_for_the_status(stores, tmp_path):
     client = stores.open()
     client.put("k", b"x" * 3000)

@@ -22,6 +22,7 @@ class Stores:
     def __init__(self, folder, monkeypatch, kind=CACHE, servers=2):
         self.now_ms = 1_700_000_000_000
         self.loss = self.duplication = 0
+        self.reordering = True
         self.lose = lambda packet: False
         """Sees each packet that is sent."""
         self.servers = {}
@@ -81,7 +82,8 @@ class Stores:
 
     def _deliver(self):
         while self._in_flight:
-            address, payload, source = self._in_flight.pop(self._draw.randrange(len(self._in_flight)))
+            place = self._draw.randrange(len(self._in_flight)) if self.reordering else 0
+            address, payload, source = self._in_flight.pop(place)
             if address in self.servers:
                 self.servers[address].take(payload, source)
             else:
