@@ -33,10 +33,13 @@ class Blob(NamedTuple):
     id: bytes
     length: int
 
+    @property
+    def chunks(self) -> int:
+        return -(-self.length // CHUNK_BYTES)
+
     def chunk_names(self) -> list[bytes]:
         """For each chunk, the `value` of the packets and records that carry it: the id and its number."""
-        count = -(-self.length // CHUNK_BYTES)
-        return [(self.id + number.to_bytes(2)).ljust(VALUE_BYTES, b"\0") for number in range(count)]
+        return [(self.id + number.to_bytes(2)).ljust(VALUE_BYTES, b"\0") for number in range(self.chunks)]
 
 
 class Item(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from hire.hosts.snapshot import REMEMBERED_CLIENTS, Snapshot
-from hire.p4src.wire import NO_VERSION, Op, Packet, Record, Status, newer
-from hire.services.keyvalue.items import BLOB_ID_BYTES, Blob, decode, encode, is_live
+from hire.p4src.wire import NO_VERSION, RECORD, Op, Packet, Record, Status, newer
+from hire.services.keyvalue.items import BLOB_ID_BYTES, CHUNK_BYTES, Blob, decode, encode, is_live
 
 WRITES = (Op.PUT, Op.PUT_IF)
 CAPACITY_BYTES = 64 << 20
@@ -30,7 +30,10 @@ def _blob(record: Record) -> Blob | None:
 
 
 def _weight(record: Record) -> int:
-    return blob.length if (blob := _blob(record)) else len(record.payload)
+    """Bytes of its payload or chunks in a snapshot, with their padding and headers."""
+    if blob := _blob(record):
+        return blob.chunks * (RECORD.size + CHUNK_BYTES)
+    return RECORD.size + len(record.payload) if record.payload else 0
 
 
 class KeyValueStore:

@@ -153,7 +153,7 @@ def test_a_slow_reader_keeps_the_value_that_it_is_fetching(stores):
 
 
 def test_a_full_store_refuses_loses_nothing_and_has_room_after_a_delete_or_an_expiry(stores, monkeypatch):
-    monkeypatch.setattr("hire.services.cache.server.CAPACITY_BYTES", 10_000)
+    monkeypatch.setattr("hire.services.cache.server.CAPACITY_BYTES", 11_000)
     stores.move(CACHE, 1)
     client, value = stores.open(), b"x" * 5000
     client.put("a", value)
