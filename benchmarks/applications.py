@@ -42,18 +42,13 @@ def figure(value):
     return f"{significant(value):,g}"
 
 
-def topology_of(name, bandwidth):
-    topology = load_compstore().topology(name)
-    return slowed(topology, Shaping(), bandwidth) if bandwidth else topology
-
-
 def cluster_for(topology, switch):
     return cluster_on(topology, choose(switch, "mininet", topology), PolicyChoice())
 
 
 def compared(plan, switch, flavors=None):
     """As `hire bench` does it, with all of the plan's flavors or only the first few."""
-    topology = topology_of(plan.topology, plan.bandwidth)
+    topology = plan.network()
     with cluster_for(topology, switch) as cluster:
         return compare(cluster, topology, plan, dict(list(plan.requests(topology).items())[:flavors]))
 
@@ -64,7 +59,7 @@ def benched(service, switch):
 
 
 def gloo(switch):
-    topology = topology_of(ALLREDUCE.topology, ALLREDUCE.bandwidth)
+    topology = ALLREDUCE.network()
     hosts = [server.name for server in topology.servers[: ALLREDUCE.clients]]
     with cluster_for(topology, switch) as cluster, tempfile.TemporaryDirectory() as folder:
         program = sys.executable, str(HERE / "applications_gloo.py"), f"{folder}/rendezvous"
@@ -90,7 +85,7 @@ def allreduce(given):
                 yield SWITCHES[switch], each.flavor, figure(each.throughput), f"{share:.0%}", f"{ratio:.2f}"
 
     table(
-        f"Allreduce: {ALLREDUCE.clients} workers, {ALLREDUCE.about}, links of {ALLREDUCE.bandwidth}/s",
+        f"Allreduce of {ALLREDUCE.size // 1000} kB of float32 by {ALLREDUCE.clients} workers, links of {ALLREDUCE.bandwidth}/s",
         ["Switch", "Flavor", "Goodput, Mbit/s", "Of the link's rate", "`sharp` over it"],
         rows(),
     )
@@ -114,10 +109,11 @@ def unshaped(given):
 def training(given):
     job = demo.Training()
     exact = job.exactly()
+    topology = slowed(load_compstore().topology(demo.TOPOLOGY), Shaping(), demo.BANDWIDTH)
 
     def rows():
         for switch in given.switch:
-            with cluster_for(topology_of(demo.TOPOLOGY, demo.BANDWIDTH), switch) as cluster:
+            with cluster_for(topology, switch) as cluster:
                 curves = [job.run(cluster, flavor) for flavor in ("sharp", "ring")]
             inc, ring = (curve[-1].seconds for curve in curves)
             worst = f"{demo.deviation(curves[0], exact):.4%}"

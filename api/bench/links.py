@@ -19,10 +19,10 @@ def slowed(topology: Topology, flags: Shaping, bandwidth: str) -> Topology:
 
 def describe_links(topology: Topology) -> str:
     limited = topology.bandwidths[np.isfinite(topology.bandwidths)]
-    if not limited.size:
-        return "links with no limit"
-    rates = dict.fromkeys(f"{format_bandwidth(rate)}/s" for rate in (limited.min(), limited.max()))
     delay = f", delayed by up to {1000 * topology.delays.max():g} ms" if topology.delays.any() else ""
+    if not limited.size:
+        return f"links with no limit{delay}"
+    rates = dict.fromkeys(f"{format_bandwidth(rate)}/s" for rate in (limited.min(), limited.max()))
     return f"links of {' to '.join(rates)}{delay}"
 
 

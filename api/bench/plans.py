@@ -1,9 +1,10 @@
 """What is measured for each service: its load, its hosts and links, and the flavors that are compared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 
+from hire.bench.links import slowed
 from hire.bench.loads import (
     Allreduce,
     CacheReads,
@@ -22,6 +23,7 @@ from hire.common.units import PERCENT, format_size
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 from hire.topologies.graph import Topology
+from hire.topologies.speeds import Shaping
 
 REQUEST = "bench"
 
@@ -41,8 +43,11 @@ class Plan:
     """0, as for `size`, if the load has no use for it."""
     leaves: int = 1
     spines: int = 1
-    bandwidth: str = "1Mbit"
-    """So low that links limit the rate, and not two cores that emulate every switch and host."""
+    bandwidth: str | None = "500kbit"
+    """So low that links limit the rate, and not two cores that emulate every switch and host.
+
+    None lifts all limits.
+    """
     clients: int = 8
     seconds: float = 4
     seed: int = 0
@@ -62,6 +67,15 @@ class Plan:
         return Orders(
             name, self.load.__name__, 0, self.clients, self.seconds, self.size, self.keys, self.seed
         )
+
+    def network(self, name: str | None = None, flags: Shaping | None = None) -> Topology:
+        """The topology with that name or the plan's own, whose uplinks are as fast as a rack's hosts."""
+        topology, flags = load_compstore().topology(name or self.topology), flags or Shaping()
+        if self.bandwidth is None:
+            return replace(topology, shaping=Shaping(), own_speeds={}).shaped(flags)
+        if not name and self.leaves > 1:
+            flags = Shaping.from_flags(oversubscription=1).overridden_by(flags)
+        return slowed(topology, flags, self.bandwidth)
 
     def requests(self, topology: Topology) -> dict[str, Json]:
         """By flavor, the service's first."""
@@ -103,14 +117,14 @@ _IN_THE_RACK = {"locality": "tor"}
 PLANS = {
     plan.service: plan
     for plan in (
-        Plan("netcache", "cache", CacheReads, 2, _IN_THE_RACK, size=128, keys=4000),
-        Plan("distcache", "cache", CacheReads, 2, size=128, keys=4000, leaves=2, spines=2),
+        Plan("netcache", "cache", CacheReads, 2, _IN_THE_RACK, size=128, keys=2000),
+        Plan("distcache", "cache", CacheReads, 2, size=128, keys=2000, leaves=2, spines=2),
         Plan("incbricks", "cache", Counters, 2, _IN_THE_RACK),
         Plan("netchain", "coordinator", Locks, 3, {"ft": 2}, leaves=2),
         Plan("harmonia", "replicator", MostlyReads, 3, _IN_THE_RACK, size=16),
         Plan("hovercraft", "replicator", MostlyWrites, 5, _IN_THE_RACK, size=16),
         Plan("r2p2", "load-balancer", Calls, 4, _IN_THE_RACK | {"recirculation": "10%"}),
         Plan("sharp", "aggregator", Allreduce, 1, _IN_THE_RACK, size=128_000, bandwidth="2Mbit"),
-        Plan("daiet", "aggregator", WordCount, 1, _IN_THE_RACK, keys=100),
+        Plan("daiet", "aggregator", WordCount, 1, _IN_THE_RACK, keys=100, bandwidth="1Mbit"),
     )
 }

@@ -30,7 +30,7 @@ def bench(
     net: options.NetKind = "auto",
     topology: Annotated[str | None, options.TOPOLOGY] = None,
     bandwidth: Annotated[
-        str | None, flag("RATE|none", "Of each link. Default: 2Mbit for sharp, and else 1Mbit.")
+        str | None, flag("RATE|none", "Of each link. Default: 500kbit to 2Mbit, by service.")
     ] = None,
     oversubscription: options.Oversubscription = None,
     delay: options.Delay = None,
@@ -50,14 +50,12 @@ def bench(
 ) -> None:
     """Measure a service beside its best server flavor, on the same hosts and links."""
     from hire.bench.comparison import compare
-    from hire.bench.links import describe_links, slowed
+    from hire.bench.links import describe_links
     from hire.bench.plans import PLANS
     from hire.cluster import cluster_on
     from hire.controlplane.network.description import check_limits
     from hire.scheduler.framework.loading import PolicyChoice
-    from hire.scheduler.requests.compstore import load_compstore
     from hire.testbed.setups import choose
-    from hire.topologies.speeds import Shaping
 
     plan = PLANS[choice("service", service, list(PLANS))]
     plan = _with_flags(plan, clients, servers, size, keys, duration)
@@ -65,12 +63,9 @@ def bench(
     kept = {key: value for key, value in plan.parameters.items() if not (topology and key == "locality")}
     plan = replace(plan, seed=seed, parameters=kept | options.key_values(parameter, "--parameter"))
     chart = options.chart_file(chart or Path(f"results/bench-{plan.service}.png"))
-    graph = load_compstore().topology(topology or plan.topology)
     if fold(bandwidth) == "none":
-        graph = replace(graph, shaping=Shaping(), own_speeds={})
-        graph = graph.shaped(options.shaping(None, oversubscription, delay))
-    else:
-        graph = slowed(graph, options.shaping(bandwidth, oversubscription, delay), plan.bandwidth)
+        plan, bandwidth = replace(plan, bandwidth=None), None
+    graph = plan.network(topology, options.shaping(bandwidth, oversubscription, delay))
     check_limits(graph)
     requests = plan.requests(graph)
     setup = choose(switch, net, graph)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import hire
 from hire.bench.comparison import Comparison
-from hire.bench.links import busiest_link
+from hire.bench.links import busiest_link, describe_links
 from hire.bench.plans import PLANS, REQUEST
 from hire.bench.runner import Measurement, measure
 from hire.cli.main import app
@@ -39,12 +39,26 @@ def test_every_service_has_a_plan_that_fits_its_own_topology():
     store = load_compstore()
     assert set(PLANS) == set(store.services)
     for plan in PLANS.values():
-        for flavor, request in plan.requests(store.topology(plan.topology)).items():
+        for flavor, request in plan.requests(plan.network()).items():
             clients, measured = hire.plan([request], plan.topology)["requests"][0]["composites"].values()
             assert measured["implementation"] == (flavor if flavor == plan.service else "server")
             assert len(set(clients["servers"])) == plan.clients
             assert not set(clients["servers"]) & set(measured["servers"])
             assert len(set(measured["servers"])) in (0, plan.servers)
+
+
+@pytest.mark.parametrize(
+    ("changes", "name", "flags", "links"),
+    [
+        ({}, None, (), "links of 500kbit/s to 1.25Mbit/s"),
+        ({}, None, ("2Mbit", 5), "links of 1Mbit/s to 2Mbit/s"),
+        ({}, "fat-tree:4", (), "links of 500kbit/s"),
+        ({"bandwidth": None}, None, (None, None, "2ms"), "links with no limit, delayed by up to 2 ms"),
+    ],
+)
+def test_flags_override_a_plans_links(changes, name, flags, links):
+    plan = replace(PLANS["distcache"], **changes)
+    assert describe_links(plan.network(name, Shaping.from_flags(*flags))) == links
 
 
 @pytest.mark.parametrize("service", PLANS)
