@@ -125,6 +125,7 @@ class ServerPool(Pool):
     def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
         overdrawn = False
         if len(tasks) > FEW:
+            counts: Ints | int
             if machines is not None and len(machines) == len(tasks):
                 servers, counts = machines, change
             else:

@@ -108,49 +108,52 @@ class CompactGraph:
         tree = self._prices.tree
         won = flows[self._blocks[0]].nonzero()[0]
         in_zone = self._servers_by_zone(flows)
-        machines: dict[int, list[int]] = {}
+        # By row. Bids for zones come before those for single machines.
+        parts: dict[int, list[Ints]] = {}
+        by_name: dict[int, list[int]] = {}
         rows, places, counts = (each.take(won).tolist() for each in (self._bids.row, self._bids.place, flows))
         for row, place, tasks in zip(rows, places, counts, strict=True):
-            taken = machines.setdefault(row, [])
-            if place < tree.zones:
-                taken += _take(in_zone[place], tasks)
-            elif place < tree.zones + tree.servers:
-                taken.append(place - tree.zones)
+            if (machine := place - tree.zones) < 0:
+                parts.setdefault(row, []).append(in_zone[place][:tasks])
+                in_zone[place] = in_zone[place][tasks:]
             else:
-                taken.append(place - tree.zones - tree.servers)
-        groups = self._prices.groups
-        return [Placement(groups[row], np.array(taken, np.int64)) for row, taken in machines.items()]
+                by_name.setdefault(row, []).append(
+                    machine if machine < tree.servers else machine - tree.servers
+                )
+        for row, machines in by_name.items():
+            parts.setdefault(row, []).append(np.array(machines, np.int64))
+        return [Placement(self._prices.groups[row], _joined(parts[row])) for row in dict.fromkeys(rows)]
 
-    def _servers_by_zone(self, flows: Ints) -> dict[int, list[int]]:
+    def _servers_by_zone(self, flows: Ints) -> dict[int, Ints]:
         """The servers that each zone's flow ends on. A pool gives its cheapest, and the first of equals."""
         into_pools, out_of_lots, into_named = (flows[span].tolist() for span in self._blocks[1:4])
         if not any(into_pools):
             return {}
         pools = self._pools
-        in_pool: list[list[int]] = [[] for _ in range(pools.total)]
         used = [(lot, tasks) for lot, tasks in zip(self._lots.tolist(), out_of_lots, strict=True) if tasks]
         if len(used) <= FEW:
-            for lot, tasks in used:
-                in_pool[lot // _SERVER_PRICES] += (self._lot == lot).nonzero()[0][:tasks].tolist()
+            members = [(self._lot == lot).nonzero()[0] for lot, _ in used]
         else:
             # NumPy sorts 16-bit numbers in linear time.
             order = self._lot.astype(np.min_scalar_type(pools.total * _SERVER_PRICES)).argsort(kind="stable")
             starts = (self._lot_sizes.cumsum() - self._lot_sizes).tolist()
-            for pool, start, tasks in zip(self._pool_of_lot.tolist(), starts, out_of_lots, strict=True):
-                in_pool[pool] += order[start : start + tasks].tolist() if tasks else ()
+            members = [order[start:] for start in compress(starts, out_of_lots)]
+        of_pool: dict[int, list[Ints]] = {}
+        for (lot, tasks), servers in zip(used, members, strict=True):
+            of_pool.setdefault(lot // _SERVER_PRICES, []).append(servers[:tasks].copy())
         for server in compress(self._named.tolist(), into_named):
-            in_pool[pools.of_server[server]].append(server)
-        in_zone: dict[int, list[int]] = {}
-        zones = self._places.take(pools.zone).tolist()
-        for zone, pool, tasks in zip(zones, pools.pool.tolist(), into_pools, strict=True):
-            in_zone.setdefault(zone, []).extend(_take(in_pool[pool], tasks))
-        return in_zone
+            of_pool.setdefault(pools.of_server.item(server), []).append(np.array([server]))
+        in_pool = {pool: _joined(parts) for pool, parts in of_pool.items()}
+        of_zone: dict[int, list[Ints]] = {}
+        arcs = zip(self._places.take(pools.zone).tolist(), pools.pool.tolist(), into_pools, strict=True)
+        for zone, pool, tasks in compress(arcs, into_pools):
+            of_zone.setdefault(zone, []).append(in_pool[pool][:tasks])
+            in_pool[pool] = in_pool[pool][tasks:]
+        return {zone: _joined(parts) for zone, parts in of_zone.items()}
 
 
-def _take(servers: list[int], count: int) -> list[int]:
-    taken = servers[:count]
-    del servers[:count]
-    return taken
+def _joined(parts: list[Ints]) -> Ints:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _bids(prices: Prices) -> _Bids:
