@@ -2,15 +2,16 @@
 
 import re
 import tempfile
+import warnings
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from mininet.log import info
-from mininet.node import Controller, Node
+from mininet.node import Controller, Node, Switch
 
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.controlplane.daemon.process import ControllerProcess
 from hire.controlplane.daemon.remote import Remote
 from hire.controlplane.network.description import Description
@@ -23,21 +24,37 @@ from hire.testbed.network.namespaces import (
     Plumbing,
     Visitor,
     route_through_switch,
+    set_up_hosts,
     silence_ipv6,
 )
 from hire.testbed.setups import SwitchKind, choose
+from hire.testbed.switches.options import SwitchOptions
+from hire.testbed.switches.relay import relayed
+from hire.topologies.formats.wiring import in_natural_order
+
+CLIENT_OPTIONS = ("device_id", "cpu_port", "grpc_port", "log_level")
+"""With any of these and no `HireController`, hosts keep the routes that the script gave them."""
+MININET_OPTIONS = ("listenPort", "inNamespace", "isSwitch", "dpid", "privateDirs")
 
 
 class _P4Switch(Visitor, PassiveSwitch):
     """Once the network has started, it serves P4Runtime at `address`, as device `device_id`.
 
-    All switches share one private network namespace, so that nothing of theirs can be reached from outside.
+    All switches share one private network namespace, so that nothing but a `grpc_port` can be reached.
     """
 
     kind: ClassVar[SwitchKind]
     _first: ClassVar["_P4Switch | None"] = None
 
     def __init__(self, name: str, tier: str | None = None, type: str | None = None, **params: Any) -> None:
+        self._running = ExitStack()
+        self.options = {key: params.pop(key) for key in CLIENT_OPTIONS if key in params}
+        SwitchOptions(**self.options)
+        if unused := [key for key, value in params.items() if key not in MININET_OPTIONS and value]:
+            message = (
+                f"{name} has no use for {', '.join(unused)}; it takes tier, type, {', '.join(CLIENT_OPTIONS)}"
+            )
+            warnings.warn(message, HireWarning, stacklevel=3)
         self.setup_ = choose(self.kind, "mininet")
         first = _P4Switch._first
         if first and first.shell:
@@ -49,8 +66,12 @@ class _P4Switch(Visitor, PassiveSwitch):
         self.entry = {"tier": tier, "type": type}
         self.hire: HireController | None = None
         self.testbed: Testbed | None = None
-        self.address, self.device_id = "", 0
-        self._running = ExitStack()
+        self.address, self.device_id = "", self.options.get("device_id", 0)
+        self.grpc_port: int | None = self.options.get("grpc_port")
+
+    def defaultDpid(self, dpid: str | None = None) -> str:
+        """Mininet wants a digit in the name for this, but only OpenFlow uses it."""
+        return str(super().defaultDpid(dpid or (None if re.search(r"\d", self.name) else "0")))
 
     def start(self, controllers: list[Node]) -> None:
         self.hire = next((each for each in controllers if isinstance(each, HireController)), None)
@@ -63,22 +84,29 @@ class _P4Switch(Visitor, PassiveSwitch):
         first = switches[0]
         neighbours = {switch: _neighbours(switch) for switch in switches}
         hosts = {node: node.IP() for ends in neighbours.values() for node in ends if node not in neighbours}
+        _check(switches, hosts)
         for node in hosts:
-            if isinstance(node, _P4Switch) or len(node.intfs) > 1 or not node.inNamespace:
-                raise InputError(f"{node.name}: use one kind of switch, and hosts that have one link each")
             silence_ipv6(node)
-        route_through_switch(hosts)
+        if first.hire or not any(switch.options for switch in switches):
+            route_through_switch(hosts)
+        else:
+            set_up_hosts(dict.fromkeys(hosts, ()))
         testbed = new_testbed(partial(_describe, neighbours, hosts))
         interfaces = {
             node.name: {other.name: link.name for other, link in _neighbours(node).items()}
             for node in [*switches, *hosts]
         }
-        Plumbing(interfaces, {node.name: node.pid for node in hosts}).save(testbed.folder)
+        options = {switch.name: switch.options for switch in switches}
+        Plumbing(interfaces, {node.name: node.pid for node in hosts}, options).save(testbed.folder)
         first.cmd("ip link set lo up")
         prefix = ["nsenter", f"--target={first.pid}", "--net", "--"]
         first._running.enter_context(launched(testbed, first.setup_, prefix=prefix))
         for switch, access in zip(switches, read_description(testbed.folder).switches.values(), strict=True):
             switch.testbed, switch.address, switch.device_id = testbed, access.address, access.device_id
+            if switch.grpc_port is not None:
+                socket = Path(access.address.removeprefix("unix:"))
+                switch.address = first._running.enter_context(relayed(switch.grpc_port, socket))
+                switch.grpc_port = int(switch.address.rpartition(":")[2])
         if first.hire:
             first.hire.attach(testbed)
         return switches
@@ -133,6 +161,19 @@ class HireController(Controller):  # type: ignore[misc]
         self.terminate()
 
 
+def _check(switches: list[_P4Switch], hosts: dict[Node, str]) -> None:
+    for node, ip in hosts.items():
+        if isinstance(node, Switch):
+            raise InputError(f"{node.name} is another kind of switch; use one kind in a network")
+        if len(node.intfs) > 1:
+            raise InputError(f"{node.name} has {len(node.intfs)} links; only hosts with one are supported")
+        if not ip and (switches[0].hire or not any(switch.options for switch in switches)):
+            raise InputError(f"{node.name} has no IP address")
+    for switch in switches:
+        if switch.hire and SwitchOptions(**switch.options).cpu_port != SwitchOptions.cpu_port:
+            raise InputError(f"{switch.name}: HIRE's program has the CPU port {SwitchOptions.cpu_port}")
+
+
 def _neighbours(node: Node) -> dict[Node, Any]:
     """For each, the node's own interface towards it."""
     links = [interface for interface in node.intfList() if interface.link]
@@ -152,13 +193,11 @@ def _describe(
         switch.name: {other.name: switch.ports[interface] for other, interface in ends.items()}
         for switch, ends in neighbours.items()
     }
-    # h2 before h10
-    servers = sorted(
-        (node.name for node in hosts), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name)
-    )
+    servers = in_natural_order(node.name for node in hosts)
     topology = {"switches": {s.name: s.entry for s in neighbours}, "servers": servers, "links": sorted(links)}
-    addresses = {node.name: {"ip": ip, "mac": node.MAC()} for node, ip in hosts.items()}
-    return describe_wiring(topology, ports, addresses, folder)
+    addresses = {node.name: {"ip": ip or "0.0.0.0", "mac": node.MAC()} for node, ip in hosts.items()}
+    ids = {s.name: {"device-id": s.device_id} for s in neighbours if "device_id" in s.options}
+    return describe_wiring(topology, ports, addresses, folder, ids)
 
 
 switches = {"bmv2": Bmv2Switch, "builtin": BuiltinSwitch}

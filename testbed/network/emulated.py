@@ -75,7 +75,7 @@ class MininetFabric:
             # One socket hears every interface of the namespace.
             self._wire = packet_socket(self._heard)
         self._host_sockets: dict[str, socket.socket] = {}
-        make_device = make_device or empty_switches(description, kind)
+        make_device = make_device or empty_switches(description, kind, self._plumbing.options)
         self.devices = {
             name: make_device(name, partial(self._transmit, name), interfaces)
             for name, interfaces in self._interfaces.items()

@@ -4,13 +4,14 @@ import asyncio
 import socket
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from hire.common.types import Json
 from hire.controlplane.network.description import Description
 from hire.hosts.agent import as_line
 from hire.testbed.network.capture import Direction
 from hire.testbed.setups import SwitchKind
+from hire.testbed.switches.options import SwitchOptions
 from hire.testbed.switches.restartable import RestartableSwitch
 
 FRAMES_A_TURN = 16
@@ -40,9 +41,16 @@ MakeDevice = Callable[[str, Transmit, Mapping[int, str] | None], Device]
 """From a switch's name, where its frames go, and under Mininet the interface of each port."""
 
 
-def empty_switches(description: Description, kind: SwitchKind) -> MakeDevice:
-    """Switches that wait for a controller."""
-    return lambda name, *wires: RestartableSwitch(kind, description.switches[name], *wires)
+def empty_switches(
+    description: Description, kind: SwitchKind, options: Mapping[str, Mapping[str, Any]]
+) -> MakeDevice:
+    """Switches that wait for a controller. `options` may have arguments of `SwitchOptions` for each."""
+
+    def make(name: str, transmit: Transmit, interfaces: Mapping[int, str] | None) -> Device:
+        chosen = SwitchOptions(tracing=False, **options.get(name, {}))
+        return RestartableSwitch(kind, description.switches[name], transmit, interfaces, chosen)
+
+    return make
 
 
 @dataclass

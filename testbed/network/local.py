@@ -76,7 +76,7 @@ class LocalFabric:
         self._impairment: Impairment | None = None
         self._random = random.Random()
         self._at_host: Callable[[str, bytes], None] = self._hand_to_host
-        make_device = make_device or empty_switches(description, kind)
+        make_device = make_device or empty_switches(description, kind, {})
         self.devices = {
             name: make_device(name, partial(self._from_switch, name), None) for name in description.switches
         }

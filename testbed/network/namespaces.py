@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
@@ -13,10 +13,12 @@ from mininet.net import Mininet
 from mininet.node import Node, Switch
 
 from hire.common.files import hand_over, write_private
-from hire.controlplane.network.description import Description
+from hire.controlplane.network.description import FIRST_SWITCH_IP, Description
 from hire.testbed.network.blueprint import GATEWAY_IP, GATEWAY_MAC, far_ends
 
 PLUMBING_FILE = "plumbing.json"
+SWITCH_SUBNET = f"{FIRST_SWITCH_IP - 1}/20"
+"""Holds the addresses of a cluster's switches."""
 HOSTS_FILE, RESOLVER_FILE = Path("/etc/hosts"), Path("/etc/resolv.conf")
 
 
@@ -27,6 +29,8 @@ class Plumbing(NamedTuple):
     """For each machine, its interface towards each neighbour."""
     pids: Mapping[str, int]
     """For each host, a process in its namespace."""
+    options: Mapping[str, Mapping[str, Any]] = {}
+    """For the switches to which a user's script gave any, the arguments of `SwitchOptions`."""
 
     def save(self, folder: Path) -> None:
         write_private(folder / PLUMBING_FILE, json.dumps(self._asdict()))
@@ -53,9 +57,11 @@ def inside(pid: int) -> Iterator[None]:
 
 
 def silence_ipv6(node: Node) -> None:
-    """BMv2 would take the kernel's discovery packets for traffic."""
-    with inside(node.pid), suppress(FileNotFoundError):
-        Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text("1")
+    """BMv2 would take the kernel's discovery packets for traffic. The machine's own interfaces keep IPv6."""
+    own_stack = node.inNamespace or isinstance(node, Switch)
+    for name in ["all"] if own_stack else node.intfNames():
+        with inside(node.pid), suppress(FileNotFoundError):
+            Path(f"/proc/sys/net/ipv6/conf/{name}/disable_ipv6").write_text("1")
 
 
 def publish_names(description: Description, folder: Path) -> None:
@@ -90,18 +96,30 @@ class PassiveSwitch(Switch):  # type: ignore[misc]
 def route_through_switch(hosts: Mapping[Node, str]) -> None:
     """Sends all that each host sends to a gateway for which it never has to ask by ARP.
 
-    Takes each host's address. Interface names reach a shell, as they already have inside Mininet.
+    Takes each host's address. A host that shares the machine's stack gets routes only to the network's own
+    addresses, which go when its link does.
     """
+    commands = {}
     for node, ip in hosts.items():
         link = node.defaultIntf().name
-        node.sendCmd(
-            f"ip link set lo up && ip address replace {ip}/32 dev {link} && ip route flush dev {link}"
-            f" && ip neighbour replace {GATEWAY_IP} lladdr {GATEWAY_MAC} dev {link}"
-            f" && ip route replace default via {GATEWAY_IP} dev {link} onlink"
-            # With offloading, a veth leaves checksums unmade, and the receiver drops the packet.
-            f" && ethtool -K {link} tx off > /dev/null"
-        )
-    for node in hosts:
+        ours = [SWITCH_SUBNET, *(other for host, other in hosts.items() if host.inNamespace)]
+        routes = ["replace default"] if node.inNamespace else [f"append {target}" for target in ours]
+        commands[node] = [
+            f"ip link set lo up && ip address replace {ip}/32 dev {link} && ip route flush dev {link}",
+            f"ip neighbour replace {GATEWAY_IP} lladdr {GATEWAY_MAC} dev {link}",
+            *(f"ip route {route} via {GATEWAY_IP} dev {link} onlink" for route in routes),
+        ]
+    set_up_hosts(commands)
+
+
+def set_up_hosts(commands: Mapping[Node, Sequence[str]]) -> None:
+    """Also turns offloading off, with which a veth leaves checksums unmade and the receiver drops the packet.
+
+    Interface names reach a shell, as they already have inside Mininet.
+    """
+    for node, own in commands.items():
+        node.sendCmd(" && ".join([*own, f"ethtool -K {node.defaultIntf().name} tx off > /dev/null"]))
+    for node in commands:
         if complaint := node.waitOutput().strip():
             raise OSError(f"cannot set up host {node.name}: {complaint}")
 

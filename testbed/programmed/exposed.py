@@ -22,7 +22,7 @@ _ENVELOPE = struct.Struct("!BQ")
 """Of its IPC transport: 1, and the length of the message."""
 _MESSAGE = struct.Struct("<iii")
 """PTF's: the type, the port, and a frame's length or the kind of information."""
-_PACKET_OUT, _PACKET_IN, _INFO_REQUEST, _INFO_REPLY = 3, 4, 5, 6
+_TO_SWITCH, _FROM_SWITCH, _INFO_REQUEST, _INFO_REPLY = 3, 4, 5, 6
 _NOT_SUPPORTED = struct.pack("<i", 1)
 _MAX_MESSAGE_BYTES = 1 << 20
 
@@ -45,14 +45,14 @@ class _PtfSocket:
                     break
                 message = await reader.readexactly(length)
                 kind, port, more = _MESSAGE.unpack_from(message)
-                if kind == _PACKET_OUT:
+                if kind == _TO_SWITCH:
                     self._receive(port, message[_MESSAGE.size :])
                 elif kind == _INFO_REQUEST:
                     self._tell(_MESSAGE.pack(_INFO_REPLY, port, more) + _NOT_SUPPORTED)
         writer.close()
 
     def transmit(self, port: int, frame: bytes) -> None:
-        self._tell(_MESSAGE.pack(_PACKET_IN, port, len(frame)) + frame)
+        self._tell(_MESSAGE.pack(_FROM_SWITCH, port, len(frame)) + frame)
 
     def _tell(self, message: bytes) -> None:
         if self._tester and not self._tester.is_closing():

@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from live import EXAMPLES
+from live import EXAMPLES, SWITCHES
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1Q, Ether
 
 import hire
 from hire import InputError, TableEntry
+from hire.testbed.setups import PRIVATE_NAMESPACES
 
 COPIER = Path(__file__).parent / "copier.p4"
 DIAMOND = EXAMPLES / "network/network.yaml"
@@ -205,3 +206,14 @@ def test_hire_net_serves_other_commands_and_leaves_nothing(tmp_path):
     assert (done.returncode, done.stderr, done.stdout.splitlines()[-1]) == (0, "", "s1 - s3 is down.")
     assert done.stdout.count("127.0.0.1:") == 4
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.mininet
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_mininet_script_with_its_own_controller(switch):
+    script = [sys.executable, Path(__file__).with_name("own_script.py"), switch, EXAMPLES / "network"]
+    done = subprocess.run([*PRIVATE_NAMESPACES, *script], capture_output=True, text=True, timeout=120)
+    assert "loss: 0.0\npacket-in: to-cpu\n\nthe machine keeps: unreachable default" in done.stdout, (
+        done.stderr
+    )
+    assert "spine has no use for thrift_port" in done.stderr
