@@ -5,7 +5,6 @@
     python benchmarks/network.py hour FILE          all of them, alone
     python benchmarks/network.py averaging          averaged steps against steps played one by one
     python benchmarks/network.py training           10,000 training jobs on 1,024 servers
-    python benchmarks/network.py gain PICTURE       what INC gains as oversubscription grows
 
 FILE is FB2010-1Hr-150-0.txt of the Coflow-Benchmark. SimGrid is Debian's python3-simgrid. Its flows are
 written out here from each pattern's definition, and its routes come from the control plane's `next_hop`.
@@ -33,7 +32,6 @@ from hire.topologies.graph import Topology
 
 SIMGRID = ["/usr/bin/python3", str(Path(__file__).with_name("simgrid_peer.py"))]
 PORTS = {"topology": "leaf-spine:1,1,150", "bandwidth": "1Gbit"}
-LEAF_A_RACK = "services: {sharp: {shape: tree, fan-in: 8, sram: 1MB, range: {sram: [1MB, 7MB]}}}"
 Flow = tuple[int, int, float]
 
 
@@ -193,58 +191,6 @@ def cost(**flags: Any) -> None:
     table("The whole process", ["Finished", "Peak load", "CPU, s", "Peak memory, MB"], [row])
 
 
-def gain(picture: Path) -> None:
-    """An hour of arrivals, played until all have finished. INC's gain is against rings, under each policy."""
-    from matplotlib.figure import Figure
-
-    from hire.sim.report.render import finish, paper_style
-
-    policies = {"rack_trees.py": Path(__file__).parents[1] / "examples/own-policy/rack_trees.py"}
-    policies |= {"hire-plus": "hire-plus"}
-    ratios, seeds = (1, 2, 4, 8), range(5)
-    # [policy, mu, ratio, seed]: the mean completion time; and the share of composites that got switches
-    times, served = np.zeros((2, len(policies), 2, len(ratios), len(seeds)))
-    with TemporaryDirectory() as folder:
-        (store := Path(folder, "compstore.yaml")).write_text(LEAF_A_RACK)
-        flags = {"workload": "training", "topology": "fat-tree:16", "network": "fluid", "compstore": store}
-        for at in np.ndindex(times.shape):
-            policy, mu, ratio, seed = [*policies.values()][at[0]], at[1], ratios[at[2]], at[3]
-            summary = simulate(SimConfig(policy=policy, mu=mu, oversubscription=ratio, seed=seed, **flags))
-            assert summary["job_states"]["finished"] == summary["jobs"]
-            times[at], served[at] = summary["mean_flow_time_s"], summary["served_composites"] or 0
-    sooner = 100 * (1 - times[:, 1] / times[:, 0])
-    rows = [
-        [
-            name,
-            ratio,
-            *(f"{x:,.0f}" for x in (*times[p, :, r].mean(axis=1), sooner[p, r].mean())),
-            f"{sooner[p, r].min():.0f} to {sooner[p, r].max():.0f}",
-            f"{served[p, 1, r].mean():.0f}",
-        ]
-        for (p, name), (r, ratio) in product(enumerate(policies), enumerate(ratios))
-    ]
-    headings = ["Policy", "Oversubscription", "Rings, s", "INC, s", "Sooner, %", "Over seeds", "Served, %"]
-    table("Mean completion time", headings, rows)
-    with paper_style():
-        figure = Figure((5, 3), layout="constrained")
-        axes = figure.subplots()
-        for (p, name), mu in product(enumerate(policies), (0, 1)):
-            mean, colour = times[p, mu].mean(axis=1), ("#0072B2", "#D55E00")[p]
-            style = {"color": colour, "marker": "os"[p], "markerfacecolor": colour if mu else "white"}
-            axes.plot(ratios, mean, "-" if mu else "--", label=f"{name}, {'INC' if mu else 'rings'}", **style)
-        for ratio, mean, share in zip(ratios, times[0, 1].mean(axis=1), sooner[0].mean(axis=1), strict=True):
-            note = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center", "color": "#0072B2"}
-            axes.annotate(f"{share:.0f} % sooner", (ratio, mean), **note)
-        axes.set(xscale="log", yscale="log", xlabel="Oversubscription", ylabel="Mean completion time, s")
-        axes.set_xticks(ratios, map(str, ratios))
-        axes.set_yticks(ticks := [500, 1000, 2000, 5000, 10_000, 20_000], [f"{tick:,}" for tick in ticks])
-        axes.set(xlim=(0.8, 10), ylim=(400, 1.2 * times.mean(axis=3).max()))
-        axes.minorticks_off()
-        axes.legend()
-        finish(figure, synthetic=True)
-        figure.savefig(picture)
-
-
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["random", *cases]:
@@ -257,7 +203,5 @@ if __name__ == "__main__":
             averaging()
         case ["training"]:
             cost(workload="training", topology="fat-tree:16", duration="44h")
-        case ["gain", picture]:
-            gain(Path(picture))
         case _:
             sys.exit(__doc__)
