@@ -19,6 +19,7 @@ from hire.sim.models.colocation import TrueSlowdowns, load_profiles, with_profil
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import draw_faults
 from hire.sim.models.inc import trace_jobs
+from hire.sim.network.carrier import Carrier
 from hire.sim.network.figures import network_figures
 from hire.sim.network.steps import Network
 from hire.sim.results.metrics import Figures, metrics
@@ -43,7 +44,7 @@ def policy_of(config: SimConfig) -> Policy:
             setattr(policy, flag, getattr(config, flag))
         elif flag in config.policy_flags:
             warnings.warn(
-                f"--{flag} has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=3
+                f"--{flag} has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=4
             )
     return policy
 
@@ -52,10 +53,10 @@ def _warn_of_idle_traffic(config: SimConfig, trace: Trace) -> None:
     in_rows = trace.groups["traffic"].str.json_path_match("$.pattern").count()
     has_traffic = in_rows or any(timed.traffic for timed in trace.requests.values())
     if has_traffic and config.network == "none":
-        warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=3)
+        warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=4)
     elif not has_traffic and config.network != "none":
         message = "--network has no effect, since no job states a pattern; try --workload training"
-        warnings.warn(message, HireWarning, stacklevel=3)
+        warnings.warn(message, HireWarning, stacklevel=4)
 
 
 def simulate(
@@ -66,32 +67,66 @@ def simulate(
     `progress` is told the share of the trace that has been played, from 0 to 1.
     """
     began = time.process_time()
-    compstore, cluster = load_compstore(config.compstore), config.empty_cluster()
-    policy = policy_of(config)
-    for sentence in config.idle_flags():
-        warnings.warn(sentence, HireWarning, stacklevel=2)
-    per_task = getattr(policy, "shared_per_task", False)
-    if config.equal_terms and not per_task:
-        warnings.warn(
-            f"--equal-terms has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=2
-        )
-    cluster.switches.shared_per_task = per_task and not config.equal_terms
-    profiles = load_profiles(config.profile)
-    trace = load_trace(config)
-    jobs = drawn_jobs(config, trace, cluster)
-    _warn_of_idle_traffic(config, trace)
-    if config.precedence and not trace.requests and not trace.groups["parents"].list.len().sum():
-        warnings.warn("--precedence has no effect, since no group has parents", HireWarning, stacklevel=2)
-    span = config.duration_ms or trace.groups.select(pl.col("arrival").max() - trace.start).item() or 1
-
+    run = Run(config)
     with scratch_tables(None if out is None else Path(out)) as tables:
+        network = None
+        if config.network == "fluid":
+            services = load_compstore(config.compstore).services
+            network = Network(run.cluster, services, tables, run.trace.start, config.exact_steps)
+        end = run.play(tables, network, progress)
+        summary = run.summary(tables, end, time.process_time() - began)
+        if out is not None:
+            run.publish(tables, summary, Path(out))
+    return summary
+
+
+def drawn_jobs(config: SimConfig, trace: Trace, cluster: Cluster) -> Iterator[Job]:
+    """With the INC alternatives, demands and tenants that the configuration draws."""
+    compstore, mix = load_compstore(config.compstore), config.service_mix
+    return trace_jobs(trace, compstore, config.mu, config.seed, mix, config.tenants, cluster.servers)
+
+
+class Run:
+    """A configuration's policy, cluster and jobs, to be played once over any network."""
+
+    def __init__(self, config: SimConfig, check: Callable[[SimConfig, Trace], None] | None = None) -> None:
+        """`check` may refuse the trace."""
+        cluster = config.empty_cluster()
+        policy = policy_of(config)
+        for sentence in config.idle_flags():
+            warnings.warn(sentence, HireWarning, stacklevel=3)
+        per_task = getattr(policy, "shared_per_task", False)
+        if config.equal_terms and not per_task:
+            warnings.warn(
+                f"--equal-terms has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=3
+            )
+        cluster.switches.shared_per_task = per_task and not config.equal_terms
+        profiles = load_profiles(config.profile)
+        trace = load_trace(config)
+        if check:
+            check(config, trace)
+        jobs = drawn_jobs(config, trace, cluster)
+        _warn_of_idle_traffic(config, trace)
+        if config.precedence and not trace.requests and not trace.groups["parents"].list.len().sum():
+            warnings.warn("--precedence has no effect, since no group has parents", HireWarning, stacklevel=3)
+        self.config, self.cluster, self.trace, self.jobs = config, cluster, trace, jobs
+        self._policy, self._profiles = policy, profiles
+
+    def play(
+        self,
+        tables: Tables,
+        network: Carrier | None,
+        progress: Callable[[float], None] | None = None,
+        wait: Callable[[int], None] | None = None,
+    ) -> int:
+        """Returns the trace time reached. `wait` is the `Engine`'s."""
+        config, cluster, trace, jobs = self.config, self.cluster, self.trace, self.jobs
+        policy, profiles = self._policy, self._profiles
+        span = config.duration_ms or trace.groups.select(pl.col("arrival").max() - trace.start).item() or 1
         recorder = Recorder(
             cluster, tables, progress and (lambda now: progress(min(1, (now - trace.start) / span)))
         )
         recorder.time_solver(policy)
-        network = None
-        if config.network == "fluid":
-            network = Network(cluster, compstore.services, tables, trace.start, config.exact_steps)
         engine = Engine(
             cluster,
             policy,
@@ -107,46 +142,39 @@ def simulate(
             else None,
             Rules(config.precedence, config.think_ms, pause=config.preset == "paper"),
             network,
+            wait,
         )
-        end = engine.run(config.duration_ms and trace.start + config.duration_ms)
-        summary = summarise(config, trace, tables, end, time.process_time() - began)
-        if out is not None:
-            publish(config, trace, tables, summary, Path(out))
-    return summary
+        return engine.run(config.duration_ms and trace.start + config.duration_ms)
 
+    def summary(self, tables: Tables, end: int, cpu_s: float) -> Figures:
+        """Of a run that has written its tables, and reached the trace time `end`."""
+        config, trace = self.config, self.trace
+        size = trace.groups.select(
+            jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
+        )
+        measured_from = trace.start + config.warm_up_ms
+        summary = {
+            "synthetic": trace.synthetic,
+            "load": load_of(config),
+            **size.row(0, named=True),
+            "skipped": dict(trace.skipped),
+            **metrics(tables.scan, measured_from),
+            "network": None if config.network == "none" else network_figures(tables.scan, measured_from),
+            "simulated_s": (end - trace.start) / 1000,
+            "cpu_s": round(cpu_s, 2),
+        }
+        if config.services and config.services.keys().isdisjoint(summary["services"]):
+            warnings.warn(
+                "--services has no effect, since no job drew one of them", HireWarning, stacklevel=3
+            )
+        summary["job_states"]["skipped"] = trace.skipped_jobs
+        return summary
 
-def drawn_jobs(config: SimConfig, trace: Trace, cluster: Cluster) -> Iterator[Job]:
-    """With the INC alternatives, demands and tenants that the configuration draws."""
-    compstore, mix = load_compstore(config.compstore), config.service_mix
-    return trace_jobs(trace, compstore, config.mu, config.seed, mix, config.tenants, cluster.servers)
-
-
-def summarise(config: SimConfig, trace: Trace, tables: Tables, end: int, cpu_s: float) -> Figures:
-    """Of a run that has written its tables, and reached the trace time `end`."""
-    size = trace.groups.select(
-        jobs=pl.col("job").n_unique(), task_groups=pl.len(), tasks=pl.col("tasks").sum()
-    )
-    measured_from = trace.start + config.warm_up_ms
-    summary = {
-        "synthetic": trace.synthetic,
-        "load": load_of(config),
-        **size.row(0, named=True),
-        "skipped": dict(trace.skipped),
-        **metrics(tables.scan, measured_from),
-        "network": None if config.network == "none" else network_figures(tables.scan, measured_from),
-        "simulated_s": (end - trace.start) / 1000,
-        "cpu_s": round(cpu_s, 2),
-    }
-    if config.services and config.services.keys().isdisjoint(summary["services"]):
-        warnings.warn("--services has no effect, since no job drew one of them", HireWarning, stacklevel=3)
-    summary["job_states"]["skipped"] = trace.skipped_jobs
-    return summary
-
-
-def publish(config: SimConfig, trace: Trace, tables: Tables, summary: Figures, out: Path) -> None:
-    run = {
-        "hire_version": version("hire-inc"),
-        "config": config.model_dump(mode="json"),
-        "measured_from_ms": trace.start + config.warm_up_ms,
-    }
-    tables.publish(out, run, summary)
+    def publish(self, tables: Tables, summary: Figures, out: Path) -> None:
+        config, trace = self.config, self.trace
+        run = {
+            "hire_version": version("hire-inc"),
+            "config": config.model_dump(mode="json"),
+            "measured_from_ms": trace.start + config.warm_up_ms,
+        }
+        tables.publish(out, run, summary)

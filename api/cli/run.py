@@ -21,6 +21,7 @@ from hire.testbed.setups import choose
 
 if TYPE_CHECKING:
     from hire.cluster import LiveCluster
+    from hire.scheduler.framework.loading import PolicyChoice
     from hire.scheduler.requests.compstore import CompStore
     from hire.scheduler.requests.parsing import Request
 
@@ -76,9 +77,15 @@ def run(
     for name, value in {"mu": mu, "services": services, "out": out}.items():
         if files and value is not None:
             raise InputError(f"--{name} is only for --trace")
+    if trace and (record or policy_timeout != up.POLICY_TIMEOUT):
+        flag = "--record" if record else "--policy-timeout"
+        raise InputError(f"{flag} is not for --trace, whose policy runs outside the controller")
     give_up_s = options.parsed("--give-up-after", give_up_after, parse_duration) / 1000
     with redirect_stdout(sys.stderr):
-        settings = Options.from_flags(compstore, options.policy_choice(policy, option), program, record)
+        live_policy = (
+            options.policy_choice(policy, option) if files else options.policy_choice(DEFAULT_POLICY, None)
+        )
+        settings = Options.from_flags(compstore, live_policy, program, record)
     store = settings.compstore
     requests = _read(files, store) if files else []
     shaped = store.topology(topology or "fat-tree:4").shaped(
@@ -97,8 +104,8 @@ def run(
     setup = choose(switch, net, graph)
 
     @contextmanager
-    def running() -> Iterator["LiveCluster"]:
-        with cluster_on(graph, setup, settings.policy, pcap, state, **flags) as cluster:
+    def running(chosen: "PolicyChoice") -> Iterator["LiveCluster"]:
+        with cluster_on(graph, setup, chosen, pcap, state, **flags) as cluster:
             page = cluster.state.read_endpoint()["page"]
             options.progress.print(f"{setup}\nLive page: {page}", soft_wrap=True)
             yield cluster
@@ -109,8 +116,8 @@ def run(
         links = {"bandwidth": bandwidth, "oversubscription": oversubscription, "delay": delay}
         scheduling = {"policy": policy, "options": options.key_values(option)}
         config = playback.sim_config(drawing | machines | links | scheduling, graph)
-        raise typer.Exit(not playback.play(config, setup, running(), out, as_json))
-    with running() as cluster:
+        raise typer.Exit(not playback.play(config, running, settings.program, out, as_json))
+    with running(settings.policy) as cluster:
         # Services first, so that the commands find them.
         for request in sorted(requests, key=lambda request: bool(request.commands)):
             cluster.submit(request.document)

@@ -105,7 +105,10 @@ class RequestWriter(NamedTuple):
         if row.service:
             groups = row.flavors[row.service]
             kept = min(sum(group.count for group in groups if not group.on_switches), self.most_containers)
-            implementations[row.service] = self._switches(row.service, groups, kept) | {"servers": kept}
+            switches, service = self._switches(groups), self.compstore.services[row.service]
+            if service.fan_in and service.shape != "tree":
+                kept = min(kept, service.fan_in * switches["switches"])
+            implementations[row.service] = switches | {"servers": kept}
         # The rows that it is connected to are not its workers.
         return {row.composite: _composite(self.template(row), implementations) | {"workers": 1}}
 
@@ -117,7 +120,7 @@ class RequestWriter(NamedTuple):
             if traffic.pattern == "allreduce" and not servers:
                 implementations[SERVER]["algorithm"] = "ring"
             if row.service:
-                implementations[row.service] = self._switches(row.service, row.flavors[row.service], 0)
+                implementations[row.service] = self._switches(row.flavors[row.service])
             composites[row.serving] = _composite(template, implementations)
         return composites
 
@@ -131,12 +134,11 @@ class RequestWriter(NamedTuple):
             "spread": "none",
         }
 
-    def _switches(self, service: str, groups: Sequence[Group], servers: int) -> Json:
+    def _switches(self, groups: Sequence[Group]) -> Json:
         on_switches = [group for group in groups if group.on_switches]
         stages, sram, recirculation = on_switches[0].demand
-        count = min(sum(group.count for group in on_switches), self.most_switches)
         return {
-            "switches": max(count, self.compstore.services[service].fewest_switches(1, servers)),
+            "switches": min(sum(group.count for group in on_switches), self.most_switches),
             "rmt-stages": stages,
             "sram": f"{sram}B",
             "recirculation": f"{recirculation / PERCENT}%",

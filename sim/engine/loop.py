@@ -18,7 +18,7 @@ from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
 from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
 from hire.sim.models.faults import Damage, Fault, LinkOutage, Outage, Slowness, SwitchOutage
-from hire.sim.network.steps import Network
+from hire.sim.network.carrier import Carrier
 from hire.sim.results.recorder import JobOutcome, Recorder
 
 PAUSE_ABOVE = 0.98
@@ -72,8 +72,11 @@ class Engine:
         faults: Iterator[Fault] | None = None,
         slowdowns: Slowdowns | None = None,
         rules: Rules = Rules(),  # noqa: B008 (it is immutable)
-        network: Network | None = None,
+        network: Carrier | None = None,
+        wait: Callable[[int], None] | None = None,
     ) -> None:
+        """`wait` is called before the clock is set to a time, and may hold the run to real time."""
+        self._wait = wait
         self._cluster = cluster
         self._screen = Screen(cluster.emptied())
         self._policy = policy
@@ -145,10 +148,14 @@ class Engine:
     def _advance(self, time: int) -> None:
         events = self._events
         while events and events[0][0] <= time:
+            if self._wait:
+                self._wait(events[0][0])
             self._now, _, action = heapq.heappop(events)
             if self._sample_at < self._now:
                 self._sample_before(self._now)
             action()
+        if self._wait:
+            self._wait(time)
         self._sample_before(time + 1)
         self._now = time
 
