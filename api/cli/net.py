@@ -57,7 +57,7 @@ def net(
 
     wiring = read_wiring(topology)
     setup = choose(switch, net, wiring)
-    options.console.print(setup, soft_wrap=True)
+    options.console.print(str(setup), soft_wrap=True)
     for position, each in enumerate(wiring.switches.values()):
         each.grpc_port = wiring.first_grpc_port + position if each.grpc_port is None else each.grpc_port
     in_python = prompt and not command and setup.net == "local"

@@ -112,16 +112,11 @@ def plan_network(
             raise InputError(unknown("switch", name, wiring.switches))
     load, ports, switches = cache(_load_program), wiring.ports(), {}
     for i, (name, switch) in enumerate(wiring.switches.items()):
-        given = entries.get(name, ())
-        paths = [Path(given)] if isinstance(given, str | Path) else [] if name in entries else switch.entries
-        files = {str(path): read_runtime_file(path) for path in paths}
-        batches = [(origin, file.entries) for origin, file in files.items()]
-        batches += [] if isinstance(given, str | Path) or not given else [(f"entries[{name!r}]", list(given))]
-        source = (
-            programs.get(name)
-            or programs.get("*")
-            or _named_program(switch, [*files.values()], wiring.folder)
-        )
+        files = {str(path): read_runtime_file(path) for path in switch.entries}
+        given = _given_entries(name, entries[name]) if name in entries else files
+        batches = [(origin, file.entries) for origin, file in given.items() if file.entries]
+        source = programs.get(name) or programs.get("*")
+        source = source or _named_program(switch, [*given.values(), *files.values()], wiring.folder)
         if source is None and batches:
             raise InputError(f"{name} has entries but no program")
         switches[name] = SwitchPlan(
@@ -130,6 +125,12 @@ def plan_network(
         if (cpu_port := switches[name].options.cpu_port) in ports[name].values():
             raise InputError(f"port {cpu_port} of {name} is its CPU port, and cannot have a link")
     return NetworkPlan(wiring, switches)
+
+
+def _given_entries(switch: str, source: EntriesSource) -> dict[str, RuntimeFile]:
+    if isinstance(source, str | Path):
+        return {str(source): read_runtime_file(Path(source))}
+    return {f"entries[{switch!r}]": RuntimeFile(list(source))}
 
 
 def _options(wiring: Wiring, switch: WiredSwitch, position: int, given: Mapping[str, Any]) -> SwitchOptions:

@@ -35,6 +35,17 @@ def test_integration_tests_in_a_project_of_their_own(switch, tmp_path):
     assert "2 passed" in output_of(sys.executable, "-m", "pytest", "--hire-switch", switch, cwd=project)
 
 
+def test_the_manual_leads_from_a_p4_file_to_a_passing_test_with_no_compiler(tmp_path):
+    page = (EXAMPLES.parent / "docs/testing.md").read_text()
+    for language, name in (("yaml", "network.yaml"), ("text", "routes.txt"), ("python", "test_router.py")):
+        (tmp_path / name).write_text(page.split(f"```{language}\n")[1].split("```")[0])
+    for file in (EXAMPLES / "network").glob("router.*"):
+        shutil.copy(file, tmp_path)
+    shutil.copytree(EXAMPLES / "network", tmp_path / "finished")
+    pytest_ = [sys.executable, "-m", "pytest", "--import-mode=importlib"]
+    assert "3 passed" in output_of(*pytest_, cwd=tmp_path, env=os.environ | {"PATH": ""})
+
+
 @pytest.mark.mininet
 @pytest.mark.parametrize("switch", SWITCHES)
 def test_a_mininet_script(switch):

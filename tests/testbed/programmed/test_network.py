@@ -143,6 +143,7 @@ def test_other_projects_files_give_tables_groups_and_sessions(files, tmp_path, p
         (3, "h2"),
     ]
     assert net.switch("s1").device_id == (files == "p4app")
+    assert p4_network(path, entries={"s1": []}).switch("s1").entries("kinds") == []
 
 
 def test_each_switch_has_its_own_program_and_port(p4_network):
