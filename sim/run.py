@@ -53,10 +53,10 @@ def _warn_of_idle_traffic(config: SimConfig, trace: Trace) -> None:
     in_rows = trace.groups["traffic"].str.json_path_match("$.pattern").count()
     has_traffic = in_rows or any(timed.traffic for timed in trace.requests.values())
     if has_traffic and config.network == "none":
-        warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=4)
+        warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=3)
     elif not has_traffic and config.network != "none":
         message = "--network has no effect, since no job states a pattern; try --workload training"
-        warnings.warn(message, HireWarning, stacklevel=4)
+        warnings.warn(message, HireWarning, stacklevel=3)
 
 
 def simulate(
@@ -68,6 +68,7 @@ def simulate(
     """
     began = time.process_time()
     run = Run(config)
+    _warn_of_idle_traffic(config, run.trace)
     with scratch_tables(None if out is None else Path(out)) as tables:
         network = None
         if config.network == "fluid":
@@ -106,7 +107,6 @@ class Run:
         if check:
             check(config, trace)
         jobs = drawn_jobs(config, trace, cluster)
-        _warn_of_idle_traffic(config, trace)
         if config.precedence and not trace.requests and not trace.groups["parents"].list.len().sum():
             warnings.warn("--precedence has no effect, since no group has parents", HireWarning, stacklevel=3)
         self.config, self.cluster, self.trace, self.jobs = config, cluster, trace, jobs

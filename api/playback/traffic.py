@@ -126,7 +126,7 @@ def _shuffle_by_key(row: Placed) -> Iterator[Sender]:
 
 def _reads(row: Placed, clients: Sequence[KeyValue]) -> Iterator[Sender]:
     """A share `absorbs` of the reads are of hot keys, and the rest of keys that those keep out of a cache."""
-    rivals = _rival_keys(clients[0].binding)
+    rivals = rival_keys(clients[0].binding)
     values = {key: key.ljust(SMALL_PAYLOAD_BYTES, b".") for pair in rivals for key in pair}
     clients[0].put_many(dict(values.items()))
     reads = row.frames(SMALL_PAYLOAD_BYTES)
@@ -142,7 +142,7 @@ def _reads(row: Placed, clients: Sequence[KeyValue]) -> Iterator[Sender]:
     return (partial(step, client) for client in clients)
 
 
-def _rival_keys(binding: Binding) -> list[tuple[bytes, bytes]]:
+def rival_keys(binding: Binding) -> list[tuple[bytes, bytes]]:
     """Pairs of keys that want the same slot of the same switches. They take the stores in turn."""
     stores, switches = len(binding.servers) or 1, len(binding.switches) or 1
     layer = switches // 2 or 1
