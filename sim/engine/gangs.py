@@ -57,7 +57,7 @@ class GangQueue:
                 for groups in (job.groups, gang.groups) if barred else ():
                     groups[:] = [group for group in groups if group not in barred]
                 composite.flavors, composite.chosen = flavors, flavors[0] if len(flavors) == 1 else None
-            if not self._ever_fit(_server_groups(gang)):
+            if not self._ever_fit(common) or not self._ever_fit(_server_groups(gang)):
                 return TOO_WIDE
         return None
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from timelines import Run, lasting, plain
-from tiny import on_servers, random_cluster, random_job
+from tiny import composite_of, on_servers, on_switches, random_cluster, random_job
 
 from hire import SimConfig, simulate
 from hire.scheduler.framework.loading import installed_policies, load_policy
@@ -54,6 +54,18 @@ def test_a_parallel_job_wider_than_the_cluster_is_rejected_but_for_the_published
     (reason,) = play(wide)["rejected"]
     assert "start together" in reason
     assert play(wide, preset="paper")["job_states"]["finished"] == 1
+
+
+def test_a_gang_takes_the_only_flavor_that_fits_whole_and_is_rejected_without_one(run):
+    def job_with(name, switches):
+        job = Job(name, 0)
+        inc = [on_servers(job, 4, cores=432), on_switches(job, switches)]
+        composite_of(job, server=[on_servers(job, 5, cores=432)], sharp=inc)
+        Gang(list(job.groups))
+        return lasting(1000, job)
+
+    result = run(job_with("two switches", 2), job_with("one switch", 1), policy="yarn")
+    assert result.rows("jobs", "state", "served") == [("rejected", 0), ("finished", 1)]
 
 
 def test_a_cycle_is_rejected_and_a_child_of_an_endless_group_never_arrives(run):
