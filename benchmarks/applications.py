@@ -85,7 +85,7 @@ def allreduce(given):
                 yield SWITCHES[switch], each.flavor, figure(each.throughput), f"{share:.0%}", f"{ratio:.2f}"
 
     table(
-        f"Allreduce of {ALLREDUCE.size // 1000} kB of float32 by {ALLREDUCE.clients} workers, links of {ALLREDUCE.bandwidth}/s",
+        f"{ALLREDUCE.clients} workers, {ALLREDUCE.about}, links of {ALLREDUCE.bandwidth}/s",
         ["Switch", "Flavor", "Goodput, Mbit/s", "Of the link's rate", "`sharp` over it"],
         rows(),
     )
