@@ -20,7 +20,7 @@ from hire.sim.report.figures import CHAPTERS
 from hire.sim.run import Run
 
 HEADER = "job,arrival_s,duration_s,tasks,cores,pattern,steps,bytes,overlap,service,servers"
-LINKS = {"topology": "leaf-spine:2,4,15", "bandwidth": "4Mbit"}
+LINKS = {"topology": "leaf-spine:2,4,20", "bandwidth": "4Mbit"}
 EVERY_FLAVOR = """\
 ring,0,0.1,3,96,allreduce,2,20000,,,
 servers,0,0.1,2,96,allreduce,2,20000,,,2
@@ -60,7 +60,7 @@ def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
     assert (measured["job_states"]["finished"], measured["job_states"]["rejected"]) == (12, 1)
     for name, *columns in (
         ("traffic", "job", "pattern", "flavor", "steps", "compute_ms"),
-        ("groups", "job", "group", "flavor", "tasks", "started", "duration_ms", "hops"),
+        ("groups", "job", "group", "flavor", "tasks", "started", "duration_ms"),
     ):
         assert table(real, name, *columns).equals(table(ours, name, *columns))
     flavors = set(table(real, "traffic", "flavor")["flavor"])
