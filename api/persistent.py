@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -58,11 +58,14 @@ def lent_to(state: StateFolder) -> Iterator[Callable[[Testbed], None]]:
         (testbed.folder / LENT_FILE).touch()
         _link(state, testbed)
 
-    if any(testbed.running for testbed in own_testbeds(state)):
+    if state.in_use or any(testbed.running for testbed in own_testbeds(state)):
         raise InputError(
-            f"a testbed runs for {state.folder}; end it with `hire down`, or choose another --state"
+            f"something runs for {state.folder}; end it with `hire down`, or choose another --state"
         )
-    with state.borrowed():
+    with ExitStack() as stack:
+        if not state.journal.exists():  # a stopped cluster's files stay as they are
+            stack.enter_context(state.borrowed())
+        stack.callback(state.testbed.unlink, missing_ok=True)
         yield link
 
 
