@@ -27,16 +27,19 @@ from hire.playback.requests import rows_of
 from hire.playback.run import play_on_testbed
 from hire.scheduler.model import Cluster, Decisions, Job
 from hire.sim.report.measures import paired_completions
+from hire.sim.results.store import Result
 from hire.testbed.setups import choose
 
 POLICIES = ("hire-plus", "k8", "least-loaded")
+CALIBRATION = "training"
 JOBS = 20
-ARRIVALS_S = 12
+ARRIVALS_S = 16
 
 
 class Scenario(NamedTuple):
     topology: str
-    bandwidth: str
+    kbit: int
+    """A second, on each link."""
     cores: int
     """Of each task. A server has 96."""
     kinds: tuple[tuple[str, str, int, int], ...]
@@ -46,19 +49,19 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "training": Scenario(
         "leaf-spine:4,2,4",
-        "1Mbit",
+        750,
         48,
         (("allreduce", "", 0, 120_000), ("allreduce", "sharp", 0, 120_000), ("allreduce", "", 1, 60_000)),
     ),
     "shuffles": Scenario(
-        "leaf-spine:3,2,6", "1Mbit", 48, (("shuffle", "", 0, 150_000), ("shuffle", "", 2, 90_000))
+        "leaf-spine:3,2,6", 750, 48, (("shuffle", "", 0, 150_000), ("shuffle", "", 2, 90_000))
     ),
     "caches": Scenario(
-        "leaf-spine:4,1,4", "500kbit", 32, (("requests", "", 2, 30_000), ("requests", "netcache", 2, 30_000))
+        "leaf-spine:4,1,4", 375, 32, (("requests", "", 2, 30_000), ("requests", "netcache", 2, 30_000))
     ),
     "mixed": Scenario(
         "leaf-spine:4,2,4",
-        "1Mbit",
+        750,
         48,
         (
             ("allreduce", "", 0, 120_000),
@@ -77,7 +80,7 @@ def write_trace(name: str, path: Path) -> None:
     lines = ["job,arrival_s,duration_s,tasks,cores,pattern,service,servers,steps,bytes,overlap"]
     for job, arrival in enumerate(sorted(random.uniform(0, ARRIVALS_S) for _ in range(JOBS))):
         pattern, service, servers, most = scenario.kinds[job % len(scenario.kinds)]
-        work = f"{arrival:.2f}", f"{random.uniform(0.5, 2):.2f}", random.randint(2, 4), scenario.cores
+        work = f"{arrival:.2f}", f"{random.uniform(0.7, 2.7):.2f}", random.randint(2, 4), scenario.cores
         traffic = random.randint(1, 3), random.randint(most // 2, most), random.choice((0, 0.5))
         lines.append(",".join(map(str, (f"j{job}", *work, pattern, service, servers or "", *traffic))))
     path.write_text("\n".join(lines) + "\n")
@@ -105,85 +108,101 @@ class AsOnTheTestbed:
         return draft.decisions()
 
 
-def measure(config: SimConfig, out: Path) -> dict[str, Any]:
-    """As `hire run --trace` does. Returns where each job ran."""
-    pins: dict[str, Any] = {}
+def config_of(name: str, folder: Path, policy: object, **flags: Any) -> SimConfig:
+    scenario = SCENARIOS[name]
+    links: dict[str, Any] = {
+        "topology": scenario.topology,
+        "bandwidth": f"{scenario.kbit}kbit",
+        "network": "fluid",
+    }
+    return SimConfig(trace=folder / f"{name}.csv", policy=policy, **links | flags)
+
+
+def measure(name: str, policy: str, folder: Path) -> tuple[Result, dict[str, Any]]:
+    """As `hire run --trace` does. Also returns where each job ran."""
+    out, pins = folder / name / f"{policy}-testbed", dict[str, Any]()
 
     def note(attempt: Attempt) -> None:
         pins[attempt.row.original.job.name] = attempt.pins
 
     if not (kept := out.with_suffix(".json")).exists():
+        config = config_of(name, folder, policy)
         topology = config.load_topology()
         start = partial(cluster_on, topology, choose("bmv2", "mininet", topology))
         play_on_testbed(config, start, Program(), out, note)
         kept.write_text(json.dumps(pins))
-    return dict(json.loads(kept.read_bytes()))
+    return load_result(out), json.loads(kept.read_bytes())
 
 
-def compare(name: str, policy: str, folder: Path) -> dict[str, Any]:
-    """Each job's flow time on the testbed, and in the simulator with its own and the testbed's placements."""
-    scenario, trace = SCENARIOS[name], folder / f"{name}.csv"
-    links: dict[str, Any] = {
-        "topology": scenario.topology,
-        "bandwidth": scenario.bandwidth,
-        "network": "fluid",
-    }
-    measured = folder / name / f"{policy}-testbed"
-    pins = measure(SimConfig(trace=trace, policy=policy, **links), measured)
-    pairs = []
-    for out, placing in (
-        (folder / name / policy, policy),
-        (folder / f"{name}-{policy}-as-recorded", AsOnTheTestbed(pins)),
-    ):
-        simulate(SimConfig(trace=trace, policy=placing, **links), out)
-        pairs.append(paired_completions(load_result(out), load_result(measured)))
-        assert len(pairs[-1]) == JOBS
-    own, recorded = pairs
+def start_up_s(results: list[Result]) -> float:
+    """The mean time from a job's last placement until its request was live."""
+    placed = pl.concat(
+        [
+            each.scan("groups")
+            .group_by("job")
+            .agg(at=(pl.col("arrival_ms") + pl.col("latency_ms")).max())
+            .join(each.scan("traffic"), on="job")
+            for each in results
+        ]
+    )
+    return round(float(placed.select((pl.col("start_ms") - pl.col("at")).mean()).collect().item()) / 1000, 2)
+
+
+def compare(name: str, policy: str, folder: Path, start_up: float) -> dict[str, Any]:
+    measured, pins = measure(name, policy, folder)
+
+    def simulated(out: Path, placing: object = policy, **flags: Any) -> Result:
+        simulate(config_of(name, folder, placing, **{"start_up": start_up} | flags), out)
+        return load_result(out)
+
+    def error(ours: Result, truth: Result = measured) -> float:
+        pairs = paired_completions(ours, truth)
+        assert len(pairs) == JOBS
+        return float(pairs["error"].to_numpy().mean())
+
+    own, other = simulated(folder / name / policy), folder / "other" / f"{name}-{policy}"
     return {
         "scenario": name,
         "policy": policy,
-        "testbed": own["testbed_s"].mean(),
-        "simulated": own["simulated_s"].mean(),
-        "error": own["error"].mean(),
-        "as_recorded": recorded["error"].mean(),
+        "testbed": measured.summary["mean_flow_time_s"],
+        "simulated": own.summary["mean_flow_time_s"],
+        "error": error(own),
+        "uncalibrated": error(simulated(other, start_up=0)),
+        "itself": error(own, simulated(other, bandwidth=f"{0.95 * SCENARIOS[name].kbit}kbit")),
+        "same_places": error(simulated(other, AsOnTheTestbed(pins))),
     }
 
 
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in names:
+    for name in SCENARIOS:
         write_trace(name, folder / f"{name}.csv")
-    runs = pl.DataFrame([compare(name, policy, folder) for name in names for policy in POLICIES])
-    headings = [
-        "Scenario",
-        "Policy",
-        "Testbed, s",
-        "Simulated, s",
-        "Error of the mean",
-        "Mean error of a job",
-    ]
+    start_up = start_up_s([measure(CALIBRATION, policy, folder)[0] for policy in POLICIES])
+    runs = pl.DataFrame([compare(name, policy, folder, start_up) for name in names for policy in POLICIES])
     table(
-        "Mean flow time, and the simulator's error",
-        [*headings, "With the testbed's placements"],
+        f"Mean flow time, with --start-up {start_up} as measured in {CALIBRATION}",
+        ["Scenario", "Policy", "Testbed, s", "Simulated, s", "Error of the mean", "Mean error of a job"],
         (
-            (
-                name,
-                policy,
-                f"{real:.2f}",
-                f"{ours:.2f}",
-                f"{ours / real - 1:+.0%}",
-                f"{own:.0%}",
-                f"{same:.0%}",
-            )
-            for name, policy, real, ours, own, same in runs.rows()
+            (name, policy, f"{real:.2f}", f"{ours:.2f}", f"{ours / real - 1:+.0%}", f"{error:.0%}")
+            for name, policy, real, ours, error, *_ in runs.rows()
         ),
     )
-    ranked = (pl.col("policy").sort_by(body).str.join(", ").alias(body) for body in ("testbed", "simulated"))
-    errors = pl.format("{}%", (100 * pl.col("error").mean()).round(1))
+    errors = pl.col("error", "uncalibrated", "same_places", "itself").mean()
+    orders = (pl.col("policy").sort_by(body).str.join(", ").alias(body) for body in ("testbed", "simulated"))
+    headings = [
+        "Scenario",
+        "Error",
+        "With no start-up",
+        "With the testbed's placements",
+        "Itself, 5 % slower",
+    ]
     table(
-        "Policies from the fastest to the slowest",
-        ["Scenario", "Testbed", "Simulated", "Mean error of a job"],
-        runs.group_by("scenario", maintain_order=True).agg(*ranked, errors).rows(),
+        "Mean error of a job over all policies, and the policies from the fastest to the slowest",
+        [*headings, "Testbed's order", "Simulator's order"],
+        (
+            [f"{cell:.1%}" if isinstance(cell, float) else cell for cell in row]
+            for row in runs.group_by("scenario", maintain_order=True).agg(errors, *orders).rows()
+        ),
     )
 
 

@@ -80,6 +80,8 @@ class SimConfig(Section):
     delay: Annotated[str, _text_of(parse_delay)] | None = None
     exact_steps: Count = 50
     """The network plays up to so many steps of a job one by one, and averages over more."""
+    start_up: Seconds = 0
+    """From when a job with traffic is placed until its first step begins."""
     compstore: Path | None = None
     preset: Annotated[Preset, BeforeValidator(fold)] | None = None
     switches: Annotated[SwitchSetup, BeforeValidator(fold)] = "homogeneous"
@@ -182,7 +184,9 @@ class SimConfig(Section):
             ):
                 yield f"--{fold(flag)} has no effect without --{' or --'.join(str(fold(o)) for o in others)}"
         for flag in (
-            ("bandwidth", "oversubscription", "delay", "exact_steps") if self.network == "none" else ()
+            ("bandwidth", "oversubscription", "delay", "exact_steps", "start_up")
+            if self.network == "none"
+            else ()
         ):
             if getattr(self, flag) != SimConfig.model_fields[flag].default:
                 yield f"--{fold(flag)} has no effect without --network fluid"

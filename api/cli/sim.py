@@ -50,6 +50,7 @@ def sim(
         int,
         typer.Option(metavar="N", help="Play a job's steps one by one if it has no more, or else average."),
     ] = 50,
+    start_up: Annotated[str, _time("From the placement of a job with traffic to its first step.")] = "0",
     policy: options.PolicyName = DEFAULT_POLICY,
     option: options.PolicyOptions = None,
     mu: Annotated[float, typer.Option(metavar="0..1", help="The share of jobs with an INC alternative.")] = 1,

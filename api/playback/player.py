@@ -50,7 +50,7 @@ class Attempt:
     flavor: str
     pins: dict[str, Pin]
     start: float
-    """Not before its request is live."""
+    """When its round ends, and later when its request went live."""
     end: float | None = None
     """Of its last step."""
     steps: int = 0
@@ -115,11 +115,12 @@ class Player:
         writer = self._writer._replace(most_switches=len(attempt.pins[row.serving].switches) or MAX_SWITCHES)
         request = writer.request(next(self._numbers), [row])
         write_pins(self._pins, request["name"], attempt.pins)
+        self._clock.sleep_until(attempt.start)
         finish(leaving)
         try:
             if not (status := self._cluster.submit(request, INSTALL_S))["live"]:
                 raise HireError(f"its request is {status['state']}: {status['reason']}")
-            attempt.start = max(attempt.start, self._clock.now())
+            attempt.start = self._clock.now()
             if row.traffic:
                 self._play_steps(attempt, f"{request['name']}/{row.serving}")
             attempt.over.wait()

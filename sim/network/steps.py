@@ -51,11 +51,17 @@ class Network:
     """The engine's network. It takes and gives trace times in ms, and is told of no time before the last."""
 
     def __init__(
-        self, cluster: Cluster, services: Mapping[str, Service], tables: Tables, start: int, exact_steps: int
+        self,
+        cluster: Cluster,
+        services: Mapping[str, Service],
+        tables: Tables,
+        start: int,
+        exact_steps: int,
+        start_up_s: float = 0,
     ) -> None:
-        """An exchange of more than `exact_steps` steps is averaged."""
+        """An exchange of more than `exact_steps` steps is averaged. Each begins `start_up_s` late."""
         self._cluster, self._services, self._tables = cluster, services, tables
-        self._start, self._exact_steps = start, exact_steps
+        self._start, self._exact_steps, self._start_up_s = start, exact_steps, start_up_s
         self._fabric = Fabric(cluster.topology)
         self._fluid = Fluid[_Run](self._fabric.capacity)
         self._log = LoadLog(cluster.topology, self._fabric.capacity, tables, start)
@@ -69,7 +75,7 @@ class Network:
         exchanges = [exchange for exchange in group.exchanges if exchange.materialised]
         for exchange in exchanges:
             if exchange not in self._runs:
-                steps, begins = exchange.traffic.steps, self._seconds(start)
+                steps, begins = exchange.traffic.steps, self._seconds(start) + self._start_up_s
                 flows = self._flows(exchange)
                 averaged = steps > self._exact_steps or not len(flows.channel)
                 compute_s = (duration(exchange.workers[0]) or 0) / 1000 / steps

@@ -14,7 +14,17 @@ from hire.sim.report.style import EQUAL_TERMS, TESTBED, legend_rank
 from hire.sim.results.store import RUN_FILE, Result, load_result
 from hire.sim.sweep.store import Stamp, read_stamp
 
-_VARIED = {"policy", "options", "policy_flags", "fit_load", "equal_terms", "switches", "mu", "seed"}
+_VARIED = {
+    "policy",
+    "options",
+    "policy_flags",
+    "fit_load",
+    "equal_terms",
+    "start_up",
+    "switches",
+    "mu",
+    "seed",
+}
 _MOST_NAMED = 3
 
 
@@ -22,7 +32,7 @@ class GridCell(NamedTuple):
     """A run's place in an experiment."""
 
     policy: str
-    """With its options, and a remark if it ran on equal terms or on the testbed."""
+    """With its options and start-up time, and a remark if it ran on equal terms or on the testbed."""
     switches: str
     mu: float
     seed: int
@@ -39,12 +49,16 @@ class StoredRun:
 
     @property
     def cell(self) -> GridCell:
+        start_up = self.result.config.start_up
+        return self.cell_with(
+            TESTBED if "testbed" in self.result.summary else f", start-up {start_up:g} s" * (start_up > 0)
+        )
+
+    def cell_with(self, remark: str) -> GridCell:
         config = self.result.config
         options = "".join(f", {key}={value}" for key, value in sorted(config.options.items()))
         label = Path(config.policy).name + options + EQUAL_TERMS * config.equal_terms
-        return GridCell(
-            label + TESTBED * ("testbed" in self.result.summary), config.switches, config.mu, config.seed
-        )
+        return GridCell(label + remark, config.switches, config.mu, config.seed)
 
 
 @dataclass
@@ -81,8 +95,8 @@ class Experiment:
     @property
     def twins(self) -> dict[GridCell, tuple[Result, Result]]:
         """The simulated and the measured result, for each cell that has both."""
-        on_testbed = {cell: self.runs.get(cell._replace(policy=cell.policy + TESTBED)) for cell in self.runs}
-        return {cell: (self.runs[cell].result, run.result) for cell, run in on_testbed.items() if run}
+        pairs = ((run, self.runs.get(run.cell_with(TESTBED))) for run in self.runs.values())
+        return {run.cell: (run.result, twin.result) for run, twin in pairs if twin and twin is not run}
 
     @property
     def title(self) -> str:

@@ -298,3 +298,10 @@ def test_the_example_policy_takes_inc_only_where_the_tree_can_follow_the_racks(t
     for store, flavor, sending_s in ((tmp_path / "c.yaml", "sharp", 4), (None, "server", 4 * 1.5)):
         (job,), _ = play(path, policy, compstore=store, **flags)
         assert (job["flavor"], job["run_s"]) == (flavor, pytest.approx(1 + sending_s))
+
+
+@pytest.mark.parametrize("exact_steps", [0, 1])
+def test_start_up_delays_the_first_step(trace, exact_steps):
+    flags = LINKS | {"trace": trace({}), "exact_steps": exact_steps, "think_time": 0}
+    network = simulate(SimConfig(**flags, start_up="300ms"))["network"]
+    assert (network["mean_run_s"], network["mean_completion_s"]) == pytest.approx((2.5, 2.8))
