@@ -51,7 +51,7 @@ class LinkMeter:
 
 
 class PacketNetwork:
-    """A `Carrier` whose rows are requests on a testbed. `on_end` hears of each that has had its time."""
+    """A `Carrier` whose rows are requests on a testbed. `on_end` hears of each whose traffic has ended."""
 
     def __init__(
         self,
@@ -141,7 +141,6 @@ class PacketNetwork:
     def _end_silent_rows(self) -> None:
         for row, attempt in list(self._attempts.items()):
             if not row.traffic and not ((now := attempt_of(row, 0)) and now.pins == attempt.pins):
-                attempt.end = self._now
                 self._end(attempt, finished=True)
 
     def _launch(self, attempt: Attempt) -> None:
@@ -159,5 +158,5 @@ class PacketNetwork:
             times = group.job.arrival, attempt.start, attempt.end if finished else None
             work = attempt.steps, (group.duration or 0) * attempt.steps / traffic.steps
             self._tables.add("traffic", (*names, *times, *work, attempt.communication_ms, False))
-        if finished:
-            self._on_end(attempt)
+            if finished:
+                self._on_end(attempt)
