@@ -95,6 +95,7 @@ def test_what_networkx_writes_is_read(tmp_path, name, write):
     ("name", "text"),
     [
         ("a.txt", "# two racks\n\nh1 a\na\tb delay=2ms\nb h2\n"),
+        ("a.csv", "delay;;from;to\n;;h1;a\n2.0E+00;;a;b\n;;b;h2\n"),
         ("a.csv", '\ufeffSource,Target,Bandwidth,Delay\r\nh1,a,,\r\n"a","b",,2\r\nb,h2,,\r\n,,,\r\n'),
     ],
 )
@@ -135,6 +136,8 @@ def test_a_map_of_cities_gets_a_host_in_each(tmp_path):
         ("t.graphml", "<graphml", "not valid GraphML"),
         ("t.edges", "a b\nc\n", "line 2 should be two names"),
         ("t.edges", "a b\nc d\n", "disconnected"),
+        ("t.csv", "source;target;bw\na;b;2,5\n", "'2,5' is not a bandwidth"),
+        ("t.csv", "source,target,bw\na,b,1\nTotal,,1\n", "line 3 should have a source and a target"),
         ("t.edges", "", "no nodes"),
     ],
 )

@@ -1,5 +1,6 @@
 """Plain graphs: GraphML and GML, as from the Topology Zoo or NetworkX, and lists of edges."""
 
+import csv
 import io
 import re
 from collections import Counter
@@ -58,25 +59,43 @@ def _words(line: str) -> list[str]:
     return re.findall(r"[^\s,;\"'{}]+", re.sub(r"['\"]\s*:\s*['\"]?", "=", line.partition("#")[0]))
 
 
-def _is_header(words: list[str]) -> bool:
-    return len(words) > 1 and set(map(fold, words[:2])) <= HEADER_WORDS
+def _end_columns(header: list[str]) -> list[int]:
+    """The positions of the columns that name an edge's ends. A header has two."""
+    return [i for i, word in enumerate(header) if fold(word) in HEADER_WORDS]
+
+
+def _graph_of(edges: list[tuple[Any, Any, Attributes]]) -> Graph:
+    return {node: {} for edge in edges for node in edge[:2]}, edges
 
 
 def _edge_list(content: bytes) -> Graph:
-    """A line is two names, and then `key=value` words or the columns that a header names."""
+    """A line is two names, and then `key=value` words."""
     edges: list[tuple[Any, Any, Attributes]] = []
-    columns: dict[int, str] = {}
-    for number, line in enumerate(_text(content).splitlines(), 1):
-        words = _words(re.sub(r"(?<=[,;])\s*(?=[,;]\s*[^\s,;])", "0", line) if columns else line)
-        if not edges and _is_header(words):
-            columns = dict(enumerate(words))
-        elif len(words) == 1:
+    for number, words in enumerate(map(_words, _text(content).splitlines()), 1):
+        if len(words) == 1:
             raise InputError(f"line {number} should be two names, such as `h1 s1`")
-        elif words:
-            pairs = [(i, *word.rpartition("=")) for i, word in enumerate(words)][2:]
-            stated = {key or columns.get(i, f"column {i + 1}"): value for i, key, _, value in pairs}
-            edges.append((words[0], words[1], stated))
-    return {node: {} for edge in edges for node in edge[:2]}, edges
+        if words and (edges or _end_columns(words) != [0, 1]):
+            pairs = [(i, *word.rpartition("=")) for i, word in enumerate(words[2:], 3)]
+            edges.append((words[0], words[1], {key or f"column {i}": value for i, key, _, value in pairs}))
+    return _graph_of(edges)
+
+
+def _edge_table(content: bytes) -> Graph:
+    """Under a header, whose commonest separator is the file's."""
+    lines = _text(content).strip().splitlines()
+    rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    header, edges = next(rows), []
+    if len(ends := _end_columns(header)) != 2:
+        raise InputError("the header should name two ends, such as source and target")
+    for row in rows:
+        cells = {i: cell.strip() for i, cell in enumerate(row) if cell.strip()}
+        if cells and not cells.keys() >= set(ends):
+            raise InputError(f"line {rows.line_num} should have a {header[ends[0]]} and a {header[ends[1]]}")
+        if cells:
+            a, b = map(cells.pop, ends)
+            names = {i: name for i, name in enumerate(header) if name.strip()}
+            edges.append((a, b, {names.get(i, f"column {i + 1}"): cell for i, cell in cells.items()}))
+    return _graph_of([*edges])
 
 
 def _text(content: bytes) -> str:
@@ -90,7 +109,7 @@ def is_graph_file(path: Path) -> bool:
     """A CSV file is one if its header says so, since it may list servers. A .txt file may be YAML."""
     if path.suffix.lower() in (".csv", ".tsv") and path.is_file():
         with path.open("rb") as file:
-            return _is_header(_words(_text(file.read(200)).lstrip())[:2])
+            return len(_end_columns(_words(_text(file.read(2000)).lstrip().partition("\n")[0]))) >= 2
     if path.suffix.lower() == ".txt" and path.is_file():
         with path.open("rb") as file:
             return not re.search(r"(?m)^\s*(\{|[\w-]+\s*:)", _text(file.read(2000)))
@@ -103,11 +122,13 @@ def read_graph(path: Path) -> Wiring:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise InputError(f"larger than the limit of {format_size(MAX_BYTES)}")
-        parse = {".graphml": _graphml, ".gml": _gml}.get(path.suffix.lower(), _edge_list)
+        parse = {".graphml": _graphml, ".gml": _gml, ".csv": _edge_table, ".tsv": _edge_table}.get(
+            path.suffix.lower(), _edge_list
+        )
         return _wiring(*parse(content))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except InputError as error:
+    except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error.cause if isinstance(error, PlacedError) else error}") from None
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from ipaddress import IPv4Address, IPv4Interface
 from itertools import count
 from pathlib import Path
@@ -18,7 +19,7 @@ from hire.common.types import Floats
 from hire.topologies.graph import Topology
 from hire.topologies.speeds import LinkSpeed
 
-_NUMBER = re.compile(r"\d+\.?\d*|\.\d+")
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
 
 
 def _mac(value: object) -> str:
@@ -58,7 +59,7 @@ def link_speed(bandwidth: object, delay: object, place: Place) -> LinkSpeed:
 
     def with_unit(value: object, unit: str) -> str | None:
         text = "0" if value is None else str(value).strip()
-        return (text + unit if float(text) else None) if _NUMBER.fullmatch(text) else text
+        return (f"{Decimal(text):f}{unit}" if Decimal(text) else None) if _NUMBER.fullmatch(text) else text
 
     try:
         return validate(
