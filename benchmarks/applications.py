@@ -7,6 +7,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -70,7 +71,9 @@ def probe(python, what, switch):
     """The figures of applications_probe.py, and the seconds from its start until its cluster was ready."""
     began = time.perf_counter()
     command = [python, HERE / "applications_probe.py", what, switch]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    # Otherwise one checkout might have bytecode, and the other compile itself at every start.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout.readline() == b"ready\n"
         return {"ready": time.perf_counter() - began} | json.loads(process.stdout.readline())
 
@@ -147,8 +150,8 @@ def cache_reads(given):
 
     def rows():
         for switch in given.switch:
-            yield SWITCHES[switch], "6MB", *_speedup_cells(benched("netcache", switch))
-            yield SWITCHES[switch], "250kB", *_speedup_cells(compared(small, switch))
+            yield SWITCHES[switch], "6 MB", *_speedup_cells(benched("netcache", switch))
+            yield SWITCHES[switch], "250 kB", *_speedup_cells(compared(small, switch))
 
     table(
         f"NetCache, reads a second: {plan.clients} clients, {plan.servers} stores, {plan.about}, "
