@@ -5,7 +5,7 @@ of time, and keeps every state that some legal order of the calls so far can hav
 """
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 UNKNOWN = "unknown"
@@ -53,16 +53,24 @@ def step(value, call):
 
 
 def _reachable(states, running):
-    """A state is the key's value, and those of the running calls that have taken effect."""
-    found, unexplored = set(states), list(states)
+    """A state is the key's value, and those of the running calls that have taken effect.
+
+    One is left out if another differs only in having used fewer of the calls that need not take effect.
+    """
+    optional = {number for number, call in running.items() if call.result == UNKNOWN}
+    found, used = set(), defaultdict(list)
+    unexplored = deque(sorted(states, key=lambda state: len(state[1])))
     while unexplored:
-        value, done = unexplored.pop()
+        value, done = unexplored.popleft()
+        alike = used[value, done - optional]
+        if any(other <= done for other in alike):
+            continue
+        alike.append(done)
+        found.add((value, done))
         for number in running.keys() - done:
             result, after = step(value, running[number])
-            state = after, done | {number}
-            if running[number].result in (result, UNKNOWN) and state not in found:
-                found.add(state)
-                unexplored.append(state)
+            if running[number].result in (result, UNKNOWN):
+                unexplored.append((after, done | {number}))
     return found
 
 

@@ -39,8 +39,8 @@ def _lapse(call):
         value, ttl = call.arguments
         start, end = call.start + ttl - ROUNDING_S, call.end + ttl + ROUNDING_S
         lapse = call._replace(method="lapse", arguments=(value,), start=start, end=end)
-        # The first might be ordered before the put, where it does nothing.
-        yield from (lapse, lapse._replace(start=end))
+        # It may expire from `start` on, and must have by `end`.
+        yield from (lapse._replace(result=UNKNOWN), lapse._replace(start=end))
 
 
 class Traffic:
@@ -132,6 +132,9 @@ class Traffic:
         except FullError:
             if not self._crowded:
                 raise
+            if method == "put" and client.retransmitted > retransmitted:  # it may have held, and then died
+                call = Call(rank, method, key, arguments, UNKNOWN, start, time.monotonic())
+                self._repeatable += [call, *_lapse(call)]
             return None
         call = Call(rank, method, key, arguments, result, start, time.monotonic())
         on_chain = "netchain" in (before.implementation, client.implementation)
