@@ -160,9 +160,9 @@ class Engine:
         self._now = time
 
     def _sample_before(self, time: int) -> None:
-        while self._sample_at < time:
-            self._recorder.sample(self._sample_at, self._histories, self._pending, self._gangs.queued)
-            self._sample_at += SAMPLE_MS
+        if times := range(self._sample_at, time, SAMPLE_MS):
+            self._recorder.sample(times, self._histories, self._pending, self._gangs.queued)
+            self._sample_at = times[-1] + SAMPLE_MS
 
     def _round(self) -> float:
         """Hold one. Returns when it ends, or never if the run has stalled."""

@@ -77,17 +77,23 @@ class Recorder:
         self._tables.add("rounds", (now, len(pending), placed, decisions.think_ms, wall_ms, self._solver_ms))
         return decisions
 
-    def sample(self, now: int, jobs: Iterable[Job], pending: Collection[Job], queued: list[Group]) -> None:
-        """`queued` are the server groups of the gangs that wait to be admitted."""
+    def sample(
+        self, times: range, jobs: Iterable[Job], pending: Collection[Job], queued: list[Group]
+    ) -> None:
+        """Nothing happens between `times`. `queued` are the server groups of the gangs not yet admitted."""
         cluster = self._cluster
         used = cluster.switch_capacity - cluster.switch_free
         overall = _percent(used.sum(axis=0), cluster.switch_capacity.sum(axis=0))
         servers = [100 * load for load in cluster.server_loads]
-        jain = tenant_fairness(jobs, pending, cluster.servers, now, queued)
         waiting = len({*pending, *(group.job for group in queued)})
-        self._tables.add("samples", (now, waiting, *servers, *overall, *self._utilisation(used), jain))
+        state, jain = (waiting, *servers, *overall, *self._utilisation(used)), None
+        for now in times:
+            # Only in the first sample can a group be too new to count as waiting.
+            if now in times[:2]:
+                jain = tenant_fairness(jobs, pending, cluster.servers, now, queued)
+            self._tables.add("samples", (now, *state, jain))
         if self._on_sample:
-            self._on_sample(now)
+            self._on_sample(times[-1])
 
     def _utilisation(self, used: Ints) -> list[float | None]:
         """[resource]: the load of each service's switches, less what it reserves beyond its real need."""
