@@ -33,7 +33,7 @@ from hire.testbed.setups import choose
 from hire.topologies.speeds import Shaping
 
 HERE = Path(__file__).resolve().parent
-SECONDS = 3
+SECONDS = 2
 REPEATS = 3
 SWITCHES = {"bmv2": "BMv2", "builtin": "Built-in"}
 ALLREDUCE = replace(PLANS["sharp"], seconds=SECONDS)
