@@ -137,6 +137,8 @@ def paired_completions(simulated: Result, measured: Result) -> pl.DataFrame:
 def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in summary.items():
+        if key == "flavors" and isinstance(value, list):
+            value = {f"{each['pattern']}.{each['flavor']}": each for each in value}
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
 

@@ -17,6 +17,8 @@ from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 from hire.sim.report.experiments import load_experiments
 from hire.sim.report.figures import CHAPTERS
+from hire.sim.report.measures import every_run
+from hire.sim.report.render import write_csv
 from hire.sim.run import Run
 
 HEADER = "job,arrival_s,duration_s,tasks,cores,pattern,steps,bytes,overlap,service,servers"
@@ -77,6 +79,8 @@ def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
     assert len(pairs) == 12
     assert pairs["testbed_s"].mean() == pytest.approx(measured["mean_flow_time_s"], abs=1e-3)
     assert figure.draw(experiment, pairs).legends
+    write_csv(every_run(experiment), tmp_path / "runs.csv")
+    assert pl.read_csv(tmp_path / "runs.csv")["testbed.switch"].to_list() == [None, "builtin"]
 
 
 @pytest.mark.parametrize(
