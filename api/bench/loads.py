@@ -12,6 +12,10 @@ ZIPF = 0.99
 OWN_KEYS = 16
 """Keys that only one client writes, so that it knows what each must hold."""
 WORK_MS = 1
+HEADER_BYTES = 100
+"""Roughly, of a packet."""
+FEWEST_CALLS = 4
+"""Of a collective: two to warm up and two timed, since the vote to stop travels in a call."""
 
 
 class Orders(NamedTuple):
@@ -49,6 +53,11 @@ class Load(ABC):
         """How much of `unit` one call a second makes."""
         return 1
 
+    @staticmethod
+    def bytes_to_servers(orders: Orders) -> int:
+        """The least that a server flavor takes in, however short the timed seconds are."""
+        return 0
+
     @abstractmethod
     def prepare(self) -> None: ...
 
@@ -60,6 +69,10 @@ class Load(ABC):
 class CacheReads(Load):
     about = "reads of {keys} keys with {size} values, by Zipf's law at 0.99"
     unit = "reads/s"
+
+    @staticmethod
+    def bytes_to_servers(orders: Orders) -> int:
+        return orders.keys * (orders.size + HEADER_BYTES)
 
     def prepare(self) -> None:
         self._keys = range(self.orders.keys)
@@ -152,6 +165,10 @@ class Allreduce(Load):
     def amount(orders: Orders) -> float:
         return orders.size // 4 * 32 / 1e6
 
+    @staticmethod
+    def bytes_to_servers(orders: Orders) -> int:
+        return FEWEST_CALLS * orders.clients * orders.size
+
     def prepare(self) -> None:
         shape = 2, self.orders.size // 4
         self._sums = np.zeros(shape)
@@ -178,6 +195,10 @@ class WordCount(Load):
     @staticmethod
     def amount(orders: Orders) -> float:
         return orders.keys * orders.clients
+
+    @staticmethod
+    def bytes_to_servers(orders: Orders) -> int:
+        return FEWEST_CALLS * orders.clients * orders.keys * HEADER_BYTES
 
     def prepare(self) -> None:
         self._sums: Counter[str] = Counter()

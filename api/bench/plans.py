@@ -26,6 +26,8 @@ from hire.topologies.graph import Topology
 from hire.topologies.speeds import Shaping
 
 REQUEST = "bench"
+LONGEST_S = 600
+"""A load that would keep the servers' links busy for longer is refused."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,12 @@ class Plan:
             raise InputError(
                 f"{self.clients} clients and {self.servers} servers need a host each, "
                 f"but the topology has {len(hosts)}"
+            )
+        bits_a_second = topology.bandwidths[-self.servers :].sum()
+        if (seconds := 8 * self.load.bytes_to_servers(self.orders) / bits_a_second) > LONGEST_S:
+            raise InputError(
+                f"this load would take over {seconds // 60:,.0f} minutes on the servers' links; "
+                "choose a smaller --size or fewer --keys, or a higher --bandwidth"
             )
         servers: Json = {"containers": self.servers, "hosts": hosts[-self.servers :], "spread": "server"}
         on_switches: Json = {self.service: dict(self.parameters)}

@@ -153,6 +153,8 @@ def test_the_busiest_link_is_judged_by_its_share():
         ("r2p2 --size 1kB", "--size has no meaning for r2p2"),
         ("sharp --keys 5", "--keys has no meaning for sharp"),
         ("sharp --size 1GB", "from 8B to 64MB"),
+        ("sharp --size 10MB", "over 21 minutes on the servers' links"),
+        ("netcache --size 1MB", "over 266 minutes"),
         ("sharp --duration 0s", "more than 0"),
         ("sharp --topology single", "need a host each"),
         ("sharp --parameter ram=1MB", "did you mean 'sram'"),
