@@ -136,7 +136,7 @@ def against_testbed(experiment: Experiment, table: pl.DataFrame) -> Figure:
     """A point for each job. The legend has each policy's mean error."""
     styles = _styles(experiment, table)
     errors = dict(table.group_by("policy").agg(col("error").mean()).rows())
-    legend = {f"{_short(name, 20)}: {100 * errors[name]:.0f} %": style for name, style in styles.items()}
+    legend = {f"{_short(name, 25)}: {100 * errors[name]:.0f} %": style for name, style in styles.items()}
     figure = _figure(table, 1.3 * _PANEL_INCHES, {k: style._replace(dash="") for k, style in legend.items()})
     top = 1.05 * table.select(pl.max_horizontal("simulated_s", "testbed_s").max()).item()
     for axes, panel in _panels(figure, table):

@@ -20,7 +20,6 @@ _VARIED = {
     "policy_flags",
     "fit_load",
     "equal_terms",
-    "start_up",
     "switches",
     "mu",
     "seed",
@@ -32,7 +31,7 @@ class GridCell(NamedTuple):
     """A run's place in an experiment."""
 
     policy: str
-    """With its options and start-up time, and a remark if it ran on equal terms or on the testbed."""
+    """With its options, and a remark if it ran on equal terms or on the testbed."""
     switches: str
     mu: float
     seed: int
@@ -48,17 +47,15 @@ class StoredRun:
     made_at: float
 
     @property
-    def cell(self) -> GridCell:
-        start_up = self.result.config.start_up
-        return self.cell_with(
-            TESTBED if "testbed" in self.result.summary else f", start-up {start_up:g} s" * (start_up > 0)
-        )
+    def on_testbed(self) -> bool:
+        return "testbed" in self.result.summary
 
-    def cell_with(self, remark: str) -> GridCell:
+    @property
+    def cell(self) -> GridCell:
         config = self.result.config
         options = "".join(f", {key}={value}" for key, value in sorted(config.options.items()))
         label = Path(config.policy).name + options + EQUAL_TERMS * config.equal_terms
-        return GridCell(label + remark, config.switches, config.mu, config.seed)
+        return GridCell(label + TESTBED * self.on_testbed, config.switches, config.mu, config.seed)
 
 
 @dataclass
@@ -95,8 +92,8 @@ class Experiment:
     @property
     def twins(self) -> dict[GridCell, tuple[Result, Result]]:
         """The simulated and the measured result, for each cell that has both."""
-        pairs = ((run, self.runs.get(run.cell_with(TESTBED))) for run in self.runs.values())
-        return {run.cell: (run.result, twin.result) for run, twin in pairs if twin and twin is not run}
+        measured = {cell: self.runs.get(cell._replace(policy=cell.policy + TESTBED)) for cell in self.runs}
+        return {cell: (self.runs[cell].result, run.result) for cell, run in measured.items() if run}
 
     @property
     def title(self) -> str:
@@ -113,9 +110,12 @@ def load_experiments(directories: Sequence[Path]) -> tuple[list[Experiment], lis
             faults.append(str(error))
     if not runs:
         raise InputError(faults[0])
-    alike: dict[object, list[StoredRun]] = defaultdict(list)
-    for run in runs:
-        alike[_kind(run)].append(run)
+    alike: dict[tuple[object, ...], list[StoredRun]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.on_testbed):
+        # A testbed has a start-up time of its own, so its run goes beside those simulated with any.
+        beside = [kind for kind in alike if run.on_testbed and _without_start_up(kind) == _kind(run)]
+        for kind in beside or [_kind(run)]:
+            alike[kind].append(run)
     experiments = [_experiment(part) for group in alike.values() for part in _by_input(group)]
     for experiment in experiments:
         experiment.apart = [
@@ -150,7 +150,11 @@ def _load(folder: Path) -> StoredRun:
     return StoredRun(result, stamp, stamp.wanted_at if stamp else (folder / RUN_FILE).stat().st_mtime)
 
 
-def _kind(run: StoredRun) -> object:
+def _without_start_up(kind: tuple[object, ...]) -> tuple[object, ...]:
+    return tuple(part for part in kind if not (isinstance(part, tuple) and part[0] == "start-up"))
+
+
+def _kind(run: StoredRun) -> tuple[object, ...]:
     """A key that the runs of one experiment share.
 
     A trace is known by its name and its tasks, since its folder differs between machines. The tasks of a
@@ -174,7 +178,7 @@ def _settings(run: StoredRun) -> dict[str, str]:
         elif value != SimConfig.model_fields[name].default:
             text = (
                 _time(value)
-                if name in ("start", "duration", "warm_up", "fault_time", "think_time")
+                if name in ("start", "duration", "warm_up", "fault_time", "think_time", "start_up")
                 else Path(str(value)).name
             )
             words[name.replace("_", "-")] = text

@@ -54,7 +54,7 @@ def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
     real, ours = tmp_path / "runs/real", tmp_path / "runs/ours"
     given = [f"--{flag}={value}" for flag, value in flags.items()]
     measured = hire_json("run", *given, "--switch=builtin", "--net=local", "--out", real, status=1)
-    simulated = simulate(SimConfig(**flags, network="fluid"), ours)
+    simulated = simulate(SimConfig(**flags, network="fluid", start_up=0.1), ours)
 
     assert measured.pop("testbed") == {"switch": "builtin", "net": "local", "dropped_frames": 0}
     assert measured.keys() == simulated.keys()
@@ -73,6 +73,7 @@ def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
 
     (experiment,), _ = load_experiments([tmp_path / "runs"])
     assert experiment.policies == ["hire-plus", "hire-plus (testbed)"]
+    assert experiment.settings["start-up"] == "0.1 s"
     assert any("measured on packets (switch builtin, net local)" in note for note in experiment.notes)
     (figure,) = (spec for specs in CHAPTERS.values() for spec in specs if spec.name == "against-testbed")
     pairs = figure.table(experiment)
