@@ -132,8 +132,8 @@ class _Bidder:
             self._draft.reserve(group, self._numbers[home : home + 1].repeat(tasks), {home: tasks})
             self._note_emptiness((home,))
             return tasks
-        leaves_headroom = wide and self._headroom is not None
-        room = self._draft.room(group, self._servers.free - self._headroom if leaves_headroom else None)
+        headroom = self._headroom if wide else None
+        room = self._draft.room(group, None if headroom is None else self._servers.free - headroom)
         if not room.any():
             if not group.constrained:
                 self._hopeless.append((cpu, mem, wide))

@@ -143,7 +143,7 @@ class Paths:
         pairs, theirs = counts.of(b[links])
         ours = ours[pairs]
         hops = self._topology.distances[counts.places[ours], counts.places[theirs]]
-        return np.bincount(links[pairs], hops * counts.tasks[ours] * counts.tasks[theirs], len(a))
+        return np.asarray(np.bincount(links[pairs], hops * counts.tasks[ours] * counts.tasks[theirs], len(a)))
 
     def _by_matrix(self, counts: _Counts, a: Ints, b: Ints) -> Floats:
         """The same as `_by_pairs`."""
@@ -166,9 +166,8 @@ def _pairs_on_one_machine(footprints: Footprints, a: Ints, b: Ints) -> Floats:
     links, ours = counts.of(np.where(swapped, b, a))
     wanted = np.where(swapped, a, b)[links] * footprints.width + counts.places[ours]
     theirs = counts.cells.searchsorted(wanted).clip(max=len(counts.cells) - 1)
-    return np.bincount(
-        links, counts.tasks[ours] * counts.tasks[theirs] * (counts.cells[theirs] == wanted), len(a)
-    )
+    pairs = counts.tasks[ours] * counts.tasks[theirs] * (counts.cells[theirs] == wanted)
+    return np.asarray(np.bincount(links, pairs, len(a)))
 
 
 def _packed(rows: Mask) -> Bits:

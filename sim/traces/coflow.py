@@ -40,7 +40,8 @@ def _lines(text: Text) -> Iterator[tuple[int, str]]:
 
 def _read(text: Text, log: Log, paper: bool) -> Iterator[pl.DataFrame]:
     """A shuffle is a job that does no computing, with a task at each port that it uses."""
-    ports, stated, shuffles = None, None, []
+    ports = stated = None
+    shuffles: list[tuple[object, ...]] = []
     for number, line in _lines(text):
         if ports is None and not shuffles and (sizes := _SIZES.fullmatch(line)):
             ports, stated = map(int, sizes.groups())

@@ -57,7 +57,8 @@ class Locality:
 
         Line 0 is for all groups that have nothing running to be near to.
         """
-        line_of, weights, pulling = [0] * len(groups), [1], []
+        line_of, weights = [0] * len(groups), [1]
+        pulling: list[tuple[int, Group]] = []
         for row, group in enumerate(groups):
             weight, before = group.count, len(pulling)
             if group.running:
