@@ -4,7 +4,7 @@
     python benchmarks/network.py shuffles FILE N    the first N of Facebook's shuffles, against SimGrid
     python benchmarks/network.py hour FILE          all of them, alone
     python benchmarks/network.py averaging          averaged steps against steps played one by one
-    python benchmarks/network.py training           10,000 training jobs on 1,024 servers
+    python benchmarks/network.py training           10,000 training jobs in rings on 1,024 servers
 
 FILE is FB2010-1Hr-150-0.txt of the Coflow-Benchmark. SimGrid is Debian's python3-simgrid. Its flows are
 written out here from each pattern's definition, and its routes come from the control plane's `next_hop`.
@@ -202,6 +202,6 @@ if __name__ == "__main__":
         case ["averaging"]:
             averaging()
         case ["training"]:
-            cost(workload="training", topology="fat-tree:16", duration="44h")
+            cost(workload="training", topology="fat-tree:16", duration="44h", mu=0)
         case _:
             sys.exit(__doc__)

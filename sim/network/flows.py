@@ -42,10 +42,11 @@ class Flows(NamedTuple):
         """One flow, the largest, with all the others in lockstep with it."""
         size = self.sizes.max() if len(self.sizes) else 1
         channels, position = np.unique(self.channel, return_inverse=True)
-        weights = np.bincount(position, (self.sizes * self.counts / size)[self.flow] * self.weight)
+        loads = (self.sizes * self.counts / size)[self.flow] * self.weight
+        weights = np.bincount(position, loads).astype(np.float64)
         limit = (self.limits * size / self.sizes).min(initial=np.inf)
-        one, hops = np.ones(1), (np.zeros_like(channels), channels, weights)
-        return Flows(size * one, one, np.full(1, UNIQUE), limit * one, *hops, self.delay_s)
+        one, flow = np.ones(1), np.zeros_like(channels)
+        return Flows(size * one, one, np.full(1, UNIQUE), limit * one, flow, channels, weights, self.delay_s)
 
 
 class Fabric:

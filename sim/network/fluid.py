@@ -140,7 +140,8 @@ class Fluid(Generic[Owner]):
 
     def _routes_for(self, flows: Flows, cycle: Cycle | None) -> Ints:
         """[flow]. Those that are new are added."""
-        known, first, new, routes = self._route_of, len(self._limits), [], []
+        known, first, routes = self._route_of, len(self._limits), []
+        new: list[int] = []
         for flow, key in enumerate(flows.keys.tolist()):
             unused = first + len(new)
             routes.append(unused if key == UNIQUE else known.setdefault(key, unused))
