@@ -21,7 +21,7 @@ def describe_links(topology: Topology) -> str:
     limited = topology.bandwidths[np.isfinite(topology.bandwidths)]
     delay = f", delayed by up to {1000 * topology.delays.max():g} ms" if topology.delays.any() else ""
     if not limited.size:
-        return f"links with no limit{delay}"
+        return f"unlimited links{delay}"
     rates = dict.fromkeys(f"{format_bandwidth(rate)}/s" for rate in (limited.min(), limited.max()))
     return f"links of {' to '.join(rates)}{delay}"
 

@@ -53,7 +53,7 @@ def test_every_service_has_a_plan_that_fits_its_own_topology():
         ({}, None, (), "links of 500kbit/s to 1.25Mbit/s"),
         ({}, None, ("2Mbit", 5), "links of 1Mbit/s to 2Mbit/s"),
         ({}, "fat-tree:4", (), "links of 500kbit/s"),
-        ({"bandwidth": None}, None, (None, None, "2ms"), "links with no limit, delayed by up to 2 ms"),
+        ({"bandwidth": None}, None, (None, None, "2ms"), "unlimited links, delayed by up to 2 ms"),
     ],
 )
 def test_flags_override_a_plans_links(changes, name, flags, links):
