@@ -73,7 +73,11 @@ def net(
     ):
         link(testbed)
         _show(
-            network, {name: each.program and each.program.json_name for name, each in plan.switches.items()}
+            network,
+            {
+                name: each.program.json_name if each.program else "none"
+                for name, each in plan.switches.items()
+            },
         )
         if in_python:
             return _python_prompt(network)
@@ -163,12 +167,12 @@ def _interfaces(values: list[str]) -> dict[int, str]:
     return found
 
 
-def _show(network: "P4Network", programs: dict[str, str | None]) -> None:
+def _show(network: "P4Network", programs: dict[str, str]) -> None:
     from rich.table import Table
 
     switches = Table("Switch", "P4Runtime", "Device id", "Program", box=None, pad_edge=False)
     for name, each in network.switches.items():
-        switches.add_row(name, each.address, str(each.device_id), Path(programs[name] or "none").stem)
+        switches.add_row(name, each.address, str(each.device_id), Path(programs[name]).stem)
     hosts = Table("Host", "IP", "MAC", "At", box=None, pad_edge=False)
     for name, host in network.hosts.items():
         hosts.add_row(name, host.ip, host.mac, f"{host.switch}-p{host.port}")

@@ -118,7 +118,8 @@ def _compile(source: Path, out: ProgramFiles, digest: str) -> None:
     command = [COMPILER, "-I.", "-o", str(out.json), "--p4runtime-files", str(out.p4info), name]
     done = subprocess.run(command, cwd=source.parent, capture_output=True, errors="replace", check=False)
     if done.returncode or not out.json.exists():
-        raise InputError(f"{source} does not compile:\n{done.stderr.strip()}")
+        complaint = done.stderr.strip() or f"{COMPILER} ended with status {done.returncode}"
+        raise InputError(f"{source} does not compile:\n{complaint}")
     compiled = {DIGEST_KEY: digest} | json.loads(out.json.read_bytes(), object_hook=_without_system_paths)
     out.json.write_text(json.dumps(compiled, separators=(",", ":")) + "\n")
 
