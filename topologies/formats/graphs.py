@@ -48,7 +48,7 @@ def _gml(content: bytes) -> Graph:
     text = re.sub(r"\bmultigraph\s+[01]\b", "", _text(content))
     text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
     try:
-        nodes, edges = _from_networkx(networkx.parse_gml(text.splitlines(), label=None))
+        nodes, edges = _from_networkx(networkx.parse_gml(text.splitlines(), label="id"))
     except (networkx.NetworkXError, AttributeError, TypeError, RecursionError) as error:
         raise InputError(f"not valid GML: {error}") from None
     return nodes, edges
@@ -149,7 +149,8 @@ def _wiring(nodes: Mapping[Any, Attributes], edges: list[tuple[Any, Any, Attribu
     if not nodes:
         raise InputError("the graph has no nodes")
     names = _names(nodes)
-    wiring, links = Wiring({}, {}, []), {}
+    wiring = Wiring({}, {}, [])
+    links: dict[frozenset[str], WiredLink] = {}
     for node, given in nodes.items():
         role = next((fold(value) for key, value in given.items() if fold(key) in ROLE_KEYS), None)
         if role in HOST_ROLES or (role is None and re.fullmatch(r"(?i)(h|host|server)[-_]?\d+", names[node])):
