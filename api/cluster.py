@@ -1,9 +1,11 @@
 """A testbed with its controller, as one object."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +18,8 @@ from hire.controlplane.timing import GIVE_UP_AFTER
 from hire.scheduler.defaults import DEFAULT_POLICY
 from hire.scheduler.framework.loading import PolicyChoice, PolicySpec
 from hire.scheduler.requests.compstore import load_compstore
-from hire.testbed.launcher import Testbed, running_testbed
+from hire.testbed.launcher import Testbed, launched, new_testbed
+from hire.testbed.network.blueprint import describe
 from hire.testbed.setups import NetKind, Setup, SwitchKind, choose
 from hire.topologies.graph import Topology
 from hire.topologies.speeds import Shaping
@@ -78,14 +81,17 @@ def cluster_on(
     with ExitStack() as stack:
         if state:
             stack.enter_context(StateFolder(state).borrowed())
-        testbed = stack.enter_context(running_testbed(topology, setup, pcap))
+        testbed = new_testbed(partial(describe, topology))
+        stack.callback(shutil.rmtree, testbed.folder, ignore_errors=True)
         # Inside the testbed's folder, so that it goes even if this process is killed.
         state = state or Path(tempfile.mkdtemp(prefix="state-", dir=testbed.folder))
         controller = ControllerProcess(testbed.description, state, True, policy, **flags)
         cluster = LiveCluster(state, controller)
         cluster.state.testbed.symlink_to(testbed.folder)
-        stack.callback(controller.kill)
-        controller.start()
+        with ExitStack() as starting:
+            starting.callback(controller.kill)
+            controller.start(meanwhile=lambda: stack.enter_context(launched(testbed, setup, pcap)))
+            stack.push(starting.pop_all())
         yield cluster
 
 

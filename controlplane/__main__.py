@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import pickle
 import sys
 from dataclasses import replace
@@ -26,7 +27,10 @@ def main() -> None:
     parser.add_argument("--trust-journal", action="store_true")
     parser.add_argument("--take-over", action="store_true")
     parser.add_argument("--allow-tcp-commands", action="store_true")
+    parser.add_argument("--held", action="store_true", help="start once standard input gives a byte")
     given = parser.parse_args()
+    if given.held and not os.read(sys.stdin.fileno(), 1):
+        return
     state = StateFolder(given.state)
     try:
         options = Options.from_flags(

@@ -7,7 +7,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,8 @@ from hire.testbed.network.blueprint import (
     BINDINGS_FOLDER,
     CGROUPS_FOLDER,
     DESCRIPTION_FILE,
-    describe,
 )
 from hire.testbed.setups import OWN_SYSFS, PRIVATE_NAMESPACES, Setup
-from hire.topologies.graph import Topology
 
 FOLDER_PREFIX = "hire-"
 START_TIMEOUT_S = 300
@@ -201,9 +199,3 @@ def launched(
             yield testbed
         finally:
             testbed.stop()
-
-
-def running_testbed(
-    topology: Topology, setup: Setup, pcap: Path | None = None
-) -> AbstractContextManager[Testbed]:
-    return launched(new_testbed(partial(describe, topology)), setup, pcap)

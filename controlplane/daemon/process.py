@@ -1,6 +1,8 @@
 """Starting a controller in a process of its own."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from hire.common.files import write_private
@@ -31,11 +33,16 @@ class ControllerProcess:
         self._policy = policy.pickled()
         self._child: Child | None = None
 
-    def start(self) -> None:
-        """Returns when it answers."""
+    def start(self, meanwhile: Callable[[], object] | None = None) -> None:
+        """Returns when it answers. It loads its modules during `meanwhile`, and then waits for its end."""
         self._state.prepare()
         write_private(self._state.policy, self._policy)
-        self._child = Child(self._command, self._state.log, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+        command = [*self._command, *(["--held"] if meanwhile else [])]
+        self._child = Child(command, self._state.log, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+        if meanwhile:
+            meanwhile()
+            with suppress(ConnectionError):
+                self._child.channel.sendall(b"\n")
         self._child.wait_until_ready("the controller")
 
     def stop(self, grace_s: float = STOP_TIMEOUT_S) -> None:

@@ -162,7 +162,7 @@ def test_the_busiest_link_is_judged_by_its_share():
     ],
 )
 def test_bad_flags_are_refused_before_anything_starts(arguments, message, monkeypatch):
-    monkeypatch.delattr("hire.cluster.running_testbed")
+    monkeypatch.delattr("hire.cluster.new_testbed")
     with pytest.raises(hire.InputError, match=message):
         CliRunner().invoke(app, ["bench", *arguments.split()], catch_exceptions=False)
 
