@@ -15,7 +15,7 @@ from hire.scheduler.model import Cluster, Decisions, Draft, Group, Job
 
 PRIORITY_BITS = 200
 """What high priority adds to a bid: more than work and fairness can make up for."""
-SHORT_QUEUE = 200
+SHORT_QUEUE = 40
 """Up to so many pending jobs, a round goes through them all. With more, it relies on the events."""
 
 
