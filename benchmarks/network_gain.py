@@ -71,12 +71,12 @@ def draw(times: np.ndarray, sooner: np.ndarray) -> Figure:
             RATIOS, times[p, mu], "-" if mu else "--", label=f"{name}, {'INC' if mu else 'rings'}", **style
         )
     for ratio, time, share in zip(RATIOS, times[0, 1], sooner, strict=True):
-        note = {"xytext": (4, -12), "textcoords": "offset points", "ha": "center", "color": COLOURS[0]}
+        note = {"xytext": (12, -14), "textcoords": "offset points", "ha": "center", "color": COLOURS[0]}
         axes.annotate(f"{share:.0f} % sooner", (ratio, time), **note)
     axes.set(xscale="log", yscale="log", xlabel="Oversubscription", ylabel="Mean completion time, s")
     axes.set_xticks(RATIOS, map(str, RATIOS))
     axes.set_yticks(ticks := [500, 1000, 2000, 5000, 10_000, 20_000], [f"{tick:,}" for tick in ticks])
-    axes.set(xlim=(0.8, 10.5), ylim=(0.65 * times.min(), 1.2 * times.max()))
+    axes.set(xlim=(0.85, 11), ylim=(0.65 * times.min(), 1.2 * times.max()))
     axes.minorticks_off()
     axes.legend()
     finish(figure, synthetic=True)
