@@ -328,7 +328,9 @@ class TestGather:
         send = rig.add("sharp", workers=2)
         assert send(Packet(Op.CONTRIBUTE, version=1, payload=b"n" * 1024)) == []
         results = send(Packet(Op.CONTRIBUTE, member=1, version=1))
-        assert [(packet.payload, MARKS.unpack(packet.value)) for _, packet in results] == [(b"", (0, 0, 1))] * 2
+        assert [(packet.payload, MARKS.unpack(packet.value)) for _, packet in results] == [
+            (b"", (0, 0, 1))
+        ] * 2
 
     def test_a_pages_next_owner_finds_no_payload_in_it(self, rig):
         secret = Packet(Op.CONTRIBUTE, version=1, payload=b"s" * 1024)
