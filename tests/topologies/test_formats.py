@@ -23,8 +23,8 @@ APP = {
     "topology": {
         "default": {"bw": 10},
         "hosts": {"h7": {}, "web": {}},
-        "switches": {"s1": {"cli_input": "s1.txt"}, "s2": {"p4_src": "b.p4"}},
-        "links": [["s1", "s2", {"port2": 1, "delay": "3ms", "loss": 5}], ["h7", "s2"], ["s2", "web"]],
+        "switches": {"s2": {"p4_src": "b.p4"}, "s1": {"cli_input": "s1.txt"}},
+        "links": [["s1", "s2", {"port2": 1, "delay": "3ms", "loss": 5}], ["s2", "web"], ["h7", "s2"]],
     },
 }
 

@@ -12,7 +12,16 @@ from pydantic import BeforeValidator, model_validator
 from hire.common.documents import Name, Place, PlacedError, Section, fold, validate
 from hire.common.errors import InputError
 from hire.common.units import Count
-from hire.topologies.formats.wiring import Ip, Mac, WiredHost, WiredLink, WiredSwitch, Wiring, link_speed
+from hire.topologies.formats.wiring import (
+    Ip,
+    Mac,
+    WiredHost,
+    WiredLink,
+    WiredSwitch,
+    Wiring,
+    link_speed,
+    natural_key,
+)
 
 Strategy = Literal["l2", "mixed", "l3", "manual"]
 FIRST_GRPC_PORT = 9559
@@ -117,12 +126,14 @@ def read_p4app(data: object, path: Path) -> Wiring:
             next(free_ids) if switch.device_id is None else switch.device_id,
             grpc_port=switch.grpc_port,
         )
-        for name, switch in topology.switches.items()
+        for name, switch in sorted(topology.switches.items(), key=lambda item: natural_key(item[0]))
         for program in [switch.p4_src or switch.program or file.p4_src or file.program]
     }
     wiring = Wiring(hosts, switches, [], folder, first_device_id=1, first_grpc_port=FIRST_GRPC_PORT)
     links = [_add_link(wiring, each, topology.default, i) for i, each in enumerate(topology.links)]
     wiring.check(("topology", "links"))
+    # p4-utils gives out ports in this order, and not in that of the file.
+    wiring.links.sort(key=lambda link: tuple(map(natural_key, link.ends)))
     if topology.assignment_strategy != "manual":
         _assign_addresses(wiring, topology.assignment_strategy)
     if not (topology.auto_gw_arp and topology.default.auto_gw_arp):

@@ -69,9 +69,13 @@ def link_speed(bandwidth: object, delay: object, place: Place) -> LinkSpeed:
         raise PlacedError(place, str(error)) from None
 
 
+def natural_key(name: str) -> str:
+    """Sorts h2 before h10, as Mininet does."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """h2 comes before h10."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+    return sorted(names, key=natural_key)
 
 
 @dataclass
