@@ -44,6 +44,9 @@ def run(
     services: Annotated[
         str | None, options.flag("A=3,B", "The mix that its jobs draw from, if they name no service.")
     ] = None,
+    precedence: Annotated[
+        bool, typer.Option("--precedence", help="Its groups wait until their parents have finished.")
+    ] = False,
     out: Annotated[Path | None, options.flag("DIR", "Write its result there, as `hire sim` does.")] = None,
     topology: Annotated[str | None, options.TOPOLOGY] = None,
     bandwidth: options.Bandwidth = None,
@@ -74,7 +77,7 @@ def run(
 
     if bool(files) == bool(trace):
         raise InputError("give either request files or --trace")
-    for name, value in {"mu": mu, "services": services, "out": out}.items():
+    for name, value in {"mu": mu, "services": services, "precedence": precedence or None, "out": out}.items():
         if files and value is not None:
             raise InputError(f"--{name} is only for --trace")
     if trace and (record or policy_timeout != up.POLICY_TIMEOUT):
@@ -114,7 +117,7 @@ def run(
         drawing = {"trace": trace, "mu": mu, "services": services, "seed": seed, "compstore": compstore}
         machines = {"topology": topology or "fat-tree:4", "switches": switches}
         links = {"bandwidth": bandwidth, "oversubscription": oversubscription, "delay": delay}
-        scheduling = {"policy": policy, "options": options.key_values(option)}
+        scheduling = {"policy": policy, "options": options.key_values(option), "precedence": precedence}
         config = playback.sim_config(drawing | machines | links | scheduling, graph)
         raise typer.Exit(not playback.play(config, running, settings.program, out, as_json))
     with running(settings.policy) as cluster:
@@ -144,6 +147,8 @@ def _read(files: Sequence[Path], compstore: "CompStore") -> list["Request"]:
 
     found: dict[str, tuple[Path, Request]] = {}
     for path in files:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            raise InputError(f"{path}: a table is no request; to play it, write --trace before it")
         request = read_request(path, compstore)
         other, known = found.setdefault(request.name, (path, request))
         if known != request:

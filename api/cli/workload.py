@@ -152,6 +152,8 @@ def _read(traces: Sequence[Path], trace_format: str | None, start: str | None, d
     log = read_log(traces, known, _time("--start", start), _time("--duration", duration))
     if log.groups["gpu"].sum():
         warnings.warn("the column gpus is left out of analyses and models", HireWarning, stacklevel=1)
+    if log.groups["traffic"].count():
+        warnings.warn("traffic and services are left out of analyses and models", HireWarning, stacklevel=1)
     return log
 
 

@@ -1,8 +1,9 @@
 """What a testbed cannot play."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.common.units import format_size
 from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.controlplane.lifecycle.instances import MAX_TASKS
@@ -16,6 +17,8 @@ from hire.sim.traces.trace import Trace
 
 MOST_ROWS = 1000
 LONGEST_S = 3600
+LONG_S = 120
+"""A run that takes longer says so before it starts, since it is silent until a job ends."""
 MOST_STEP_BYTES = 16_000_000
 MOST_WORKERS = 32
 MOST_CONNECTIONS = 256
@@ -46,6 +49,21 @@ def check_row(row: Row, writer: RequestWriter, catalogue: Catalogue, start: int)
         raise InputError(f"job {job!r} cannot be played on a testbed: {error}") from None
 
 
+def warn_if_long(rows: Sequence[Row], writer: RequestWriter, start: int) -> None:
+    end_s, job = max((_earliest_end_s(row, writer, start), row.original.job.name) for row in rows)
+    if end_s > LONG_S:
+        message = f"a testbed plays in real time, in which job {job[:40]!r} cannot end before {end_s:,.0f} s"
+        warnings.warn(message, HireWarning, stacklevel=3)
+
+
+def _earliest_end_s(row: Row, writer: RequestWriter, start: int) -> float:
+    group, traffic = row.original, row.traffic
+    least_s = (group.duration or 0) / 1000
+    if traffic and group.count > 1:
+        least_s = max(least_s, traffic.steps * traffic.bytes * 8 / writer.cluster.topology.bandwidths.max())
+    return (group.arrival - start) / 1000 + least_s
+
+
 def _obstacles(row: Row, writer: RequestWriter, start: int) -> Iterator[str]:
     group, traffic = row.original, row.traffic
     if traffic and traffic.senders:
@@ -56,10 +74,7 @@ def _obstacles(row: Row, writer: RequestWriter, start: int) -> Iterator[str]:
         yield f"a row has at most {MAX_CONTAINERS:,} tasks"
     if traffic and traffic.bytes > MOST_STEP_BYTES:
         yield f"a step has {format_size(round(traffic.bytes))}; the most is {format_size(MOST_STEP_BYTES)}"
-    least_s = (group.duration or 0) / 1000
-    if traffic and group.count > 1:
-        least_s = max(least_s, traffic.steps * traffic.bytes * 8 / writer.cluster.topology.bandwidths.max())
-    if (end_s := (group.arrival - start) / 1000 + least_s) > LONGEST_S:
+    if (end_s := _earliest_end_s(row, writer, start)) > LONGEST_S:
         yield f"it would not end before {end_s:,.0f} s, and a run in real time lasts at most {LONGEST_S:,} s"
     if not traffic:
         return

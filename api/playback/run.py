@@ -11,7 +11,7 @@ from hire.cluster import LiveCluster
 from hire.common.errors import HireWarning
 from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.p4src.program import Program
-from hire.playback.limits import check_row, check_trace
+from hire.playback.limits import check_row, check_trace, warn_if_long
 from hire.playback.network import LinkMeter, PacketNetwork
 from hire.playback.pinned import Pinned
 from hire.playback.player import Attempt, Clock, Player
@@ -45,6 +45,7 @@ def play_on_testbed(
     rows = [row for job in jobs for row in rows_of(job)]
     for row in rows:
         check_row(row, writer, catalogue, start)
+    warn_if_long(rows, writer, start)
     with (
         scratch_tables(out) as tables,
         TemporaryDirectory(prefix="hire-pins-") as pins,

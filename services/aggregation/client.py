@@ -59,6 +59,8 @@ class Aggregator(Worker):
         return result
 
     def _as_array(self, vector: Iterable[float]) -> NDArray[Any]:
+        if not isinstance(vector, Iterable):
+            raise InputError("allreduce takes an array or a sequence; put a single number in a list")
         numbers = list(vector)
         if all(isinstance(number, Integral) for number in numbers):
             return np.array(self._integers(numbers), np.int64)

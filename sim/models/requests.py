@@ -21,7 +21,7 @@ from hire.sim.traces.native import MOST_STEPS
 from hire.sim.traces.rows import shaped
 from hire.sim.traces.trace import GROUPS
 
-_REQUEST_KEY = re.compile(r"""(^|[{,])\s*["']?composites["']?\s*:""", re.I | re.M)
+_REQUEST_KEY = re.compile(r"""(^|[{,\r])\s*["']?composites["']?\s*:""", re.I | re.M)
 
 
 class _TrafficEntry(Section):

@@ -59,7 +59,7 @@ _OTHER_TEXTS = {
     r"\s*<": "HTML or XML, such as the error page of a failed download",
     r"version https://git-lfs": "a Git LFS pointer, which `git lfs pull` replaces with the file",
     r"\s*[\[{]": "JSON",
-    r"(\s*#.*\n)*\s*[\w-]+:\s": "YAML, but not a workload model",
+    r"(\s*#.*\n)*\s*[\w-]+:\s": "YAML, but not a workload model. A request for `hire sim` has `composites`",
 }
 
 

@@ -2,10 +2,10 @@
 
 import polars as pl
 import pytest
-from live import hire_json
+from live import hire, hire_json
 
 from hire import SimConfig, load_result, simulate
-from hire.common.errors import InputError
+from hire.common.errors import HireWarning, InputError
 from hire.demo.trace import trace_scenario
 from hire.p4src.program import Program
 from hire.p4src.wire import spread
@@ -108,6 +108,30 @@ def test_what_cannot_be_played_is_refused_before_a_testbed_starts(row, cause, tm
     with pytest.raises(InputError, match=cause):
         play_on_testbed(config, pytest.fail, Program(), tmp_path / "out", print)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_group_waits_for_its_parents_on_packets_too(tmp_path):
+    rows = "etl,map,0,0.4,2,1,\netl,reduce,0,0.1,1,1,map"
+    trace = trace_of(tmp_path, rows, "job,group,arrival_s,duration_s,tasks,cores,parents")
+    flags = "--precedence", "--mu=0", "--topology=single", "--switch=builtin", "--net=local"
+    hire_json("run", "--trace", trace, *flags, "--out", tmp_path / "out")
+    arrivals = dict(table(tmp_path / "out", "groups", "group", "arrival_ms").rows())
+    assert arrivals["reduce"] >= arrivals["map"] + 400
+
+
+def test_a_long_run_says_so_before_a_testbed_starts(tmp_path):
+    def no_testbed(policy):
+        raise KeyError
+
+    config = SimConfig(trace=trace_of(tmp_path, "a,0,1,1,1,,,,,,\nb,100,200,1,1,,,,,,"), topology="single")
+    with pytest.warns(HireWarning, match="'b' cannot end before 300 s"), pytest.raises(KeyError):
+        play_on_testbed(config, no_testbed, Program(), None, print)
+
+
+def test_commands_that_play_no_traffic_say_so(tmp_path):
+    trace = trace_of(tmp_path, "a,0,1,2,1,shuffle,1,1000,,,")
+    assert "write --trace before it" in hire("run", trace, status=2).stderr
+    assert "traffic and services are left out" in hire("workload", "analyze", trace, "--json").stderr
 
 
 def test_traffic_needs_a_bandwidth(tmp_path):

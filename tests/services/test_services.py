@@ -220,6 +220,8 @@ def test_workers_that_disagree_are_all_told_and_can_go_on(cluster, flavor):
         for unlike in (np.ones(2000 * (rank + 1)), np.ones(5, int if rank else float)):
             with pytest.raises(hire.InputError, match="different lengths or kinds"):
                 client.allreduce(unlike)
+        with pytest.raises(hire.InputError, match="single number in a list"):
+            client.allreduce(np.float32(0.5))
         return client.allreduce([rank, 0.5])
 
     with workers(cluster, 3, **PATIENT) as everyone:

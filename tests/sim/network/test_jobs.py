@@ -269,7 +269,8 @@ connections: [[workers, sums]]
     ("algorithm", "mu", "sending_s"), [("ring", 1, 1), ("ring", 0, 1.5), ("parameter-servers", 0, 4)]
 )
 def test_a_request_file_arrives_at_its_times(tmp_path, algorithm, mu, sending_s):
-    (tmp_path / "r.yaml").write_text(REQUEST.replace("ALGORITHM", algorithm), "utf-8-sig", newline="\r\n")
+    newline = "\r\n" if mu else "\r"
+    (tmp_path / "r.yaml").write_text(REQUEST.replace("ALGORITHM", algorithm), "utf-8-sig", newline=newline)
     jobs, _ = play(tmp_path / "r.yaml", "hire-plus", mu=mu)
     assert [(job["job"], job["arrival_ms"]) for job in jobs] == [("train", 0), ("train#2", 60_000)]
     assert [job["run_s"] for job in jobs] == pytest.approx([2 + 2 * sending_s] * 2)
