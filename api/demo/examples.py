@@ -42,7 +42,7 @@ EXAMPLES = {
     ),
     "plan": Example("Placing requests from Python, with no switch involved", ["plan.py"], ["python plan.py"]),
     "own-policy": Example(
-        "Two scheduling policies, each in one file",
+        "Three scheduling policies, each in one file",
         ["own-policy"],
         ["hire sim --duration 5m --policy smallest_first.py"],
     ),

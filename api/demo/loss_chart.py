@@ -16,10 +16,11 @@ def draw_losses(results: Json, verdict: str, conditions: str, path: Path) -> Non
             seconds, loss = results[flavor]["seconds"], results[flavor]["loss"]
             by_time.plot(seconds, loss, "-o", color=colour, label=label, linewidth=1.8, markevery=[-1])
             # The labels stand at different heights, in case the two finish together.
-            height = max(loss) * (0.55 if flavor == "sharp" else 0.4)
+            is_above = loss[-1] < 0.35 * max(loss)  # or else there is more room below the curve
+            height = (max(loss) if is_above else loss[-1]) * (0.55 if flavor == "sharp" else 0.4)
             by_time.vlines(seconds[-1], loss[-1], height, colour, ":")
-            done = f"done in {seconds[-1]:.1f} s"
-            by_time.text(seconds[-1], height, done, color=colour, weight="bold", ha="center", va="bottom")
+            done, side = f"done in {seconds[-1]:.1f} s", "bottom" if is_above else "top"
+            by_time.text(seconds[-1], height, done, color=colour, weight="bold", ha="center", va=side)
             by_step.plot(loss, color=colour, linewidth=width)
         by_step.plot(results["exact"]["loss"], ":", color="black", label="Exact sums")
         by_time.margins(x=0.13)
