@@ -10,6 +10,8 @@ from itertools import count
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from hire.scheduler.framework.policy import Policy, PolicyRunner
 from hire.scheduler.model import Cluster, Decisions, Gang, Group, Job
 from hire.sim.engine.gangs import GangQueue
@@ -35,12 +37,18 @@ _GANG = attrgetter("gang")
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Python looks for garbage after every 700 new objects, which took a tenth of a run."""
+def _tuned_runtime() -> Iterator[None]:
+    """Two defaults that are slow for a run.
+
+    Python looks for garbage after every 700 new objects. NumPy copies an operand that it broadcasts along
+    rows shorter than its buffer, which has 8,192 elements.
+    """
     usual = gc.get_threshold()
-    gc.set_threshold(50_000, *usual[1:])
+    gc.set_threshold(300_000, *usual[1:])
     try:
-        yield
+        with np.errstate():  # restores the buffer's size
+            np.setbufsize(256)
+            yield
     finally:
         gc.set_threshold(*usual)
 
@@ -105,7 +113,7 @@ class Engine:
         self._more_jobs = True
         self._faults_until: float = start
 
-    @_rare_collections()
+    @_tuned_runtime()
     def run(self, end: int | None = None) -> int:
         """Run up to and including `end`, or until nothing more can happen. Returns the time reached."""
         last = math.inf if end is None else end
