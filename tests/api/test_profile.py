@@ -61,7 +61,7 @@ def test_no_group_and_no_daemon_outlives_even_a_killed_profiler(tmp_path):
     with subprocess.Popen(arguments, env=os.environ | {"MARK": str(tmp_path)}) as profiler:
 
         def groups():
-            return [group for home in homes for group in home.glob(f"hire-profile-{profiler.pid}-*")]
+            return [group for home in homes for group in home.glob(f"hire-{profiler.pid}-*")]
 
         eventually(Path("running").exists)
         assert groups()

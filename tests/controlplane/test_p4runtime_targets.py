@@ -22,6 +22,7 @@ from hire.p4src.program import Program
 from hire.testbed.switches import restartable
 from hire.testbed.switches.bmv2 import Bmv2Target
 from hire.testbed.switches.builtin import BuiltinTarget
+from hire.testbed.switches.builtin.hooks import NO_HOOKS
 from hire.testbed.switches.builtin.service import P4RuntimeService
 
 PIPELINE = Pipeline(Program())
@@ -212,7 +213,7 @@ def test_a_push_has_a_time_limit_of_its_own(monkeypatch):
 def test_a_proxy_in_the_environment_is_not_used(monkeypatch):
     async def scenario():
         server = grpc.aio.server()
-        p4r_grpc.add_P4RuntimeServicer_to_server(P4RuntimeService(1, print), server)
+        p4r_grpc.add_P4RuntimeServicer_to_server(P4RuntimeService(1, print, False, NO_HOOKS), server)
         address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         await server.start()
         session = Session(

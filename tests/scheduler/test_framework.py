@@ -222,9 +222,9 @@ def hire_explained(policy):
 
 
 def crowded(tmp_path, **flags):
-    """A rich tenant with many wide jobs, and a poor one that comes later."""
+    """A rich tenant with many wide jobs, and a poor one that comes later with longer jobs."""
     rows = [f"r{n},{n / 10},{20 + n},12,8,rich" for n in range(20)] + [
-        f"p{n},{5 + n},30,12,8,poor" for n in range(6)
+        f"p{n},{5 + n},45,12,8,poor" for n in range(6)
     ]
     (tmp_path / "c.csv").write_text("\n".join(["job,arrival_s,duration_s,tasks,cores,tenant", *rows]))
     return hire.simulate(hire.SimConfig(trace=tmp_path / "c.csv", topology="triangle", **flags))

@@ -25,7 +25,7 @@ def drawn(start, duration, **options):
 
 
 def test_the_first_36_hours_are_as_large_as_the_real_ones():
-    trace = load_trace(SimConfig(start=0, duration="36h"))
+    trace = load_trace(SimConfig(start=0, duration="36h", load=1))
     assert (trace.synthetic, trace.groups.schema) == (True, GROUPS)
     assert len(trace.groups) == pytest.approx(1.09e6, rel=0.03)
     assert trace.groups["tasks"].sum() == pytest.approx(93e6, rel=0.03)
@@ -94,7 +94,7 @@ def test_a_fault_in_a_model_is_placed(tmp_path, right, wrong, message):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"duration": "30d"}, "task groups, and the limit is"),
+        ({"duration": "30d", "load": 1}, "task groups, and the limit is"),
         ({"duration": "9000d", "load": 1e-6}, "days of this model"),
         ({"load": 1e9}, "at most 10,000"),
     ],
