@@ -10,6 +10,7 @@ from hire.scheduler.model import (
     Flavor,
     Group,
     Job,
+    Move,
     OverdrawnError,
     Placement,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "Flavor",
     "Group",
     "Job",
+    "Move",
     "OverdrawnError",
     "Placement",
 ]

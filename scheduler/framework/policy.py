@@ -8,7 +8,7 @@ import numpy as np
 
 from hire.common.errors import HireError
 from hire.common.types import Ints
-from hire.scheduler.model import Cluster, Decisions, Group, Job, Placement
+from hire.scheduler.model import Cluster, Decisions, Group, Job, Move, OverdrawnError, Placement
 
 
 class Ended(NamedTuple):
@@ -19,7 +19,7 @@ class Ended(NamedTuple):
     start: int
     end: int
     finished: bool
-    """False if they were killed, cancelled, lost with their server, or beaten by a copy or an original."""
+    """False if they were killed, moved, cancelled, lost with their server, or beaten by a copy or an original."""
 
 
 class PolicyError(HireError):
@@ -62,15 +62,43 @@ def checked(answer: object) -> Decisions:
     """What a `round` returned, with each placement's machines as an array."""
     if not isinstance(answer, Decisions):
         raise PolicyError(f"`round` returned {type(answer).__name__}, not Decisions")
-    for position, (group, machines) in enumerate(answer.placements):
+    _as_arrays(answer.placements)
+    for move in answer.moves:
+        _as_arrays(move.placements)
+        if fault := _fault(move):
+            raise PolicyError(f"{move.source.composite.name} cannot be moved: {fault}")
+    if len({move.source for move in answer.moves}) < len(answer.moves):
+        raise PolicyError("a composite cannot be moved twice in a round")
+    return answer
+
+
+def _as_arrays(placements: list[Placement]) -> None:
+    for position, (group, machines) in enumerate(placements):
         if type(machines) is not np.ndarray:
             try:
-                answer.placements[position] = Placement(group, np.array(machines, dtype=np.int64, ndmin=1))
+                placements[position] = Placement(group, np.array(machines, dtype=np.int64, ndmin=1))
             except (TypeError, ValueError):
                 raise PolicyError(
                     f"{group.name} was placed on {machines!r}, not on positions of machines"
                 ) from None
-    return answer
+
+
+def _fault(move: Move) -> str | None:
+    source, groups = move.source, [group for group, _ in move.placements]
+    if not source.composite.movable:
+        return "it is not movable"
+    if source.composite.chosen is not source or not source.runs_whole:
+        return f"not all tasks of {source.name} are running"
+    if not groups or groups[0].flavor not in source.composite.flavors:
+        return "the move places none of its flavors"
+    needed = move.target.groups
+    if move.target is source:
+        needed = [group for group in needed if group.on_switches and group in groups]
+    if len(groups) != len(needed) or set(groups) != set(needed):
+        return "a move places each group of another flavor once, or switch groups of the same one"
+    if any(len(machines) != group.count for group, machines in move.placements):
+        return "a move places all tasks of a group"
+    return None
 
 
 def hooks_of(base: type, owners: Sequence[object]) -> dict[str, list[Callable[..., Any]]]:
@@ -107,10 +135,37 @@ class PolicyRunner:
             "ended", Ended(group, machines, start, end, finished)
         )
 
+    def move(self, moves: Sequence[Move]) -> dict[Group, Ints]:
+        """Returns the groups that left, each with its old machines. If it raises, nothing has changed.
+
+        The body then reports those as ended, and calls `resume`.
+        """
+        cluster = self._cluster
+        left = {group: cluster.unplace(group) for move in moves for group in move.leaving}
+        placements = [placement for move in moves for placement in move.placements]
+        try:
+            for group, machines in placements:
+                cluster.claim(group, machines)
+        except OverdrawnError:
+            for group, _ in placements:
+                cluster.unplace(group)
+            for group, machines in left.items():
+                cluster.claim(group, machines)
+            raise
+        for move in moves:
+            move.source.composite.chosen = move.target
+        return left
+
+    def resume(self, move: Move, start: int) -> None:
+        """Tell the policy where a moved composite goes on."""
+        for group, machines in move.placements:
+            self._tell("on_placement", group, machines, start)
+
     def apply(self, decisions: Decisions, start: int) -> dict[Group, Ints]:
         """Returns the groups that were given up or withdrawn, each with the machines of its killed tasks.
 
-        Tasks that break a placement rule are dropped from `decisions`, and stay unplaced.
+        Tasks that break a placement rule are dropped from `decisions`, and stay unplaced. Its `moves` must
+        have been made.
         """
         for flavor in decisions.choices:
             flavor.composite.chosen = flavor
@@ -153,8 +208,7 @@ class PolicyRunner:
             composite.chosen = composite.server_flavor
         for job in decisions.restarts:
             for group in job.groups:
-                killed.setdefault(group, self._cluster.release_all(group))
-                group.started = 0
+                killed.setdefault(group, self._cluster.unplace(group))
             for composite in job.composites:
                 composite.chosen = composite.server_flavor or composite.chosen
         return killed

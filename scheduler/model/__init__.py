@@ -1,6 +1,6 @@
 """Jobs, and the ledger that says where their tasks fit."""
 
-from hire.scheduler.model.decisions import REST_MS, Copy, Decisions, Placement
+from hire.scheduler.model.decisions import MOVE_PAUSE_MS, REST_MS, Copy, Decisions, Move, Placement
 from hire.scheduler.model.draft import Draft
 from hire.scheduler.model.feasibility import OverdrawnError, count_each, tasks_that_fit
 from hire.scheduler.model.jobs import (
@@ -20,6 +20,7 @@ from hire.scheduler.model.pools import CPU, MEM, Pool, ServerPool, SwitchPool
 __all__ = [
     "CPU",
     "MEM",
+    "MOVE_PAUSE_MS",
     "REST_MS",
     "SERVER",
     "Cluster",
@@ -32,6 +33,7 @@ __all__ = [
     "Gang",
     "Group",
     "Job",
+    "Move",
     "OverdrawnError",
     "Placement",
     "Pool",

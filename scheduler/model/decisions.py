@@ -11,6 +11,8 @@ from hire.scheduler.model.jobs import Composite, Flavor, Group, Job, Terms
 
 REST_MS = 25_000
 """The back-off of a policy that can do nothing. An arrival, a release or a timer ends it."""
+MOVE_PAUSE_MS = 500
+"""How long a composite stands still when it is moved."""
 
 
 class Placement(NamedTuple):
@@ -27,6 +29,28 @@ class Copy(NamedTuple):
     original: int
     """The task's server. Of the group's tasks there that have no copy, it is the oldest."""
     server: int
+
+
+class Move(NamedTuple):
+    """A running composite goes on elsewhere or as another flavor. It keeps its data and its progress."""
+
+    source: Flavor
+    """The one that runs, with all its tasks placed."""
+    placements: list[Placement]
+    """All tasks of another flavor, or new switches for some switch groups of `source`."""
+    reason: str
+    """Completes "It was moved because"."""
+
+    @property
+    def target(self) -> Flavor:
+        flavor = self.placements[0].group.flavor
+        assert flavor
+        return flavor
+
+    @property
+    def leaving(self) -> list[Group]:
+        """The groups that give up their machines."""
+        return [group for group, _ in self.placements] if self.target is self.source else self.source.groups
 
 
 @dataclass
@@ -52,6 +76,8 @@ class Decisions:
     """By group and machine: the costs that chose a placement."""
     refusals: dict[Flavor, str] = field(default_factory=dict)
     """Why a flavor was turned down or given up."""
+    moves: list[Move] = field(default_factory=list)
+    """Made first of all. What any of them gives up is free for all of them, and for the placements."""
 
     def explain(self, group: Group, machines: ArrayLike, **terms: ArrayLike) -> None:
         """Record the costs of a task on each of `machines`. A term is one number, or one for each machine."""

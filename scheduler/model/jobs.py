@@ -111,6 +111,11 @@ class Flavor:
     def inc(self) -> bool:
         return self.name != SERVER
 
+    @property
+    def runs_whole(self) -> bool:
+        """Whether each of its tasks has started, none has ended, and none has a copy."""
+        return all(g.started == g.count == sum(g.running.values()) for g in self.groups)
+
 
 @dataclass(eq=False, slots=True)
 class Composite:
@@ -119,6 +124,8 @@ class Composite:
     name: str
     flavors: list[Flavor] = field(default_factory=list)
     chosen: Flavor | None = None
+    movable: bool = True
+    """Whether a policy may move it once it runs."""
 
     @property
     def server_flavor(self) -> Flavor | None:

@@ -101,6 +101,11 @@ class Cluster(Feasibility):
             self.release(group, machines)
         return machines
 
+    def unplace(self, group: Group) -> Ints:
+        """`release_all`, after which all the group's tasks are to be placed again."""
+        group.started = 0
+        return self.release_all(group)
+
     def cordon(self, servers: Collection[int]) -> None:
         """From now on, exactly these servers take no new task. They show nothing free."""
         for server in self._withheld.keys() - servers:
