@@ -24,6 +24,8 @@ class Cluster(Feasibility):
         self.neighbours = Neighbours(self.servers.size)
         self.live = False
         """Under the live layer, which shows the reasons of each decision and starts no copies."""
+        self.detailed = False
+        """In a simulated run that records the reasons of each decision."""
         self.losses = 0
         """Rises whenever tasks that had been placed must be placed again."""
         # Views of the pools: [server, (cpu, mem)] and [switch, (stages, sram, recirculation)]
@@ -39,6 +41,11 @@ class Cluster(Feasibility):
         self._used, self._usable = [0, 0], self.servers.total[:2]
         self._withheld: dict[int, Ints] = {}
         """For each cordoned server: what it would have free."""
+
+    @property
+    def explains(self) -> bool:
+        """Whether the terms of a placement are read, and so worth working out."""
+        return self.live or self.detailed
 
     @property
     def server_loads(self) -> list[float]:

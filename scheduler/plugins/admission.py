@@ -79,7 +79,9 @@ class Admission(PolicyPlugin):
             round.contested.add(claim.job)
             self._judge(claim, booker, round)
         self.bookings = booker.bookings
-        for group, switches, rack, hop_cost, context, scarcity in self.bookings if round.cluster.live else ():
+        for group, switches, rack, hop_cost, context, scarcity in (
+            self.bookings if round.cluster.explains else ()
+        ):
             hops = hop_cost * self._locality.racks.hops[switches, rack]
             round.decisions.explain(group, switches, hops=hops, context=context, scarcity=scarcity)
 

@@ -62,7 +62,7 @@ class FlowPlacer(Placer):
         if self._bidder and self._bidder.bids:
             sides.append(server_side(self._bidder.bids, self._bidder.free, contested=bool(decisions.copies)))
         if sides:
-            decisions.placements = place(sides, self.solver, decisions if round.cluster.live else None)
+            decisions.placements = place(sides, self.solver, decisions if round.cluster.explains else None)
         offered, placed = (
             sum([len(m) for _, m in each]) for each in (round.draft.placements, decisions.placements)
         )
@@ -126,7 +126,7 @@ class _Bidder:
             and self._holds(home := self._home(group, tasks, partners), group, tasks)
         ):
             sites.settle(group, [home])
-            if self._round.cluster.live:
+            if self._round.cluster.explains:
                 self._explain_home(group, home, partners)
             self.bids.append(ServerBid(group, tasks, [home], [tasks], [0]))
             self._draft.reserve(group, self._numbers[home : home + 1].repeat(tasks), {home: tasks})
@@ -230,7 +230,7 @@ class _Bidder:
             servers, alone = servers[alone > 0], alone[alone > 0]
         hops = racks.server_hops[rack].take(racks.of_server.take(servers)) * (servers != home)
         costs = self._locality.hop_cost * links / group.count * hops
-        if self._round.cluster.live:
+        if self._round.cluster.explains:
             self._round.decisions.explain(group, servers, hops=costs, crowding=0)
         self.bids.append(ServerBid(group, len(expected), servers.tolist(), alone.tolist(), costs.tolist()))
         return expected

@@ -99,7 +99,7 @@ class Pressures:
         kept = np.flatnonzero(sizes)
         kept = kept[costs.take(kept).argsort(kind="stable")]
         offers = Offers(servers[kept // len(steps)], sizes.take(kept), costs.take(kept))
-        if round.cluster.live:
+        if round.cluster.explains:
             quiet = np.minimum(HARM_COST * harm.future / tasks, slopes)
             terms = {name: term[offers.servers] for name, term in own_terms.items()}
             added = {"interference": slopes - quiet, "quiet": quiet, "protection": protection}

@@ -168,7 +168,7 @@ class PricePlacer(Placer):
             own = {"hops": np.zeros(pool.size), "slack": np.zeros(pool.size)}
             own["hops"][servers], own["slack"][servers] = HOP_COST * hops / group.count, CROWDING_COST * slack
             return pressures.allocate(round, group, tasks, room, own)[0]
-        if round.cluster.live:
+        if round.cluster.explains:
             round.decisions.explain(group, servers, hops=HOP_COST * hops, slack=HOP_COST * slack)
         order = servers.take((slack + hops).argsort(kind="stable"))
         return round.draft.first_fit(group, order, room)[:tasks] if group.spread else fill(order, room, tasks)

@@ -120,7 +120,7 @@ class SchedulingQueue:
         """At most once a round for each entry. `terms` are what chose the machines."""
         group, state = entry.group, entry.state
         self.decisions.placements.append(Placement(group, np.array(machines)))
-        if self._cluster.live:
+        if self._cluster.explains:
             self.decisions.explain(group, machines, **terms)
         if group.flavor is not None and group.flavor.composite not in state.chosen:
             self._choose(state, whole_job(state.job, group.flavor.inc, group.flavor))

@@ -46,7 +46,7 @@ class Hire(Events):
         if prices.placeable:
             graph = self.graph(prices)
             decisions.placements = graph.placements(self.solver(graph.network))
-        for group, machines in decisions.placements if cluster.live else ():
+        for group, machines in decisions.placements if cluster.explains else ():
             decisions.terms |= {
                 (group, machine): prices.terms(group, machine) for machine in machines.tolist()
             }
