@@ -72,10 +72,7 @@ def simulate(
     with scratch_tables(None if out is None else Path(out)) as tables:
         network = None
         if config.network == "fluid":
-            services = load_compstore(config.compstore).services
-            network = Network(
-                run.cluster, services, tables, run.trace.start, config.exact_steps, config.start_up
-            )
+            network = Network(run.cluster, tables, run.trace.start, config.exact_steps, config.start_up)
         end = run.play(tables, network, progress)
         summary = run.summary(tables, end, time.process_time() - began)
         if out is not None:

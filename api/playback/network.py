@@ -11,7 +11,7 @@ from hire.common.types import Floats
 from hire.playback.player import Attempt, Clock, Player, attempt_of, finish, in_thread
 from hire.playback.requests import Row
 from hire.scheduler.model import Cluster, Group
-from hire.sim.network.flows import Fabric
+from hire.scheduler.model.flows import Fabric
 from hire.sim.network.loads import LoadLog
 from hire.sim.results.store import Tables
 from hire.testbed.launcher import Testbed

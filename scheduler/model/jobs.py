@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hire.common.types import Mask
-from hire.scheduler.model.traffic import Traffic
+from hire.scheduler.model.traffic import Offload, Traffic
 from hire.scheduler.profiles.profile import Profile
 
 SERVER = "server"
@@ -161,6 +161,8 @@ class Exchange:
     switches: Group | None = None
     in_ring: bool = False
     """Whether the workers of an allreduce form a ring although it has `servers`."""
+    offload: Offload | None = None
+    """With `switches`: what their service does."""
 
     def __post_init__(self) -> None:
         for group in self.groups:

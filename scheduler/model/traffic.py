@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from hire.scheduler.model.shapes import Shape
+
 Pattern = Literal["allreduce", "shuffle", "requests"]
 PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
 
@@ -23,3 +25,18 @@ class Traffic:
     """With `senders`: the servers of a recorded shuffle, by position. They stand in place of the workers."""
     received: tuple[float, ...] = ()
     """For each of `receivers`: the bytes that it draws, in equal parts from all senders."""
+
+
+@dataclass(frozen=True, slots=True)
+class Offload:
+    """What an INC service's switches do to the traffic that passes them. Shares are from 0 to 1."""
+
+    shape: Shape
+    fan_in: int | None = None
+    """The most workers below a leaf of a tree."""
+    absorbs: float = 0
+    """Of a shuffle's bytes or of requests: the share that goes no further than its switches."""
+    recirculates: float = 0
+    """Of the bytes that a switch takes in."""
+    window: float = 0
+    """The share of its SRAM that holds data in flight, or 0 if that does not bound its rate."""

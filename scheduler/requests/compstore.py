@@ -21,14 +21,14 @@ from hire.common.units import (
     parse_size,
 )
 from hire.scheduler.model import SERVER, Cluster
-from hire.scheduler.model.traffic import Pattern
+from hire.scheduler.model.shapes import Shape
+from hire.scheduler.model.traffic import Offload, Pattern
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
 from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list
 
 MAX_CONTAINERS = 10_000
 
-Shape = Literal["single", "front", "mesh", "chain", "tree"]
 Quorum = Literal["majority", "one"]
 RESOURCES = ("rmt_stages", "sram", "recirculation")
 """As fields are named, in the ledger's order."""
@@ -72,7 +72,7 @@ class Range(Section):
 
 
 class Effect(Section):
-    """What a service does to traffic, in the simulator's network."""
+    """What a service does to traffic."""
 
     pattern: Annotated[Pattern, BeforeValidator(fold)]
     """The one that it serves."""
@@ -121,6 +121,15 @@ class Service(Section):
         if self.shape == "tree":
             return 2 * -(-workers // self.fan_in) - 1
         return max(1, -(-servers // self.fan_in))
+
+    @property
+    def offload(self) -> Offload:
+        """What it does to traffic, in the model's units."""
+        effect, whole = self.traffic, 100 * PERCENT
+        if effect is None:
+            return Offload(self.shape, self.fan_in)
+        shares = (effect.absorbs / whole, effect.recirculates / whole, (effect.window or 0) / whole)
+        return Offload(self.shape, self.fan_in, *shares)
 
     @property
     def shared(self) -> tuple[int, ...]:

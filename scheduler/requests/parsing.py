@@ -24,6 +24,8 @@ from hire.common.documents import (
 from hire.common.errors import InputError, unknown
 from hire.common.units import Cores, Count, Duration, Percent, Rate, Size, parse_count
 from hire.scheduler.model import SERVER
+from hire.scheduler.model.shapes import Shape
+from hire.scheduler.model.traffic import Offload
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
 from hire.scheduler.requests.commands import COMMAND_KEYS, MAX_RUNNING, Command, CommandServers, checked_text
@@ -34,7 +36,6 @@ from hire.scheduler.requests.compstore import (
     Quorum,
     ServerParameters,
     Service,
-    Shape,
 )
 from hire.topologies.loader import Pair
 from hire.topologies.machines import Locality, P4Versions
@@ -69,6 +70,7 @@ class SwitchNeed:
     shape: Shape
     locality: str
     p4v: frozenset[int]
+    offload: Offload | None = None
 
 
 @dataclass(frozen=True)
@@ -338,7 +340,7 @@ def _on_switches(
         obstacle = f"it is written only for P4 version {min(service.p4v)}"
     elif load > 1:
         obstacle = f"tp is {load:.1f} times what one of its switches can carry"
-    switches = SwitchNeed(count, demand, service.shape, asked.locality, p4v)
+    switches = SwitchNeed(count, demand, service.shape, asked.locality, p4v, service.offload)
     return Implementation(
         name, replace(full, count=kept, replicas=service.replicas) if kept else None, switches, own, obstacle
     )

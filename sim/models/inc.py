@@ -14,7 +14,8 @@ from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT
 from hire.scheduler.model import SERVER, Composite, Flavor, Gang, Group, Job, ServerPool
 from hire.scheduler.model.pools import STAGES
-from hire.scheduler.requests.compstore import CompStore, Shape, load_compstore
+from hire.scheduler.model.shapes import Shape
+from hire.scheduler.requests.compstore import CompStore, load_compstore
 from hire.sim.models.requests import TimedRequest
 from hire.sim.models.stated import (
     Statement,

@@ -67,7 +67,15 @@ class TimedRequest:
             for flavor, implementation in zip(composites[name].flavors, options[name], strict=True):
                 kinds = {group.on_switches: group for group in flavor.groups}
                 in_ring = traffic.pattern == "allreduce" and bool(implementation.parameters.get("ring"))
-                Exchange(name, traffic, workers, kinds.get(False), kinds.get(True), in_ring)
+                Exchange(
+                    name,
+                    traffic,
+                    workers,
+                    kinds.get(False),
+                    kinds.get(True),
+                    in_ring,
+                    implementation.switches.offload if implementation.switches else None,
+                )
         Gang(list(job.groups))
         return job
 

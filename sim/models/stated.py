@@ -9,7 +9,7 @@ import numpy as np
 
 from hire.common.errors import InputError, unknown
 from hire.scheduler.model import SERVER, Composite, Exchange, Flavor, Group, SpreadLimits
-from hire.scheduler.model.traffic import Traffic
+from hire.scheduler.model.traffic import Offload, Traffic
 from hire.scheduler.requests.compstore import CompStore
 
 
@@ -60,7 +60,12 @@ def pin(workers: Group, traffic: Traffic, servers: int) -> None:
 
 
 def add_exchange(
-    workers: Group, traffic: Traffic, servers: int, switches: Group | None = None, name: str | None = None
+    workers: Group,
+    traffic: Traffic,
+    servers: int,
+    switches: Group | None = None,
+    name: str | None = None,
+    offload: Offload | None = None,
 ) -> list[Group]:
     """Returns its groups. Those on servers, but for the workers, are made here, with the workers' demand."""
     serving = None
@@ -68,7 +73,7 @@ def add_exchange(
         serving = Group(
             f"{workers.name}/servers", workers.job, servers, workers.demand, workers.arrival, workers.duration
         )
-    exchange = Exchange(name or workers.name, traffic, [workers], serving, switches)
+    exchange = Exchange(name or workers.name, traffic, [workers], serving, switches, offload=offload)
     for other in exchange.groups[1:]:
         workers.links.append(other)
         other.links.append(workers)
@@ -95,7 +100,9 @@ def add_choice(
     composite = Composite(original.name)
     composite.flavors = [
         Flavor(SERVER, composite, add_exchange(original, traffic, statement.servers)),
-        Flavor(name, composite, add_exchange(workers, traffic, kept, switches, original.name)),
+        Flavor(
+            name, composite, add_exchange(workers, traffic, kept, switches, original.name, service.offload)
+        ),
     ]
     for flavor in composite.flavors:
         for group in flavor.groups:

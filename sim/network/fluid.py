@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from hire.common.types import Floats, Ints
-from hire.sim.network.flows import UNIQUE, Flows
+from hire.scheduler.model.flows import UNIQUE, Flows
 from hire.sim.network.sharing import fair_rates
 
 Owner = TypeVar("Owner", bound=Hashable)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import count
 
@@ -10,11 +10,9 @@ import numpy as np
 
 from hire.common.types import Floats
 from hire.scheduler.model import SERVER, Cluster, Exchange, Group
-from hire.scheduler.requests.compstore import Service
-from hire.sim.network.flows import Fabric, Flows
+from hire.scheduler.model.flows import Fabric, Flows
 from hire.sim.network.fluid import INSTANT_S, Cycle, Fluid
 from hire.sim.network.loads import LoadLog
-from hire.sim.network.transfers import Seating, step_transfers
 from hire.sim.results.store import Tables
 from hire.sim.traces.rows import LATEST_S
 
@@ -53,14 +51,13 @@ class Network:
     def __init__(
         self,
         cluster: Cluster,
-        services: Mapping[str, Service],
         tables: Tables,
         start: int,
         exact_steps: int,
         start_up_s: float = 0,
     ) -> None:
         """An exchange of more than `exact_steps` steps is averaged. Each begins `start_up_s` late."""
-        self._cluster, self._services, self._tables = cluster, services, tables
+        self._cluster, self._tables = cluster, tables
         self._start, self._exact_steps, self._start_up_s = start, exact_steps, start_up_s
         self._fabric = Fabric(cluster.topology)
         self._fluid = Fluid[_Run](self._fabric.capacity)
@@ -76,7 +73,7 @@ class Network:
         for exchange in exchanges:
             if exchange not in self._runs:
                 steps, begins = exchange.traffic.steps, self._seconds(start) + self._start_up_s
-                flows = self._flows(exchange)
+                flows = self._fabric.flows_of(exchange)
                 averaged = steps > self._exact_steps or not len(flows.channel)
                 compute_s = (duration(exchange.workers[0]) or 0) / 1000 / steps
                 run = _Run(
@@ -125,7 +122,7 @@ class Network:
         self._fabric.reroute(broken)
         for run in self._runs.values():
             left = self._withdraw(run) if run in self._fluid else None
-            flows = self._flows(run.exchange)
+            flows = self._fabric.flows_of(run.exchange)
             run.flows = flows.joined() if run.averaged else flows
             if left is not None:
                 self._send(run, left)
@@ -143,13 +140,6 @@ class Network:
     def _service_name(self, exchange: Exchange) -> str:
         position = exchange.switches.service if exchange.switches else None
         return SERVER if position is None else self._cluster.services[position]
-
-    def _flows(self, exchange: Exchange) -> Flows:
-        topology, service = self._fabric.topology, self._services.get(self._service_name(exchange))
-        transfers = step_transfers(exchange.traffic, Seating.of(exchange, service, topology), topology)
-        if service and exchange.switches:
-            return self._fabric.flows(transfers, service.traffic, exchange.switches.demand)
-        return self._fabric.flows(transfers)
 
     def _next_event_s(self) -> float:
         timers = self._timers

@@ -51,7 +51,7 @@ def play(path, policy="least-loaded", faults=None, **flags):
     cluster, store = config.empty_cluster(), load_compstore(config.compstore)
     jobs = trace_jobs(load_trace(config), store, config.mu, servers=cluster.servers)
     with scratch_tables(None) as tables:
-        network = Network(cluster, store.services, tables, 0, config.exact_steps)
+        network = Network(cluster, tables, 0, config.exact_steps)
         recorder, faults = Recorder(cluster, tables), faults and iter(faults)
         Engine(cluster, load_policy(policy), jobs, recorder, 0, faults=faults, network=network).run()
         rows, links = tables.scan("traffic").collect().to_dicts(), tables.scan("links").collect()

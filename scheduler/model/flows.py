@@ -1,15 +1,16 @@
 """A step's transfers as flows over channels, within the bounds that its switches' resources set."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from hire.common.types import Floats, Ints
 from hire.common.units import PERCENT
+from hire.scheduler.model.jobs import Exchange, Group
 from hire.scheduler.model.pools import RECIRCULATION, SRAM
-from hire.scheduler.requests.compstore import Effect
-from hire.sim.network.transfers import Transfers
+from hire.scheduler.model.traffic import Offload
+from hire.scheduler.model.transfers import Seating, Transfers, step_transfers
 from hire.topologies.graph import Topology
 from hire.topologies.routes import Routes
 
@@ -70,15 +71,22 @@ class Fabric:
         self._routes = Routes(self.topology, broken)
         self._first_key += (len(self.topology.switches) + len(self.topology.host_links)) ** 2
 
+    def flows_of(self, exchange: Exchange, placed: Mapping[Group, Ints] = {}) -> Flows:
+        """Of one step. `placed` is as in `Seating.of`."""
+        transfers = step_transfers(
+            exchange.traffic, Seating.of(exchange, self.topology, placed), self.topology
+        )
+        return self.flows(transfers, exchange.offload, exchange.switches.demand if exchange.switches else ())
+
     def flows(
-        self, transfers: Transfers, effect: Effect | None = None, demand: tuple[int, ...] = ()
+        self, transfers: Transfers, offload: Offload | None = None, demand: tuple[int, ...] = ()
     ) -> Flows:
         """`demand` is that of each of the instance's switches."""
         paths = self._routes.between(transfers.sources, transfers.targets)
         sizes = transfers.sizes[paths.pair] * paths.share
         longest_s = np.bincount(paths.path, self._delays[paths.channel]).max(initial=0)
         delay_s = float(transfers.trips * longest_s)
-        least_s = self._least_time(transfers, effect, demand, delay_s) if effect else 0
+        least_s = self._least_time(transfers, offload, demand, delay_s) if offload else 0
         flows = Flows(
             sizes,
             transfers.counts[paths.pair].astype(np.float64),
@@ -92,16 +100,16 @@ class Fabric:
         return flows.joined() if transfers.in_lockstep else flows
 
     def _least_time(
-        self, transfers: Transfers, effect: Effect, demand: tuple[int, ...], delay_s: float
+        self, transfers: Transfers, offload: Offload, demand: tuple[int, ...], delay_s: float
     ) -> float:
         """Seconds, at the slowest switch: max(recirculated bytes / its share, windows * round trip)."""
         switches = len(self._switch_capacity)
         taken_in = np.bincount(transfers.targets, transfers.sizes * transfers.counts, switches)[:switches]
         share = max(demand[RECIRCULATION], LEAST_RECIRCULATION) * self._switch_capacity
-        least_s = (effect.recirculates * taken_in / share).max()
-        if effect.window and len(transfers.sizes):
+        least_s = (offload.recirculates * 100 * PERCENT * taken_in / share).max()
+        if offload.window and len(transfers.sizes):
             # The vectors of an allreduce share their slots.
-            held = transfers.sizes.max() if effect.pattern == "allreduce" else taken_in.max()
-            window = max(demand[SRAM], 1) * effect.window / (100 * PERCENT)
+            held = transfers.sizes.max() if transfers.summed else taken_in.max()
+            window = max(demand[SRAM], 1) * offload.window
             least_s = max(least_s, held / window * (delay_s + HOST_TURNAROUND_S))
         return float(least_s)

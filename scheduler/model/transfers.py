@@ -1,7 +1,7 @@
 """What one step sends from machine to machine, under each flavor. It knows neither routes nor time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,11 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hire.common.types import Floats, Ints
-from hire.common.units import PERCENT
-from hire.scheduler.model import Exchange, Group
-from hire.scheduler.model.traffic import Traffic
-from hire.scheduler.requests.compstore import Service
-from hire.scheduler.requests.expansion import arranged
+from hire.scheduler.model.jobs import Exchange, Group
+from hire.scheduler.model.shapes import arranged
+from hire.scheduler.model.traffic import Offload, Traffic
 from hire.topologies.graph import Topology
 
 REQUEST_SHARE = 0.1
@@ -33,18 +31,25 @@ class Seating:
     """Its parameter servers, reducers or stores."""
     switches: Sequence[int] = ()
     """As in an `Assignment`."""
-    service: Service | None = None
+    offload: Offload | None = None
 
     @classmethod
-    def of(cls, exchange: Exchange, service: Service | None, topology: Topology) -> "Seating":
-        """Of an exchange whose tasks all run."""
+    def of(cls, exchange: Exchange, topology: Topology, placed: Mapping[Group, Ints] = {}) -> "Seating":
+        """A group in `placed` has all its tasks on those machines. The others are where they run."""
 
         def machines(*groups: Group | None) -> list[int]:
-            return sorted(m for group in groups if group for m in Counter(group.running).elements())
+            return sorted(
+                machine
+                for group in filter(None, groups)
+                for machine in (
+                    placed[group].tolist() if group in placed else Counter(group.running).elements()
+                )
+            )
 
-        switches = arranged(service.shape, machines(exchange.switches), topology) if service else []
+        offload = exchange.offload
+        switches = arranged(offload.shape, machines(exchange.switches), topology) if offload else []
         servers = [] if exchange.in_ring else machines(exchange.servers)
-        return cls(machines(*exchange.workers), servers, switches, service)
+        return cls(machines(*exchange.workers), servers, switches, offload)
 
 
 class Transfers(NamedTuple):
@@ -59,6 +64,8 @@ class Transfers(NamedTuple):
     """Whether all advance together, at the pace of the slowest."""
     trips: int = 1
     """How many transfers follow one another, so that their delays add up."""
+    summed: bool = False
+    """Whether they are the vectors of an allreduce."""
 
 
 def step_transfers(traffic: Traffic, seating: Seating, topology: Topology) -> Transfers:
@@ -79,13 +86,12 @@ def step_transfers(traffic: Traffic, seating: Seating, topology: Topology) -> Tr
 
 class _Step:
     def __init__(self, traffic: Traffic, seating: Seating, topology: Topology) -> None:
-        self._traffic, self._service, self._topology = traffic, seating.service, topology
+        self._traffic, self._offload, self._topology = traffic, seating.offload, topology
         self._first_server = len(topology.switches)
         self._workers = self._nodes(traffic.senders or seating.workers)
         self._servers = self._nodes(traffic.receivers or seating.servers)
         self._switches = np.array(seating.switches, dtype=np.int64)
-        effect = seating.service and seating.service.traffic
-        self._absorbed = effect.absorbs / (100 * PERCENT) if effect else 0
+        self._absorbed = seating.offload.absorbs if seating.offload else 0
         self._parts: list[list[Floats]] = []
         self._in_lockstep = False
         self._trips = 1
@@ -93,8 +99,9 @@ class _Step:
     def transfers(self) -> Transfers:
         sources, targets, sizes, counts = map(np.concatenate, zip(*self._parts, strict=True))
         sent = (sources != targets) & (sizes > 0)
+        summed = self._traffic.pattern == "allreduce"
         return Transfers(
-            sources[sent], targets[sent], sizes[sent], counts[sent], self._in_lockstep, self._trips
+            sources[sent], targets[sent], sizes[sent], counts[sent], self._in_lockstep, self._trips, summed
         )
 
     def ring(self) -> None:
@@ -137,7 +144,7 @@ class _Step:
         if not len(switches):
             self._ask(workers, stores, size / len(stores))
             return
-        if self._service and self._service.shape == "chain":
+        if self._offload and self._offload.shape == "chain":
             self._trips = 1 + len(switches)
             self._each_to_each(workers, switches[:1], size * REQUEST_SHARE)
             for switch, following in pairwise(switches):
@@ -181,7 +188,7 @@ class _Step:
         """
         switches, topology = self._switches, self._topology
         leaves = np.arange(len(switches) // 2, len(switches))
-        room = (self._service and self._service.fan_in) or len(workers)
+        room = (self._offload and self._offload.fan_in) or len(workers)
         hops = topology.distances[np.ix_(topology.racks[workers - self._first_server], switches[leaves])]
         below, seats = np.zeros(len(switches)), []
         for to_leaves in hops:
