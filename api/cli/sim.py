@@ -188,10 +188,13 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         ("Fully served INC jobs", "fully_served_inc_jobs"),
         ("Served composites", "served_composites"),
         ("Served switch-seconds", "served_switch_seconds"),
+        ("INC time share", "inc_time_share"),
         ("Unserved INC groups", "unserved_inc_groups"),
         ("Killed tasks", "killed_tasks"),
     ):
         yield label, _number(summary[key], " %")
+    if summary["moves"]:
+        yield "Moves", f"{summary['moves']:,}"
     yield "Mean detour", _number(summary["mean_detour"], digits=2)
     yield "Mean hops", _number(summary["mean_hops"], digits=2)
     yield "Placement latency", _each(summary["latency_ms"], " ms")

@@ -10,7 +10,7 @@ import numpy as np
 from hire.common.types import Floats
 from hire.playback.player import Attempt, Clock, Player, attempt_of, finish, in_thread
 from hire.playback.requests import Row
-from hire.scheduler.model import Cluster, Group
+from hire.scheduler.model import Cluster, Flavor, Group
 from hire.scheduler.model.flows import Fabric
 from hire.sim.network.loads import LoadLog
 from hire.sim.results.store import Tables
@@ -117,6 +117,12 @@ class PacketNetwork:
     def stop(self, group: Group, now: int) -> None:
         if (attempt := self._attempts.get(self._row_of[group])) and group in attempt.groups:
             self._end(attempt, finished=False)
+
+    def suspend(self, flavor: Flavor, now: int) -> None:
+        """No composite of a trace on packets is movable."""
+
+    def resume(self, flavor: Flavor, start: int, duration: Callable[[Group], int | None]) -> None:
+        """Likewise."""
 
     def pace(self, group: Group, slowdown: Callable[[Group], float], now: int) -> None:
         """No server of a testbed is made slow."""

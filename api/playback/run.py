@@ -42,6 +42,8 @@ def play_on_testbed(
     writer, catalogue = RequestWriter(compstore, run.cluster), Catalogue(compstore, program)
     jobs, start = list(run.jobs), run.trace.start
     run.jobs = iter(jobs)
+    for composite in (composite for job in jobs for composite in job.composites):
+        composite.movable = False
     rows = [row for job in jobs for row in rows_of(job)]
     for row in rows:
         check_row(row, writer, catalogue, start)

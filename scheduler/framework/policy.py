@@ -19,7 +19,7 @@ class Ended(NamedTuple):
     start: int
     end: int
     finished: bool
-    """False if they were killed, moved, cancelled, lost with their server, or beaten by a copy or an original."""
+    """False if they were killed, moved, cancelled, lost with their server, or beaten by a second run."""
 
 
 class PolicyError(HireError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from operator import gt
 
 from hire.common.types import Ints
-from hire.scheduler.model import Cluster, Group, Job
+from hire.scheduler.model import Cluster, Composite, Group, Job, Move
 from hire.sim.engine.progress import Batch, Fate
 from hire.sim.engine.stages import Stages
 
@@ -45,6 +45,8 @@ class JobHistory:
     """If gangs or precedence hold some of its groups back."""
     announced: bool = False
     """Whether the policy has heard of it."""
+    moved_at: dict[Composite, tuple[float, float]] = field(default_factory=dict)
+    """At a composite's last move: the share of its work that was done, and that was done on switches."""
 
     def duration(self, group: Group) -> int | None:
         return self.true_durations.get(group, group.duration)
@@ -74,6 +76,24 @@ class JobHistory:
             past.lost += tasks
         else:
             past.beaten += tasks
+
+    def moved(self, move: Move, share: float) -> None:
+        """With this share of its work done. A group's latency stays that of the composite's first start."""
+        composite = move.source.composite
+        before, on_switches = self.moved_at.get(composite, (0, 0))
+        self.moved_at[composite] = share, on_switches + move.source.inc * max(share - before, 0)
+        first_start = max(self.groups[group].last_start for group in move.source.groups)
+        for group in move.leaving:
+            self.groups[group].placements = []
+            self.groups[group].started -= group.count
+            self.running -= group.count
+        for group, machines in move.placements:
+            self.started(group, machines, first_start)
+
+    def inc_share(self, composite: Composite, on_switches: bool) -> float:
+        """Of its work, if all since its last move is done `on_switches`, or else on servers."""
+        share, before = self.moved_at.get(composite, (0, 0))
+        return min(before + on_switches * (1 - share), 1)
 
     def killed(self, group: Group, tasks: int) -> None:
         if past := self.groups.get(group):

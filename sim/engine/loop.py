@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hire.scheduler.framework.policy import Policy, PolicyRunner
-from hire.scheduler.model import Cluster, Decisions, Gang, Group, Job
+from hire.scheduler.model import MOVE_PAUSE_MS, Cluster, Decisions, Gang, Group, Job, Move
 from hire.sim.engine.gangs import GangQueue
 from hire.sim.engine.history import JobHistory, Screen
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
@@ -191,6 +191,10 @@ class Engine:
 
     def _carry_out(self, decisions: Decisions, start: int) -> bool:
         """Returns whether there was anything to do."""
+        if decisions.moves:
+            self._runner.move(decisions.moves)
+            for move in decisions.moves:
+                self._move(move, start + MOVE_PAUSE_MS)
         killed = self._runner.apply(decisions, start)
         touched = dict.fromkeys(flavor.groups[0].job for flavor in decisions.choices)
         for group, machines in decisions.placements:
@@ -218,6 +222,33 @@ class Engine:
             for group in gang.groups:
                 self._begin(group, start)
         return bool(touched)
+
+    def _move(self, move: Move, resume_at: int) -> None:
+        """The ledger has made the move. The composite does no work from now until `resume_at`."""
+        first = move.source.groups[0]
+        history, progress = self._histories[first.job], self._progress
+        share = self._network.suspend(move.source, self._now) if self._network else None
+        # Traffic ends the tasks that carry it, and a gang's have no end until it is whole.
+        timed = share is None and first.gang not in self._gangs.admitted
+        done = progress.share_done(move.source.groups, self._now) if share is None else share
+        start = self._now - round(done * (history.duration(move.placements[0].group) or 0))
+        self._recorder.move(move, self._now)
+        history.moved(move, done)
+        for group in move.leaving:
+            progress.kill(group, self._now)
+        for group in move.target.groups if timed else ():
+            progress.pause(group, self._now, resume_at)
+        for placement in move.placements:
+            duration = history.duration(placement.group)
+            progress.resume(placement, start, duration if timed else None, done, resume_at)
+            if duration is None:
+                self._gangs.never_ends(placement.group)
+        self._runner.resume(move, start)
+        self._gangs.room_changed()
+        if self._network and share is not None:
+            self._network.resume(move.target, resume_at, history.duration)
+            for group in move.target.groups:
+                self._paced(group)
 
     def _begin(self, group: Group, start: int) -> None:
         """The last task of the group's gang has been placed."""

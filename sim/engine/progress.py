@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.model import Copy, Group, OverdrawnError
+from hire.scheduler.model import Copy, Group, OverdrawnError, Placement
 
 Slowdowns = Callable[[int, Mapping[Group, int]], Mapping[Group, float]]
 """Given a server and its tasks by group: how many times longer each group's take there. 1 if left out."""
@@ -24,6 +24,7 @@ class Fate(Enum):
     LOST = auto()
     """Its server failed. Unless a copy or an original runs on, it must run again."""
     KILLED = auto()
+    """By the policy, which has released it already: it was given up, or its composite was moved."""
 
 
 @dataclass(eq=False, slots=True)
@@ -114,6 +115,23 @@ class Progress:
             batch.done, batch.since, batch.head_start = 0, start, batch.start - start
             self._set_alarm(batch)
 
+    def share_done(self, groups: Iterable[Group], now: int) -> float:
+        """Of the work of the task that lags most."""
+        return min(
+            (batch.done_at(now) / (batch.work or 1) for group in groups for batch in self.running(group)),
+            default=0,
+        )
+
+    def pause(self, group: Group, now: int, until: int) -> None:
+        for batch in self.running(group):
+            batch.done, batch.since, batch.alarm = batch.done_at(now), max(until, batch.since), math.inf
+            self._set_alarm(batch)
+
+    def resume(self, placement: Placement, start: int, duration: int | None, share: float, at: int) -> None:
+        """Tasks go on at `at`, with this share of their work done. They count as started at `start`."""
+        work = math.inf if duration is None else duration
+        self._launch(Batch(*placement, start, work, at, share * (duration or 0)))
+
     def copy(self, copy: Copy, start: int) -> None:
         originals = [b for b in self.running(copy.group) if not b.rival and copy.original in b.machines]
         if not originals:
@@ -153,10 +171,10 @@ class Progress:
     def _launch(self, batch: Batch) -> None:
         self._add(batch)
         if self._slowdowns:
-            self._review_at(batch.start, batch)
+            self._review_at(batch.since, batch)
         elif self._slowness:
             for server in self._servers_of(batch):
-                self._pace(batch, server, self._slowness.get(server, 1), batch.start)
+                self._pace(batch, server, self._slowness.get(server, 1), batch.since)
 
     def _servers_of(self, batch: Batch) -> Mapping[int, int]:
         return Counter(batch.machines.tolist()) if not batch.group.on_switches else {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Protocol
 
-from hire.scheduler.model import Group
+from hire.scheduler.model import Flavor, Group
 
 
 class Carrier(Protocol):
@@ -16,6 +16,10 @@ class Carrier(Protocol):
     def play(self, now: int) -> list[Group]: ...
 
     def stop(self, group: Group, now: int) -> None: ...
+
+    def suspend(self, flavor: Flavor, now: int) -> float | None: ...
+
+    def resume(self, flavor: Flavor, start: int, duration: Callable[[Group], int | None]) -> None: ...
 
     def pace(self, group: Group, slowdown: Callable[[Group], float], now: int) -> None: ...
 

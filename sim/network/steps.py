@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from hire.common.types import Floats
-from hire.scheduler.model import SERVER, Cluster, Exchange, Group
+from hire.scheduler.model import SERVER, Cluster, Exchange, Flavor, Group
 from hire.scheduler.model.flows import Fabric, Flows
 from hire.sim.network.fluid import INSTANT_S, Cycle, Fluid
 from hire.sim.network.loads import LoadLog
@@ -27,7 +27,9 @@ class _Run:
     """Whether one flow stands for all its steps."""
     compute_s: float
     """Of a step, at full speed."""
+    first_start: float
     start: float
+    """Under this flavor, and on these switches."""
     since: float
     computed_s: float = 0
     """Of the current step, at the time `since`."""
@@ -66,21 +68,15 @@ class Network:
         self._timers: list[tuple[float, int, _Run]] = []
         self._order = count()
         self._finished: dict[Group, None] = {}
+        self._suspended: dict[str, _Run] = {}
+        """By name: those of the composite that is being moved."""
 
     def begin(self, group: Group, start: int, duration: Callable[[Group], int | None]) -> bool:
         """Begins the group's exchanges, whose tasks are all placed. Returns whether it has any."""
         exchanges = [exchange for exchange in group.exchanges if exchange.materialised]
         for exchange in exchanges:
             if exchange not in self._runs:
-                steps, begins = exchange.traffic.steps, self._seconds(start) + self._start_up_s
-                flows = self._fabric.flows_of(exchange)
-                averaged = steps > self._exact_steps or not len(flows.channel)
-                compute_s = (duration(exchange.workers[0]) or 0) / 1000 / steps
-                run = _Run(
-                    exchange, flows.joined() if averaged else flows, averaged, compute_s, begins, begins
-                )
-                self._runs[exchange] = run
-                self._set_timer(run, begins)
+                self._open(exchange, self._seconds(start) + self._start_up_s, duration)
         return bool(exchanges)
 
     def next_event(self) -> float:
@@ -104,6 +100,24 @@ class Network:
         for exchange in group.exchanges:
             if run := self._runs.get(exchange):
                 self._close(run, finished=False)
+
+    def suspend(self, flavor: Flavor, now: int) -> float | None:
+        """Stops its exchanges for `resume`. Returns the least share of steps done, if any ran."""
+        self._advance(now)
+        exchanges = dict.fromkeys(exchange for group in flavor.groups for exchange in group.exchanges)
+        runs = [self._runs[exchange] for exchange in exchanges if exchange in self._runs]
+        for run in runs:
+            self._halt(run)
+        self._suspended = {run.exchange.name: run for run in runs}
+        return min((run.steps_done / run.exchange.traffic.steps for run in runs), default=None)
+
+    def resume(self, flavor: Flavor, start: int, duration: Callable[[Group], int | None]) -> None:
+        """The exchanges go on under this flavor. A step that was under way begins again, unless averaged."""
+        for exchange in (exchange for group in flavor.groups for exchange in group.exchanges):
+            if exchange.materialised and (old := self._suspended.pop(exchange.name, None)):
+                run = self._open(exchange, self._seconds(start), duration)
+                run.first_start, run.communication_s = old.first_start, old.communication_s
+                run.steps_done = old.steps_done if run.averaged else int(old.steps_done)
 
     def pace(self, group: Group, slowdown: Callable[[Group], float], now: int) -> None:
         """Tasks of the group have changed their pace. A step waits for its slowest worker."""
@@ -133,6 +147,15 @@ class Network:
         for run in list(self._runs.values()):
             self._close(run, finished=False)
         self._log_loads()
+
+    def _open(self, exchange: Exchange, begins: float, duration: Callable[[Group], int | None]) -> _Run:
+        steps, flows = exchange.traffic.steps, self._flows(exchange)
+        averaged = steps > self._exact_steps or not len(flows.channel)
+        compute_s = (duration(exchange.workers[0]) or 0) / 1000 / steps
+        flows = flows.joined() if averaged else flows
+        run = self._runs[exchange] = _Run(exchange, flows, averaged, compute_s, begins, begins, begins)
+        self._set_timer(run, begins)
+        return run
 
     def _seconds(self, time: int) -> float:
         return (time - self._start) / 1000
@@ -190,7 +213,7 @@ class Network:
         now, traffic = self._fluid.now, run.exchange.traffic
         run.timer = None
         if run.averaged:
-            self._send(run, run.flows.sizes * traffic.steps)
+            self._send(run, run.flows.sizes * (traffic.steps - run.steps_done))
             return
         self._compute(run)
         if run.sending_since is None:
@@ -225,21 +248,24 @@ class Network:
             run.steps_done = done
         return left
 
-    def _close(self, run: _Run, finished: bool) -> None:
-        exchange, now = run.exchange, self._fluid.now
+    def _halt(self, run: _Run) -> None:
         if run in self._fluid:
             self._withdraw(run)
         if run.sending_since is not None:
-            run.communication_s += min(now, run.delivered_at) - run.sending_since
+            run.communication_s += min(self._fluid.now, run.delivered_at) - run.sending_since
         run.timer = None
-        del self._runs[exchange]
+        del self._runs[run.exchange]
+
+    def _close(self, run: _Run, finished: bool) -> None:
+        exchange, now = run.exchange, self._fluid.now
+        self._halt(run)
         for group in exchange.groups if finished else ():
             if not any(other in self._runs for other in group.exchanges):
                 self._finished[group] = None
         traffic, job = exchange.traffic, exchange.workers[0].job
         row = (
             *(job.name, exchange.name, traffic.pattern, self._service_name(exchange), job.arrival),
-            self._start + 1000 * run.start,
+            self._start + 1000 * run.first_start,
             self._start + 1000 * now if finished else None,
             int(run.steps_done),
             1000 * run.compute_s * int(run.steps_done),

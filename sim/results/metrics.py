@@ -34,6 +34,7 @@ def metrics(scan: Callable[[TableName], pl.LazyFrame], measured_from_ms: int) ->
         "performance": _performance(jobs, groups),
         **_figures(samples, jain_tenants=col("jain_tenants").mean()),
         **_figures(groups, copies=col("copies").sum(), lost_tasks=col("lost").sum()),
+        **_figures(scan("moves").filter(col("time_ms") >= measured_from_ms), moves=pl.len()),
         "services": {row.pop("service"): rounded(row) for row in by_service.collect().to_dicts()},
         "switch_utilisation": _figures(
             samples, **{name: col(f"active_{name}").mean() for name in ("stages", "sram", "recirculation")}
@@ -62,6 +63,7 @@ def _served() -> dict[str, pl.Expr]:
     return {
         "served_composites": _share(col("served").sum(), pl.len()),
         "served_switch_seconds": _share((col("switch_ms") * col("served")).sum(), col("switch_ms").sum()),
+        "inc_time_share": _share(col("inc_ms").sum(), col("switch_ms").sum()),
     }
 
 

@@ -13,7 +13,7 @@ from hire.common.types import Ints
 from hire.scheduler.framework.composition import Composition
 from hire.scheduler.framework.mincost import FlowNetwork, Solver
 from hire.scheduler.framework.policy import Policy, checked
-from hire.scheduler.model import SERVER, Cluster, Decisions, Flavor, Group, Job
+from hire.scheduler.model import SERVER, Cluster, Decisions, Flavor, Group, Job, Move
 from hire.sim.engine.history import JobHistory
 from hire.sim.results.fairness import tenant_fairness
 from hire.sim.results.groups import GroupRows, Running
@@ -32,7 +32,7 @@ class Solving(Protocol):
 
 
 class Recorder:
-    """Writes the rows of a run's five tables."""
+    """Writes the rows of a run's tables."""
 
     def __init__(
         self, cluster: Cluster, tables: Tables, on_sample: Callable[[int], None] | None = None
@@ -149,6 +149,11 @@ class Recorder:
         if state != "rejected":
             self._groups.add(history, now, running)
 
+    def move(self, move: Move, now: int) -> None:
+        source = move.source
+        names = source.groups[0].job.name, source.composite.name, source.name, move.target.name
+        self._tables.add("moves", (now, *names, move.reason))
+
     def close(self) -> None:
         """Write the rows that are still held."""
         self._groups.flush()
@@ -177,7 +182,10 @@ class Recorder:
         )
 
     def _composite(self, history: JobHistory, flavor: Flavor, now: int) -> bool:
-        """`flavor` is its chosen INC flavor, or else its first. Returns whether it was served."""
+        """`flavor` is its chosen INC flavor, or else its first. Returns whether it was served.
+
+        That is whether it does most of its work on switches, if from now on it stays where it is.
+        """
         arrival, served, given_up = flavor.groups[0].arrival, flavor is flavor.composite.chosen, False
         switch_tasks = switch_ms = 0
         for group in flavor.groups:
@@ -191,8 +199,10 @@ class Recorder:
         if arrival > now:
             return False
         names = history.job.name, flavor.composite.name, flavor.name
-        self._tables.add("composites", (*names, arrival, switch_tasks, switch_ms, served, given_up))
-        return served
+        share = history.inc_share(flavor.composite, served)
+        figures = switch_tasks, switch_ms, share > 0.5, given_up, round(share * switch_ms)
+        self._tables.add("composites", (*names, arrival, *figures))
+        return share > 0.5
 
 
 def _percent(parts: Ints, wholes: Ints) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""A run's result on disk: seven Parquet tables and `run.json`. docs/simulator.md explains each column."""
+"""A run's result on disk: Parquet tables and `run.json`. docs/simulator.md explains each column."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ RUN_FILE = "run.json"
 """Written last, so a directory that has it holds a whole result."""
 ROWS_IN_MEMORY = 20_000
 
-TableName = Literal["jobs", "composites", "groups", "samples", "rounds", "traffic", "links"]
+TableName = Literal["jobs", "composites", "groups", "samples", "rounds", "traffic", "links", "moves"]
 _RESOURCES = ("stages", "sram", "recirculation")
 SCHEMAS: Mapping[TableName, pl.Schema] = {
     "jobs": pl.Schema(
@@ -48,6 +48,7 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
             "switch_ms": pl.Int64,
             "served": pl.Boolean,
             "given_up": pl.Boolean,
+            "inc_ms": pl.Int64,
         }
     ),
     "groups": pl.Schema(
@@ -106,7 +107,12 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
         {"time_ms": pl.Int64, "length_ms": pl.Int64, "tier": pl.String, "bytes": pl.Float64}
         | dict.fromkeys(("mean_load", "busiest_load", "peak_load"), pl.Float64)
     ),
+    "moves": pl.Schema(
+        {"time_ms": pl.Int64} | dict.fromkeys(("job", "composite", "source", "target", "reason"), pl.String)
+    ),
 }
+_ADDED_WITH = {"traffic": "network", "links": "network", "moves": "moves"}
+"""The tables that older results lack, each with a key that their summaries lack too."""
 
 
 class Tables:
@@ -180,9 +186,12 @@ class Result:
 
     def scan(self, name: TableName) -> pl.LazyFrame:
         path = self.directory.absolute() / f"{name}.parquet"
-        if name in ("traffic", "links") and "network" not in self.summary:  # from before these tables
+        if _ADDED_WITH.get(name, "jobs") not in self.summary:
             return SCHEMAS[name].to_frame().lazy()
-        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if name == "composites" and "moves" not in self.summary:
+            return table.with_columns(inc_ms=pl.col("switch_ms") * pl.col("served"))
+        return table
 
 
 def load_result(directory: str | Path) -> Result:

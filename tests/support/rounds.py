@@ -21,12 +21,17 @@ class Rounds:
     def hold(self, jobs, now=0):
         """`decide`, and apply."""
         decisions = self.decide(jobs, now)
+        for group, machines in self._runner.move(decisions.moves).items():
+            self._runner.ended(group, machines, group.arrival, now, finished=False)
+        for move in decisions.moves:
+            self._runner.resume(move, now)
         self._runner.apply(decisions, now + decisions.think_ms)
         return decisions
 
     def withdraw(self, job):
         for group in job.groups:
-            self.cluster.release_all(group)
+            if len(machines := self.cluster.release_all(group)):
+                self._runner.ended(group, machines, group.arrival, group.arrival, finished=False)
         if job in self._known:
             self._known.remove(job)
             self._runner.departed(job)
