@@ -27,9 +27,12 @@ def composite(
     *,
     workers: int | None = None,
     profile: str | Path | Mapping[str, Any] | None = None,
+    traffic: Mapping[str, Any] | None = None,
 ) -> Json:
     """One part of a request, in the words of a request file."""
-    return _given(template=template, implementations=implementations, workers=workers, profile=profile)
+    return _given(
+        template=template, implementations=implementations, workers=workers, profile=profile, traffic=traffic
+    )
 
 
 def request(

@@ -51,7 +51,7 @@ def policy_of(config: SimConfig) -> Policy:
 
 def _warn_of_idle_traffic(config: SimConfig, trace: Trace) -> None:
     in_rows = trace.groups["traffic"].str.json_path_match("$.pattern").count()
-    has_traffic = in_rows or any(timed.traffic for timed in trace.requests.values())
+    has_traffic = in_rows or any(timed.has_traffic for timed in trace.requests.values())
     if has_traffic and config.network == "none":
         warnings.warn("the jobs' traffic takes no time without --network fluid", HireWarning, stacklevel=3)
     elif not has_traffic and config.network != "none":

@@ -244,6 +244,7 @@ class Controller:
 
     async def _round(self) -> None:
         started, record = time.perf_counter(), RoundRecord("round", now_ms())
+        self.scheduler.measure_links(self.load.link_loads(), self.switch_manager.broken_links, record.at)
         record.placed, completed, failures = await self.context.rounds.run(record.at)
         for names, error in failures:
             log.warning("%s: the policy failed: %s", names, error, exc_info=error.__cause__)

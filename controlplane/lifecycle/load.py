@@ -76,6 +76,17 @@ class LoadMonitor:
         counted = next((sample for sample in earlier if sample.link_bytes), None)
         return self._describe_links(now, counted) if counted else [], clients
 
+    def link_loads(self) -> dict[int, float]:
+        """By channel, for those in use that have a bandwidth: the share of it, to 1 %, over the samples."""
+        counted = [sample for sample in self._samples if sample.link_bytes]
+        numbers, names = self._topology.link_numbers, self._topology.link_names
+        loads = {}
+        for way in self._describe_links(counted[-1], counted[0]) if len(counted) > 1 else ():
+            link = numbers[frozenset((way["from"], way["to"]))]
+            if (load := round(way["utilization"] or 0, 2)) > 0:
+                loads[2 * link + names[link].index(way["from"])] = min(load, 1)
+        return loads
+
     def _describe_links(self, now: Sample, then: Sample) -> list[Json]:
         topology, links = self._topology, []
         speeds = zip(topology.link_names, topology.bandwidths.tolist(), topology.delays.tolist(), strict=True)

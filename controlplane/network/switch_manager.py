@@ -109,6 +109,11 @@ class SwitchManager:
         self._probed_at = time.monotonic()
         self._route()
 
+    @property
+    def broken_links(self) -> list[int]:
+        """`broken`, as positions in the topology's `links`."""
+        return [i for i, link in enumerate(self.network.topology.links) if link in self.broken]
+
     async def run(self, listener: Listener) -> None:
         async with asyncio.TaskGroup() as connections:
             for switch in self.switches:

@@ -113,6 +113,13 @@ class RecordingScheduler(LiveScheduler):
         self._write(_line("close", now=now, switches=sorted(switches), servers=sorted(servers)))
         super().cordon(switches, servers, now)
 
+    def measure_links(self, loads: Mapping[int, float], broken: Collection[int], now: int) -> None:
+        """Only a change is written."""
+        before = self.cluster.link_loads.tolist(), self.cluster.broken_links
+        super().measure_links(loads, broken, now)
+        if before != (self.cluster.link_loads.tolist(), self.cluster.broken_links):
+            self._write(_line("links", now=now, loads=list(loads.items()), broken=sorted(broken)))
+
     def round_steps(self, now: int) -> Steps[RoundOutcome]:
         """A request that arrives during the round is no part of it, and so is written after it."""
         arrivals: list[str] = []
@@ -179,6 +186,8 @@ class _Replayer:
                 scheduler.replace(event["name"], event["composites"], now, dict(event["bans"]))
             case "close":
                 scheduler.cordon(event["switches"], event["servers"], now)
+            case "links":
+                scheduler.measure_links(dict(event["loads"]), event["broken"], now)
             case other:
                 raise KeyError(other)
 

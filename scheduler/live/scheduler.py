@@ -28,6 +28,7 @@ from hire.scheduler.live.screening import (
 from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Flavor, Group, Job, Terms
 from hire.scheduler.requests.compstore import CompStore
+from hire.scheduler.requests.exchanges import share_exchanges
 from hire.scheduler.requests.expansion import Assignment, Avoided, assignment_of, expand
 from hire.scheduler.requests.parsing import Implementation, Request
 from hire.topologies.graph import Topology
@@ -159,6 +160,12 @@ class LiveScheduler:
             self._abandon(state, now)
         self.cluster.cordon(servers)
         self._freed(now)
+
+    def measure_links(self, loads: Mapping[int, float], broken: Collection[int], now: int) -> None:
+        """`loads` are by channel, as in `link_loads.ravel()`. Any other channel is idle."""
+        self.cluster.link_loads.fill(0)
+        self.cluster.link_loads.put(list(loads), list(loads.values()))
+        self.cluster.broken_links = frozenset(broken)
 
     def round(self, now: int) -> RoundOutcome:
         return run_inline(self.round_steps(now))
@@ -336,6 +343,7 @@ class LiveScheduler:
 
     def _complete(self, state: RequestState) -> None:
         assert state.attempt is not None
+        share_exchanges(state.attempt)
         chosen = {c.name: c.chosen for c in state.attempt.composites if c.chosen}
         for name, flavor in chosen.items():
             state.held[name] = flavor

@@ -4,7 +4,7 @@ Times are whole milliseconds. These objects compare by identity.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import NamedTuple
 
 from hire.common.types import Mask
@@ -151,7 +151,7 @@ class Gang:
 
 @dataclass(eq=False, slots=True)
 class Exchange:
-    """Some workers' traffic, with the groups that carry it under one flavor. All are of one gang."""
+    """Some workers' traffic, with the groups that carry it under one flavor."""
 
     name: str
     traffic: Traffic
@@ -163,10 +163,13 @@ class Exchange:
     """Whether the workers of an allreduce form a ring although it has `servers`."""
     offload: Offload | None = None
     """With `switches`: what their service does."""
+    only_for: InitVar["Job | None"] = None
+    """If given, only the groups of this job list it in their `exchanges`."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, only_for: "Job | None") -> None:
         for group in self.groups:
-            group.exchanges += (self,)
+            if only_for in (None, group.job):
+                group.exchanges += (self,)
 
     @property
     def groups(self) -> list[Group]:

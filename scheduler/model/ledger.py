@@ -35,7 +35,9 @@ class Cluster(Feasibility):
         self.sram_asked = [0] * self.switches.size
         """[switch]: the tasks' own demands, before they are rounded up to pages."""
         self.link_loads = np.zeros((len(topology.links) + len(topology.host_links), 2))
-        """[link, direction]: the share of its bandwidth in use. Only the simulator's network fills it in."""
+        """[link, direction]: the share of its bandwidth in use, as last simulated or measured."""
+        self.broken_links: frozenset[int] = frozenset()
+        """The links that carry nothing now."""
         self._shared_demands = shared_demands
         # [(cpu, mem)], over all servers
         self._used, self._usable = [0, 0], self.servers.total[:2]

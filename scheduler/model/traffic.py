@@ -7,6 +7,7 @@ from hire.scheduler.model.shapes import Shape
 
 Pattern = Literal["allreduce", "shuffle", "requests"]
 PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
+MOST_STEPS = 10**9
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job, SpreadLimits
 from hire.scheduler.model.shapes import arranged
+from hire.scheduler.requests.exchanges import add_exchanges
 from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
 
@@ -97,6 +98,7 @@ def expand(
             for flavor in flavors[source]:
                 leaving = _endpoint(flavor, request, ("front", "mesh", "tree"))
                 leaving.links += [_endpoint(other, request, ("front", "mesh")) for other in flavors[target]]
+    add_exchanges(job, request, flavors)
     return job
 
 

@@ -22,10 +22,10 @@ from hire.common.documents import (
     validate,
 )
 from hire.common.errors import InputError, unknown
-from hire.common.units import Cores, Count, Duration, Percent, Rate, Size, parse_count
+from hire.common.units import PERCENT, Cores, Count, Duration, Percent, Rate, Size, parse_count
 from hire.scheduler.model import SERVER
 from hire.scheduler.model.shapes import Shape
-from hire.scheduler.model.traffic import Offload
+from hire.scheduler.model.traffic import MOST_STEPS, Offload, Pattern, Traffic
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
 from hire.scheduler.profiles.profile import Profile
 from hire.scheduler.requests.commands import COMMAND_KEYS, MAX_RUNNING, Command, CommandServers, checked_text
@@ -93,6 +93,8 @@ class CompositeRequest:
     template: str
     implementations: Mapping[str, Implementation]
     workers: int
+    traffic: Traffic | None = None
+    """What the containers of its partners exchange through it."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,13 @@ def _names_as_mapping(value: object) -> object:
     return value
 
 
+class _TrafficEntry(Section):
+    pattern: Annotated[Pattern, BeforeValidator(fold)]
+    bytes: Size
+    steps: Annotated[Count, Field(ge=1, le=MOST_STEPS)] = 1
+    overlap: Percent = 0
+
+
 class _CompositeEntry(Section):
     template: Keyword
     implementations: Annotated[
@@ -162,6 +171,7 @@ class _CompositeEntry(Section):
     ] = None
     workers: Annotated[Count, Field(ge=1, le=MAX_WORKERS)] | None = None
     profile: Annotated[Profile | None, PlainValidator(parse_profile)] = None
+    traffic: _TrafficEntry | None = None
 
 
 class _RequestFile(Section):
@@ -209,7 +219,15 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
             else _on_switches(_place(name, choice), compstore.services[choice], given, servers[name], workers)
             for choice, given in sorted(offered[name].items())
         }
-        return CompositeRequest(templates[name], implementations, workers)
+        stated = file.composites[name].traffic
+        if stated is None:
+            return CompositeRequest(templates[name], implementations, workers)
+        if not clients:
+            cause = "connect this composite to one of the template server"
+            raise PlacedError(("composites", name, "traffic"), cause)
+        traffic = Traffic(stated.pattern, stated.steps, stated.bytes, stated.overlap / (100 * PERCENT))
+        serving = {choice: _serving(traffic, each, compstore) for choice, each in implementations.items()}
+        return CompositeRequest(templates[name], serving, workers, traffic)
 
     composites = {name: resolved(name) for name in file.composites}
     running = sum(need.count for need in servers.values() if need.command)
@@ -344,6 +362,16 @@ def _on_switches(
     return Implementation(
         name, replace(full, count=kept, replicas=service.replicas) if kept else None, switches, own, obstacle
     )
+
+
+def _serving(traffic: Traffic, implementation: Implementation, compstore: CompStore) -> Implementation:
+    """With an obstacle, if it is a service for another pattern."""
+    if implementation.obstacle or not implementation.switches:
+        return implementation
+    effect = compstore.services[implementation.name].traffic
+    if effect and effect.pattern == traffic.pattern:
+        return implementation
+    return replace(implementation, obstacle=f"it does not serve the pattern {traffic.pattern}")
 
 
 def _fewest_switches(service: Service, asked: _ServiceParameters, kept: int, workers: int) -> tuple[int, str]:

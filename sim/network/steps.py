@@ -134,6 +134,7 @@ class Network:
         """From now on, exactly these links carry nothing. A flow with no path waits for one."""
         self._advance(now)
         self._fabric.reroute(broken)
+        self._cluster.broken_links = frozenset(broken)
         for run in self._runs.values():
             left = self._withdraw(run) if run in self._fluid else None
             flows = self._fabric.flows_of(run.exchange)
@@ -149,7 +150,7 @@ class Network:
         self._log_loads()
 
     def _open(self, exchange: Exchange, begins: float, duration: Callable[[Group], int | None]) -> _Run:
-        steps, flows = exchange.traffic.steps, self._flows(exchange)
+        steps, flows = exchange.traffic.steps, self._fabric.flows_of(exchange)
         averaged = steps > self._exact_steps or not len(flows.channel)
         compute_s = (duration(exchange.workers[0]) or 0) / 1000 / steps
         flows = flows.joined() if averaged else flows

@@ -9,7 +9,7 @@ import polars as pl
 
 from hire.common.errors import InputWarning
 from hire.common.units import CORE, GPU
-from hire.scheduler.model.traffic import PATTERNS
+from hire.scheduler.model.traffic import MOST_STEPS, PATTERNS
 from hire.sim.traces.base import Log, TraceFormat
 from hire.sim.traces.files import Text
 from hire.sim.traces.rows import (
@@ -57,7 +57,6 @@ TABLE = Columns(
     },
     needs_header=True,
 )
-MOST_STEPS = 10**9
 _GB = 10**9
 _YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
 
