@@ -76,7 +76,9 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
             yield f"{request['name']} is {request['state']}: {request['reason']}"
         for name, composite in request["composites"].items():
             if composite["reason"]:
-                yield f"{request['name']}/{name} runs on servers: {composite['reason']}"
+                yield f"{request['name']}/{name} fell back to servers. Back then, {composite['reason']}"
+            if missing := composite.get("missing_switches"):
+                yield f"{request['name']}/{name} is degraded: it runs on without {_names(missing)}"
             if composite.get("warning"):
                 yield f"{request['name']}/{name}: {composite['warning']}"
             if unenforced := composite.get("unenforced"):
@@ -219,33 +221,19 @@ def report(document: Json) -> Iterator[Table | str]:
         yield from ("", *lines)
 
 
-def _amounts(amounts: Json) -> str:
-    return f"{amounts['stages']} stages, {format_size(amounts['sram_bytes'])}, {amounts['recirculation']:g}%"
-
-
 def explanation(request: Json) -> Iterator[Table | str]:
-    yield f"{request['name']} is {request['state']}" + (f": {request['reason']}" if request["reason"] else "")
-    for name, composite in request["composites"].items():
-        where = _names(composite["switches"] + composite["servers"])
+    """The sentences that the live page shows too."""
+    composites = request["composites"]
+    told = (
+        request["state"] == "pending" and not request["error"] and any(c["now"] for c in composites.values())
+    )
+    cause = f": {request['reason']}" if request["reason"] and not told else ""
+    yield f"{request['name']} is {_state(request)}{cause}"
+    for name, composite in composites.items():
+        wanted = " or ".join(composite["fell_back_from"])
         yield ""
-        yield f"{name}: {composite['implementation']} on {where}" if where else f"{name}: not placed"
-        if composite["reason"]:
-            yield f"When it was placed, {composite['reason']}"
-        if costs := composite["costs"]:
-            terms = list(dict.fromkeys(term for cost in costs for term in cost["terms"]))
-            rows = [(cost["machine"], *(cost["terms"].get(term, "") for term in terms)) for cost in costs]
-            yield table("Cost on", *terms, rows=rows)
-        for other in composite["alternatives"]:
-            yield f"Now, {other['shortage'] or other['implementation'] + ' would fit'}"
-            if other["shortage"] and other["nearest"]:
-                rows = [
-                    (
-                        s["switch"],
-                        s["hops"],
-                        _amounts(s["needs"]),
-                        _amounts(s["free"]),
-                        ", ".join(s["obstacles"]),
-                    )
-                    for s in other["nearest"]
-                ]
-                yield table("Nearest", "Hops", "Needs", "Free", "It is", rows=rows)
+        yield f"{name}: {composite['where'] or 'not placed'}" + (f", in place of {wanted}" if wanted else "")
+        yield from (f"  {trouble}" for trouble in composite["troubles"])
+        for heading, sentences in (("When it was placed", composite["then"]), ("Now", composite["now"])):
+            if sentences:
+                yield from (f"  {heading}:", *(f"    {each}" for each in sentences))

@@ -190,8 +190,8 @@ class Api:
     async def _explain(self, request: web.Request) -> web.Response:
         controller = self._controller
         reconciler = controller.reconciler(request.match_info["name"])
-        explanation = explain(controller.scheduler, reconciler.state)
-        explanation["reason"] = reports.request_status(controller, reconciler)["reason"]
+        status = reports.request_status(controller, reconciler)
+        explanation = explain(controller.scheduler, reconciler.state, status)
         explanation["links"] = page_data.paths(reconciler.state, controller.switch_manager.routing)
         return web.json_response(explanation)
 

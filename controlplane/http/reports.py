@@ -38,6 +38,15 @@ def _unavailable(reconciler: RequestReconciler, composite: str) -> Json | None:
     return {"reason": reason, "waiting_for": machines, "gives_up_at": deadline}
 
 
+def _missing_switches(controller: Controller, reconciler: RequestReconciler, composite: str) -> list[str]:
+    """Those of its chain that it runs on without."""
+    placed, deployment = reconciler.state.assignments.get(composite), reconciler.deployments.get(composite)
+    names = controller.scheduler.cluster.switches.names
+    return (
+        [names[i] for i in placed.switches if i not in deployment.switches] if placed and deployment else []
+    )
+
+
 def request_status(controller: Controller, reconciler: RequestReconciler) -> Json:
     described = describe_request(reconciler.state, controller.network.topology)
     for name, composite in described["composites"].items():
@@ -45,6 +54,7 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
         crashes = reconciler.crashes.get(name)
         composite["crashes"] = crashes and {"count": crashes.count, "at": crashes.at, "error": crashes.error}
         composite["unavailable"] = _unavailable(reconciler, name)
+        composite["missing_switches"] = _missing_switches(controller, reconciler, name)
         composite |= reconciler.containers.describe(name)
     if reconciler.leaving:
         described["reason"] = "being removed"

@@ -198,7 +198,9 @@ class Controller:
             # Placements mean nothing on another cluster. The requests stand, and are placed anew.
             for name, record in records.items():
                 lost = sorted({*record.lost, *record.instances})
-                records[name] = replace(record, assignments={}, notes={}, instances={}, wiped={}, lost=lost)
+                records[name] = replace(
+                    record, assignments={}, notes={}, reasons={}, instances={}, wiped={}, lost=lost
+                )
                 journal.save(name, records[name])
             journal.set("drained", [])
             journal.set("topology", topology)

@@ -64,6 +64,7 @@ class FailureDetector:
         self._context.outages.switches = frozenset(gone | self.drained)
         self._context.outages.servers = self._servers_without(gone)
         closed = frozenset(unusable | self.drained), self._servers_without(unusable)
+        self._context.scheduler.drained = frozenset(self.drained - unusable)
         self._context.rounds.cordon(*closed)
 
     def _servers_without(self, switches: Collection[int]) -> frozenset[int]:

@@ -24,6 +24,7 @@ def last_status(reconciler: RequestReconciler, ending: Ending, topology: Topolog
             "state_lost": name in reconciler.lost,
             "crashes": None,
             "unavailable": None,
+            "missing_switches": [],
         }
         composite |= reconciler.containers.describe(name, ended=True)
     times = {"live_at": reconciler.live_at, "expires_at": reconciler.expires_at, "ended_at": now_ms()}

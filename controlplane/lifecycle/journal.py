@@ -17,6 +17,7 @@ from hire.common.types import Json
 from hire.controlplane.lifecycle.containers import ContainersRecord
 from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.lifecycle.outages import Crashes
+from hire.scheduler.live.reasons import Reasons
 from hire.scheduler.requests.expansion import Assignment
 
 JOURNAL_ENDINGS = ("", "-wal", "-shm", "-mark")
@@ -43,6 +44,7 @@ class JournalRecord:
     request: Mapping[str, Any]
     assignments: Mapping[str, Assignment] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
+    reasons: Mapping[str, Reasons] = field(default_factory=dict)
     instances: Mapping[str, Instance] = field(default_factory=dict)
     wiped: Mapping[str, list[int]] = field(default_factory=dict)
     carried: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)

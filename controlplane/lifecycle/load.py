@@ -58,16 +58,16 @@ class LoadMonitor:
         self._topology = topology
         self._directory = directory
         self._agent = agent
-        self._samples: deque[Sample] = deque(maxlen=SAMPLES)
+        self.samples: deque[Sample] = deque(maxlen=SAMPLES)
 
     async def run(self) -> None:
         while True:
-            self._samples.append(await self._sample())
+            self.samples.append(await self._sample())
             await asyncio.sleep(SAMPLE_S)
 
     async def report(self) -> tuple[list[Json], dict[str, Json]]:
         """Each direction of each link, and the clients of each composite that has had any."""
-        earlier = list(self._samples) or [await self._sample()]
+        earlier = list(self.samples) or [await self._sample()]
         now = await self._sample()
         clients = {
             name: describe_clients(counters, earlier[0].latencies.get(name), now.at - earlier[0].at)

@@ -80,6 +80,7 @@ class RequestReconciler:
     def resume(self, record: JournalRecord) -> None:
         """Takes its instances over as they run, without touching them."""
         self.state.notes.update(record.notes)
+        self.state.reasons.update(record.reasons)
         self.lost, self.live_at = set(record.lost), record.live_at
         self.waiting_since, self.crashes = dict(record.waiting_since), dict(record.crashes)
         self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
@@ -95,6 +96,7 @@ class RequestReconciler:
             request=self.state.request.document,
             assignments={c: placed for c, placed in self.state.assignments.items() if c not in releasing},
             notes=self.state.notes,
+            reasons=self.state.reasons,
             instances={c: deployment.instance for c, deployment in self.deployments.items()},
             wiped={c: sorted(deployment.wiped) for c, deployment in self.deployments.items()},
             carried={c: data.as_json() for c, data in self._carried.items()},

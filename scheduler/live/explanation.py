@@ -1,13 +1,17 @@
-"""Why a request is where it is: the policy's costs, and what the nearest switches lack."""
+"""Why a request is where it is: what was true when it was placed, and what is true now."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from hire.common.types import Ints, Json
-from hire.scheduler.live.isolation import EXPLAINED_MACHINES
+from hire.common.words import listed, sentence
+from hire.scheduler.live.obstacles import PRESENT
+from hire.scheduler.live.reasons import first_shortage, whereabouts
 from hire.scheduler.live.report import amounts, describe_request
 from hire.scheduler.live.scheduler import LiveScheduler, RequestState
 from hire.scheduler.live.screening import shortage
-from hire.scheduler.model.jobs import Group
+from hire.scheduler.model.jobs import SERVER, Composite, Group
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import INSTANCES
 from hire.scheduler.requests.expansion import expand
@@ -15,10 +19,64 @@ from hire.scheduler.requests.expansion import expand
 NEAREST = 5
 
 
-def explain(scheduler: LiveScheduler, state: RequestState) -> Json:
+def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None = None) -> Json:
+    """The request's `status`, by default the scheduler's own, with sentences about each composite."""
+    cluster, request = scheduler.cluster, state.request
+    status = status or describe_request(state, cluster.topology)
+    wanting = {}
+    for name, described in status["composites"].items():
+        placed, reasons = state.assignments.get(name), state.reasons.get(name)
+        reasons = reasons if reasons and reasons.assignment == placed else None
+        services = [each for each in request.composites[name].implementations if each != SERVER]
+        # A journal from before there were reasons has only the note.
+        noted = [sentence(described["reason"])] if described["reason"] else []
+        described |= {
+            "where": whereabouts(placed, cluster.topology) if placed else None,
+            "fell_back_from": services if placed and placed.implementation == SERVER else [],
+            "placed_at": reasons.at if reasons else None,
+            "then": list(reasons.sentences) if reasons else noted,
+            "costs": [
+                {"machine": machine, "terms": terms} for machine, terms in (reasons.costs if reasons else ())
+            ],
+            "now": [],
+            "troubles": list(troubles(described)),
+        }
+        if state.phase != "rejected" and (described["fell_back_from"] or not placed):
+            wanting[name] = [each for each in state.viable[name] if each.switches or not placed]
+    for fresh in expand(request, wanting, cluster, 0, scheduler.avoided(state)).composites if wanting else ():
+        status["composites"][fresh.name]["now"] = list(map(sentence, _now(state, fresh, cluster)))
+    return status
+
+
+def troubles(composite: Json) -> Iterator[str]:
+    """What is wrong with a composite, from its status."""
+    if composite.get("state_lost"):
+        yield "Its data was lost in a failure."
+    if missing := composite.get("missing_switches"):
+        left = listed(switch for switch in composite["switches"] if switch not in missing)
+        yield f"It is degraded: it has lost {listed(missing)}, and runs on {left} until a switch has room."
+    if unavailable := composite.get("unavailable"):
+        yield sentence(f"It is unavailable: {unavailable['reason']}")
+    if crashes := composite.get("crashes"):
+        yield sentence(f"A server task crashed: {crashes['error']}")
+
+
+def _now(state: RequestState, fresh: Composite, cluster: Cluster) -> Iterator[str]:
+    for flavor in fresh.flavors:
+        if lacking := first_shortage(state, flavor, cluster, PRESENT):
+            yield lacking
+        elif flavor.inc:
+            switches = (cluster.switches.names[i] for i in np.flatnonzero(cluster.fits(flavor.groups[0])))
+            yield f"{flavor.name} would fit: there is room on {listed(switches, 3)}"
+        else:
+            yield "The servers have room for it"
+
+
+def explain(scheduler: LiveScheduler, state: RequestState, status: Json | None = None) -> Json:
+    """`narrate`, and as figures what each other flavor would need of the nearest switches."""
     cluster, request = scheduler.cluster, state.request
     topology = cluster.topology
-    explanation = describe_request(state, topology)
+    explanation = narrate(scheduler, state, status)
     racks = topology.racks[[server for placed in state.assignments.values() for server in placed.servers]]
     # [switch]: from the request's nearest server, or from any while it has none
     hops = topology.distances[racks if len(racks) else topology.racks].min(axis=0) + 1
@@ -27,14 +85,6 @@ def explain(scheduler: LiveScheduler, state: RequestState) -> Json:
     }
     for composite in expand(request, options, cluster, 0, scheduler.avoided(state)).composites:
         described = explanation["composites"][composite.name]
-        chosen = described["implementation"]
-        described["costs"] = [
-            {"machine": cluster.pool(group).names[machine], "terms": terms}
-            for group in (state.held[composite.name].groups if chosen else ())
-            for machine, terms in [
-                item for item in state.terms.get(group, {}).items() if item[0] in group.running
-            ][:EXPLAINED_MACHINES]
-        ]
         described["alternatives"] = [
             {
                 "implementation": flavor.name,
@@ -42,7 +92,7 @@ def explain(scheduler: LiveScheduler, state: RequestState) -> Json:
                 "nearest": _nearest(flavor.groups[0], cluster, hops) if flavor.inc else [],
             }
             for flavor in composite.flavors
-            if flavor.name != chosen
+            if flavor.name != described["implementation"]
         ]
     return explanation
 

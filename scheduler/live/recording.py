@@ -21,6 +21,8 @@ from hire.topologies.loader import as_document, build
 
 RECORDING_VERSION = 2
 """Since version 2 a start has the policy's `options`, and `flow-time` prices interference."""
+VIEW = "view"
+"""The `call` of a line that holds what the live page showed. It is no call, and a replay skips it."""
 
 
 def _line(call: str, **fields: object) -> str:
@@ -192,8 +194,8 @@ class _Replayer:
                 raise KeyError(other)
 
 
-def replay(lines: Iterable[str]) -> Replay:
-    """Makes the recorded calls again, and compares what each round completed."""
+def replay(lines: Iterable[str], watch: Callable[[LiveScheduler, int], object] | None = None) -> Replay:
+    """Makes the recorded calls again, and compares what each round completed. `watch` follows each call."""
     replayer, rounds, placements, differences = None, 0, 0, []
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -210,8 +212,10 @@ def replay(lines: Iterable[str]) -> Replay:
                 rounds, placements = rounds + 1, placements + len(event["placed"])
                 if again != event["placed"]:
                     differences.append({"line": number, "recorded": event["placed"], "replayed": again})
-            else:
+            elif event["call"] != VIEW:
                 replayer.call(event)
+            if watch and event["call"] not in ("start", VIEW):
+                watch(replayer.scheduler, event["now"])
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
         except (LookupError, TypeError, ValueError):

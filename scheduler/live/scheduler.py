@@ -15,6 +15,8 @@ from hire.common.errors import HireWarning, InputError
 from hire.common.types import Ints
 from hire.scheduler.framework.policy import Policy, PolicyError, PolicyRunner
 from hire.scheduler.live.isolation import IsolatedPolicy, Step, Steps, run_inline
+from hire.scheduler.live.obstacles import CLOSED, DOWN, DRAINED
+from hire.scheduler.live.reasons import Reasons, note_reasons
 from hire.scheduler.live.replicas import pack_apart
 from hire.scheduler.live.screening import (
     REFUSED,
@@ -36,8 +38,6 @@ from hire.topologies.graph import Topology
 HOLD_MS = 5000
 """How long a partly placed request keeps what it has without gaining a task."""
 
-_PREFERENCE = "the policy preferred servers"
-
 Phase = Literal["placed", "pending", "rejected"]
 
 
@@ -51,6 +51,8 @@ class RequestState:
     assignments: dict[str, Assignment] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     """For a composite that runs on servers: why not on switches."""
+    reasons: dict[str, Reasons] = field(default_factory=dict)
+    """For each composite: what was true when it last got an assignment."""
     viable: dict[str, list[Implementation]] = field(default_factory=dict)
     """For each composite, the implementations that an empty cluster could hold."""
     ruled_out: dict[str, list[str]] = field(default_factory=dict)
@@ -95,6 +97,8 @@ class LiveScheduler:
         self.next_round: int | None = None
         """When `round` next has something to do. None if only a call to another method can change that."""
         self.cordoned_switches: frozenset[int] = frozenset()
+        self.drained: frozenset[int] | None = None
+        """Which of those are only drained, if that is known. It changes reasons, and no decision."""
         self._empty = compstore.cluster(topology)
         self._cannot_run = cannot_run
         self._waiting: dict[RequestState, bool] = {}
@@ -194,7 +198,7 @@ class LiveScheduler:
 
         completed = [state for state in self._waiting if state.attempt and state.attempt.fully_placed]
         for state in completed:
-            self._complete(state)
+            self._complete(state, now)
         self.next_round = self._when_next(decisions, now)
         return RoundOutcome(sum(len(machines) for _, machines in decisions.placements), completed, failures)
 
@@ -301,7 +305,9 @@ class LiveScheduler:
             self.next_round = now
 
     def avoided(self, state: RequestState) -> Avoided:
-        return {REFUSED: banned_switches(state.bans), "drained or down": self.cordoned_switches}
+        closed, drained = self.cordoned_switches, self.drained
+        causes = {CLOSED: closed} if drained is None else {DRAINED: closed & drained, DOWN: closed - drained}
+        return {REFUSED: banned_switches(state.bans), **causes}
 
     def _expand(self, state: RequestState, options: Mapping[str, list[Implementation]], now: int) -> Job:
         return expand(state.request, options, self.cluster, now, self.avoided(state), state.held)
@@ -341,29 +347,14 @@ class LiveScheduler:
                 return f"{composite.name}: {'; '.join(map(str, causes))}"
         return "each composite fits alone, but there is not yet room for all of them at once"
 
-    def _complete(self, state: RequestState) -> None:
+    def _complete(self, state: RequestState, now: int) -> None:
         assert state.attempt is not None
         share_exchanges(state.attempt)
         chosen = {c.name: c.chosen for c in state.attempt.composites if c.chosen}
         for name, flavor in chosen.items():
             state.held[name] = flavor
             state.assignments[name] = assignment_of(flavor, state.request, self.cluster.topology)
-        passed_over = {
-            name: [option for option in state.viable[name] if option.switches]
-            for name, flavor in chosen.items()
-            if not flavor.inc
-        }
-        refusals = {
-            c.name: {f.name: f.refusal for f in c.flavors if f.refusal} for c in state.attempt.composites
-        }
-        for composite in self._expand(state, passed_over, 0).composites:
-            causes = [
-                shortage(flavor, self.cluster)
-                or f"{flavor.name} was passed over: {refusals[composite.name].get(flavor.name, _PREFERENCE)}"
-                for flavor in composite.flavors
-            ]
-            if causes := causes + state.ruled_out[composite.name]:
-                state.notes[composite.name] = "; ".join(causes)
+        note_reasons(self, state, chosen, now)
         state.phase, state.reason, state.attempt, state.timed_out = "placed", None, None, False
         state.suspect = False
         del self._waiting[state]

@@ -29,6 +29,13 @@ _FORMATS: dict[str, Callable[[int], str]] = {
 }
 
 
+def format_amount(resource: str, amount: int) -> str:
+    """Such as "2 cores" or "6MB of SRAM"."""
+    if resource in _FORMATS:
+        return _FORMATS[resource](amount)
+    return f"{format_size(amount) if amount >= 10**6 else amount} {resource}"
+
+
 class Pool:
     """All machines of one kind, with what each has left."""
 
@@ -72,9 +79,7 @@ class Pool:
     def describe(self, amounts: Sequence[int], group: Group) -> str:
         """Such as "2 cores, 4GB and 1 GPU". Of further resources, it names those that the group takes."""
         *others, last = (
-            _FORMATS[name](amount)
-            if name in _FORMATS
-            else f"{format_size(amount) if amount >= 10**6 else amount} {name}"
+            format_amount(name, amount)
             for position, (name, amount, need) in enumerate(
                 zip(self.resources[self.priced], amounts, group.need, strict=False)
             )

@@ -31,8 +31,8 @@ def test_plan_prints_the_promised_keys():
 
 def test_plan_explains_itself_to_a_person():
     text = hire("plan", SHOP, "--topology", "single", "--explain").stdout
-    assert "shop/locks runs on servers: even on an empty cluster, netchain needs 3 switches" in text
-    assert "Cost on" in text
+    assert "shop/locks fell back to servers. Back then, even on an empty cluster, netchain" in text
+    assert "locks: servers on h" in text and "s1 is 1 hop from its servers and 1 hop from web." in text
 
 
 @pytest.mark.parametrize(
