@@ -78,7 +78,7 @@ class LoadMonitor:
 
     def link_loads(self) -> dict[int, float]:
         """By channel, for those in use that have a bandwidth: the share of it, to 1 %, over the samples."""
-        counted = [sample for sample in self._samples if sample.link_bytes]
+        counted = [sample for sample in self.samples if sample.link_bytes]
         numbers, names = self._topology.link_numbers, self._topology.link_names
         loads = {}
         for way in self._describe_links(counted[-1], counted[0]) if len(counted) > 1 else ():
