@@ -9,6 +9,7 @@ import numpy as np
 from hire.common.errors import HireError
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Decisions, Group, Job, Move, OverdrawnError, Placement
+from hire.topologies.routes import Route
 
 
 class Ended(NamedTuple):
@@ -156,6 +157,15 @@ class PolicyRunner:
             move.source.composite.chosen = move.target
         return left
 
+    def route(self, decisions: Decisions) -> None:
+        """Gives exchanges their paths. `apply` does so too, which is too late for a simulated move."""
+        for exchange, stated in decisions.paths.items():
+            routes = tuple(Route(int(a), int(b), tuple(map(int, switches))) for a, b, switches in stated)
+            for route in routes:
+                if not route.is_shortest(self._cluster.topology):
+                    raise PolicyError(f"for {exchange.name}, {route} is not a shortest path between its ends")
+            exchange.paths = routes
+
     def resume(self, move: Move, start: int) -> None:
         """Tell the policy where a moved composite goes on."""
         for group, machines in move.placements:
@@ -167,6 +177,8 @@ class PolicyRunner:
         Tasks that break a placement rule are dropped from `decisions`, and stay unplaced. Its `moves` must
         have been made.
         """
+        if decisions.paths:
+            self.route(decisions)
         for flavor in decisions.choices:
             flavor.composite.chosen = flavor
         for position, (group, machines) in enumerate(decisions.placements):

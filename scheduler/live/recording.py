@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ def _line(call: str, **fields: object) -> str:
 
 
 def _plain(assignments: Mapping[str, Assignment]) -> Any:
-    return json.loads(json.dumps({name: asdict(placed) for name, placed in assignments.items()}))
+    return {name: placed.as_json() for name, placed in assignments.items()}
 
 
 def _outcome(done: RoundOutcome) -> dict[str, Any]:
@@ -177,10 +176,7 @@ class _Replayer:
                         self._obstacles.setdefault(name, []).append((option, cause))
                 scheduler.submit(request, now)
             case "restore":
-                assignments = {
-                    name: Assignment(a["implementation"], tuple(a["switches"]), tuple(a["servers"]))
-                    for name, a in event["assignments"].items()
-                }
+                assignments = {name: Assignment.from_json(a) for name, a in event["assignments"].items()}
                 scheduler.restore(scheduler.requests[event["name"]].request, assignments, now)
             case "cancel":
                 scheduler.cancel(event["name"], now)

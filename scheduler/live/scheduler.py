@@ -5,7 +5,7 @@ It has no clock. Every call that needs the time is given it, so a run can be rep
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -30,7 +30,7 @@ from hire.scheduler.live.screening import (
 from hire.scheduler.model.decisions import Decisions, Placement
 from hire.scheduler.model.jobs import Flavor, Group, Job, Terms
 from hire.scheduler.requests.compstore import CompStore
-from hire.scheduler.requests.exchanges import share_exchanges
+from hire.scheduler.requests.exchanges import paths_of, share_exchanges
 from hire.scheduler.requests.expansion import Assignment, Avoided, assignment_of, expand
 from hire.scheduler.requests.parsing import Implementation, Request
 from hire.topologies.graph import Topology
@@ -349,7 +349,8 @@ class LiveScheduler:
 
     def _complete(self, state: RequestState, now: int) -> None:
         assert state.attempt is not None
-        share_exchanges(state.attempt)
+        for name in share_exchanges(state.attempt) & state.held.keys():
+            state.assignments[name] = replace(state.assignments[name], paths=paths_of(state.held[name]))
         chosen = {c.name: c.chosen for c in state.attempt.composites if c.chosen}
         for name, flavor in chosen.items():
             state.held[name] = flavor

@@ -1,5 +1,6 @@
 """What a policy answers in a round."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hire.common.types import Ints
-from hire.scheduler.model.jobs import Composite, Flavor, Group, Job, Terms
+from hire.scheduler.model.jobs import Composite, Exchange, Flavor, Group, Job, Terms
+from hire.topologies.routes import Route
 
 REST_MS = 25_000
 """The back-off of a policy that can do nothing. An arrival, a release or a timer ends it."""
@@ -78,6 +80,8 @@ class Decisions:
     """Why a flavor was turned down or given up."""
     moves: list[Move] = field(default_factory=list)
     """Made first of all. What any of them gives up is free for all of them, and for the placements."""
+    paths: dict[Exchange, Sequence[Route]] = field(default_factory=dict)
+    """For exchanges that the round places or moves: shortest paths, in place of the ordinary routes."""
 
     def explain(self, group: Group, machines: ArrayLike, **terms: ArrayLike) -> None:
         """Record the costs of a task on each of `machines`. A term is one number, or one for each machine."""

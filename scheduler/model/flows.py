@@ -1,6 +1,6 @@
 """A step's transfers as flows over channels, within the bounds that its switches' resources set."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,12 @@ from hire.scheduler.model.pools import RECIRCULATION, SRAM
 from hire.scheduler.model.traffic import Offload
 from hire.scheduler.model.transfers import Seating, Transfers, step_transfers
 from hire.topologies.graph import Topology
-from hire.topologies.routes import Routes
+from hire.topologies.routes import UNIQUE, Route, Routes
 
 HOST_TURNAROUND_S = 10e-6
 """What a worker adds to a round trip."""
 LEAST_RECIRCULATION = PERCENT // 2
 """As on the testbed, an instance may recirculate a little, however small its share."""
-UNIQUE = -1
-"""The key of a flow that is like no other."""
 
 
 class Flows(NamedTuple):
@@ -29,7 +27,7 @@ class Flows(NamedTuple):
     counts: Floats
     """How many like flows each stands for."""
     keys: Ints
-    """Flows with the same key cross the same channels, and so get the same rate."""
+    """Flows with the same key cross the same channels, and so get the same rate. Or `UNIQUE`."""
     limits: Floats
     """Of the rate. All four are [flow]."""
     flow: Ints
@@ -76,13 +74,18 @@ class Fabric:
         transfers = step_transfers(
             exchange.traffic, Seating.of(exchange, self.topology, placed), self.topology
         )
-        return self.flows(transfers, exchange.offload, exchange.switches.demand if exchange.switches else ())
+        demand = exchange.switches.demand if exchange.switches else ()
+        return self.flows(transfers, exchange.offload, demand, exchange.paths)
 
     def flows(
-        self, transfers: Transfers, offload: Offload | None = None, demand: tuple[int, ...] = ()
+        self,
+        transfers: Transfers,
+        offload: Offload | None = None,
+        demand: tuple[int, ...] = (),
+        chosen: Sequence[Route] = (),
     ) -> Flows:
         """`demand` is that of each of the instance's switches."""
-        paths = self._routes.between(transfers.sources, transfers.targets)
+        paths = self._routes.between(transfers.sources, transfers.targets, chosen)
         sizes = transfers.sizes[paths.pair] * paths.share
         longest_s = np.bincount(paths.path, self._delays[paths.channel]).max(initial=0)
         delay_s = float(transfers.trips * longest_s)
@@ -90,7 +93,7 @@ class Fabric:
         flows = Flows(
             sizes,
             transfers.counts[paths.pair].astype(np.float64),
-            np.full(len(sizes), UNIQUE) if least_s else self._first_key + paths.key,
+            np.where((paths.key == UNIQUE) | (least_s > 0), UNIQUE, self._first_key + paths.key),
             sizes / least_s if least_s else np.full(len(sizes), np.inf),
             paths.path,
             paths.channel,

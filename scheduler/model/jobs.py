@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hire.common.types import Mask
 from hire.scheduler.model.traffic import Offload, Traffic
 from hire.scheduler.profiles.profile import Profile
+from hire.topologies.routes import Route
 
 SERVER = "server"
 """The name of the flavor that uses no switch."""
@@ -163,6 +164,8 @@ class Exchange:
     """Whether the workers of an allreduce form a ring although it has `servers`."""
     offload: Offload | None = None
     """With `switches`: what their service does."""
+    paths: tuple[Route, ...] = field(default=(), repr=False)
+    """Those that a policy chose. Any other transfer takes the ordinary route."""
     only_for: InitVar["Job | None"] = None
     """If given, only the groups of this job list it in their `exchanges`."""
 

@@ -40,3 +40,4 @@ Fairness = Annotated[float, Field(ge=0, le=1), "How far tenants' shares count, f
 WithLocality = Annotated[bool, "Keep a job's groups near each other"]
 WithInterference = Annotated[bool, "Keep programs apart that slow each other, by their profiles"]
 WithSpeculation = Annotated[bool, "Copy stragglers, and shun their servers. Only in the simulator"]
+WithPaths = Annotated[bool, "Where traffic is known, send it along the least loaded of the shortest paths"]

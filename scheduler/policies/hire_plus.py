@@ -8,6 +8,7 @@ from hire.scheduler.plugins.flow_placement import FlowPlacer
 from hire.scheduler.plugins.interference import InterferenceCosts
 from hire.scheduler.plugins.locality import LinkLocality
 from hire.scheduler.plugins.ordering import OldestFirst
+from hire.scheduler.plugins.paths import LeastLoadedPaths
 from hire.scheduler.plugins.running import RunningTasks
 from hire.scheduler.plugins.speculation import Speculation
 
@@ -28,6 +29,7 @@ class HirePlus(Composition):
         interference: options.WithInterference = True,
         fairness: options.Fairness = 0,
         speculation: options.WithSpeculation = False,
+        paths: options.WithPaths = True,
     ) -> None:
         near, running = LinkLocality(locality), RunningTasks()
         self.admission = Admission(near, objective, price, PATIENCE_MS if objective else COUNTING_PATIENCE_MS)
@@ -37,4 +39,5 @@ class HirePlus(Composition):
         tracked = running if fairness or speculation else None
         order = OldestFirst(parks=not fairness and not speculation)
         plugins = [tracked, near, apart, order.backlog, self.admission, order, placer, self.speculation]
+        plugins.append(LeastLoadedPaths() if paths else None)
         super().__init__(plugins, placer, FairShare(running, fairness) if fairness else highest_bid_first)

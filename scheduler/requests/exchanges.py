@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from hire.scheduler.model import Exchange, Flavor, Job
 from hire.scheduler.requests.parsing import Request
+from hire.topologies.routes import Route
 
 
 def add_exchanges(job: Job, request: Request, flavors: Mapping[str, Sequence[Flavor]]) -> None:
@@ -29,10 +30,20 @@ def add_exchanges(job: Job, request: Request, flavors: Mapping[str, Sequence[Fla
             )
 
 
-def share_exchanges(job: Job) -> None:
-    """Once it is placed, the job's exchanges replace those of the same name in the request's other groups."""
+def share_exchanges(job: Job) -> set[str]:
+    """Once it is placed, the job's exchanges replace those of the same name in the request's other groups.
+
+    Returns their names, which are those of their composites.
+    """
     exchanges = list(dict.fromkeys(exchange for group in job.groups for exchange in group.exchanges))
     names = {exchange.name for exchange in exchanges}
     for group in {group for exchange in exchanges for group in exchange.groups if group.job is not job}:
         kept = [exchange for exchange in group.exchanges if exchange.name not in names]
         group.exchanges = (*kept, *(exchange for exchange in exchanges if group in exchange.groups))
+    return names
+
+
+def paths_of(flavor: Flavor) -> tuple[Route, ...]:
+    """Those chosen for the traffic that its composite states."""
+    own = (exchange for exchange in flavor.groups[0].exchanges if exchange.name == flavor.composite.name)
+    return next((exchange.paths for exchange in own), ())

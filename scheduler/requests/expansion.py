@@ -1,16 +1,20 @@
 """From a request to task groups and flavors, and from placed groups back to an assignment."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from types import MappingProxyType
 
 import numpy as np
+from pydantic import TypeAdapter
 
+from hire.common.types import Json
 from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job, SpreadLimits
 from hire.scheduler.model.shapes import arranged
-from hire.scheduler.requests.exchanges import add_exchanges
+from hire.scheduler.requests.exchanges import add_exchanges, paths_of
 from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
+from hire.topologies.routes import Route
 
 Avoided = Mapping[str, Collection[int]]
 """Switches that are not to be used, by what they are, such as "drained or down"."""
@@ -25,6 +29,17 @@ class Assignment:
     """Distinct. A chain runs from head to tail; in a tree, the children of i are 2i + 1 and 2i + 2."""
     servers: tuple[int, ...]
     """One for each container."""
+    paths: tuple[Route, ...] = ()
+    """Those that were chosen for its traffic."""
+
+    def as_json(self) -> Json:
+        """Without the optional fields that it does not use."""
+        fields: Json = json.loads(json.dumps(asdict(self)))
+        return {name: value for name, value in fields.items() if value or name in ("switches", "servers")}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> "Assignment":
+        return TypeAdapter(cls).validate_python(fields)
 
 
 def _switch_group(name: str, job: Job, service: str, need: SwitchNeed, cluster: Cluster) -> Group:
@@ -117,5 +132,8 @@ def assignment_of(flavor: Flavor, request: Request, topology: Topology) -> Assig
         for machine, tasks in sorted(group.running.items()):
             (switches if group.on_switches else servers).extend([machine] * tasks)
     return Assignment(
-        flavor.name, tuple(arranged(need.shape, switches, topology) if need else ()), tuple(servers)
+        flavor.name,
+        tuple(arranged(need.shape, switches, topology) if need else ()),
+        tuple(servers),
+        paths_of(flavor),
     )

@@ -193,6 +193,7 @@ class Engine:
         """Returns whether there was anything to do."""
         if decisions.moves:
             self._runner.move(decisions.moves)
+            self._runner.route(decisions)
             for move in decisions.moves:
                 self._move(move, start + MOVE_PAUSE_MS)
         killed = self._runner.apply(decisions, start)

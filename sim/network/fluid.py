@@ -9,8 +9,9 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from hire.common.types import Floats, Ints
-from hire.scheduler.model.flows import UNIQUE, Flows
+from hire.scheduler.model.flows import Flows
 from hire.sim.network.sharing import fair_rates
+from hire.topologies.routes import UNIQUE
 
 Owner = TypeVar("Owner", bound=Hashable)
 
