@@ -56,6 +56,10 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
         composite["unavailable"] = _unavailable(reconciler, name)
         composite["missing_switches"] = _missing_switches(controller, reconciler, name)
         composite |= reconciler.containers.describe(name)
+        deployment = reconciler.deployments.get(name)
+        followed = controller.deployer.routes.followed.get(deployment.instance.id, ()) if deployment else ()
+        for i, path in enumerate(composite["paths"]):
+            path["followed"] = reconciler.state.assignments[name].paths[i] in followed
     if reconciler.leaving:
         described["reason"] = "being removed"
     elif described["state"] == "placed" and not reconciler.live:

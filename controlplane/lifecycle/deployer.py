@@ -13,11 +13,13 @@ from hire.controlplane.lifecycle.inspector import Inspector
 from hire.controlplane.lifecycle.instances import Allocator, Instance
 from hire.controlplane.lifecycle.outages import Outages
 from hire.controlplane.lifecycle.wiring import Gate, Wiring
+from hire.controlplane.network.instance_routes import InstanceRoutes
 from hire.controlplane.network.switch_manager import SwitchManager, all_of
 from hire.controlplane.p4runtime.entries import Update
 from hire.controlplane.p4runtime.session import SwitchError
 from hire.hosts.snapshot import Snapshot, from_text, merge
 from hire.p4src.tables import Entries
+from hire.topologies.routes import Route
 
 LEARNED = "learned"
 """With an instance's id, the owner of the entries that its driver has made from digests."""
@@ -49,6 +51,7 @@ class Deployment:
     """Switches that have lost its records. They admit nothing for it."""
     export_error: str | None = None
     """Why its driver could not make a snapshot of the records, which are still on its switches."""
+    paths: tuple[Route, ...] = ()
 
     @property
     def instance(self) -> Instance:
@@ -79,6 +82,7 @@ class Deployer:
     def __init__(self, manager: SwitchManager, catalogue: Catalogue, agent: AgentClient | None) -> None:
         self.allocator = Allocator(manager.network.topology)
         self.inspector = Inspector(manager)
+        self.routes = InstanceRoutes(manager)
         self.deployments: dict[int, Deployment] = {}
         self.manager = manager
         self.catalogue = catalogue
@@ -103,9 +107,22 @@ class Deployer:
         gates = [
             Gate.NOTHING if switch in deployment.wiped else deployment.gate for switch in deployment.switches
         ]
-        parts = [deployment.wiring.entries(i, gate, self.manager.routing) for i, gate in enumerate(gates)]
+        self.routes.choose(deployment.instance.id, deployment.paths)
+        routes = [self.routes.entries(deployment.instance.id, switch) for switch in deployment.switches]
+        parts = [
+            deployment.wiring.entries(i, gate, self.manager.routing, routes[i])
+            for i, gate in enumerate(gates)
+        ]
         for switch, entries in zip(deployment.switches, parts, strict=True):
             self.manager.switches[switch].wanted[deployment.instance.id] = entries
+
+    def route(self, deployment: Deployment, paths: tuple[Route, ...]) -> None:
+        """Its packets are to take these paths. That is written soon, and nothing waits for it."""
+        if paths != deployment.paths:
+            deployment.paths = paths
+            self.rewire(deployment)
+            for switch in deployment.switches:
+                self.manager.switches[switch].behind.set()
 
     async def install(self, deployment: Deployment, data: Snapshot) -> None:
         """Admits traffic last of all. If it raises, `remove` the deployment."""
@@ -174,6 +191,7 @@ class Deployer:
         instance = deployment.instance
         await self._close_reachable(deployment, Gate.NOTHING)
         del self.deployments[instance.id]
+        self.routes.choose(instance.id, ())
         for switch in deployment.switches:
             del self.manager.switches[switch].wanted[instance.id]
             self.manager.switches[switch].wanted.pop((LEARNED, instance.id), None)

@@ -86,6 +86,7 @@ class RequestReconciler:
         self._carried = {name: Snapshot.from_json(data) for name, data in record.carried.items()}
         for name, instance in record.instances.items():
             self.deployments[name] = self._deployer.register(instance, Gate.TRAFFIC, record.wiped[name])
+        self._route()
         if record.containers:
             self.containers.resume(record.containers)
 
@@ -180,6 +181,7 @@ class RequestReconciler:
         for composite in list(self.state.assignments):
             if self._installable(composite) and not self.leaving:
                 await self._install(composite)
+        self._route()
         if self._never_started and self.state.assignments:
             await self._remove_all()
             await self._replace(list(self.state.assignments))
@@ -213,6 +215,10 @@ class RequestReconciler:
                 not self._must_move(c) if c in commands else self.is_live(c) for c in self.state.assignments
             )
         )
+
+    def _route(self) -> None:
+        for composite in self.deployments.keys() & self.state.assignments.keys():
+            self._deployer.route(self.deployments[composite], self.state.assignments[composite].paths)
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation
@@ -332,6 +338,7 @@ class RequestReconciler:
             )
         )
         try:
+            deployer.route(deployment, placed.paths)
             await deployer.install(deployment, data or Snapshot())
             self.deployments[composite] = deployment
             self._carried.pop(composite, None)

@@ -8,7 +8,7 @@ from hire.controlplane.lifecycle.instances import Endpoint, Instance
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.routing import Routing
 from hire.controlplane.p4runtime.codec import replicas
-from hire.controlplane.p4runtime.entries import ADMISSION, GROUP, SHARES, Admit
+from hire.controlplane.p4runtime.entries import ADMISSION, GROUP, INSTANCE_ROUTES, SHARES, Admit
 from hire.hosts.binding import Binding, Seat
 from hire.p4src.program import PAGE_RECORDS
 from hire.p4src.tables import Action, Entries, Key
@@ -86,8 +86,8 @@ class Wiring:
         """Whether the entry is one of this instance's in a table that its driver fills from digests."""
         return key.table in self.driver.learned_tables and key.match[0] == self.instance.id
 
-    def entries(self, position: int, gate: Gate, routing: Routing) -> Entries:
-        """For the instance's switch at `position`, its service's shared context included."""
+    def entries(self, position: int, gate: Gate, routing: Routing, routes: Entries) -> Entries:
+        """For its switch at `position`, with its service's shared context. `routes` are its own there."""
         instance, node, part = self.instance, self.instance.nodes[position], self._parts[position]
         own = instance.id
         rate = recirculation_rate(instance, node.switch, self._network)
@@ -101,7 +101,10 @@ class Wiring:
             copies = []
             for replica, member in enumerate(part.members, 1):
                 entries[Key("members", (node.group, replica))] = Action("address_member", _pair(member))
-                if (port := routing.port_towards(node.switch, member[0])) is not None:
+                ends = _pair(self.layout.switches[position])[0], _pair(member)[0]
+                if chosen := routes.get(Key(INSTANCE_ROUTES, (own, *ends))):
+                    copies.append((chosen.arguments[0], replica))
+                elif (port := routing.port_towards(node.switch, member[0])) is not None:
                     copies.append((port, replica))
             entries[Key(GROUP, (node.group,))] = replicas(copies)
         if gate is not Gate.NOTHING:

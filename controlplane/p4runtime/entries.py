@@ -18,6 +18,8 @@ SHARES = "shares"
 """Its action's arguments are the meter's rate and burst. Rates go in tens: BMv2 may read back one less."""
 INSTANCE_TABLES = (ADMISSION, SHARES, GROUP, "contexts", "pages", "peers", "members", "fates", "passes")
 """What installing an instance writes."""
+INSTANCE_ROUTES = "instance_routes"
+"""It may have entries on switches that the instance is not on."""
 
 
 class Admit(NamedTuple):

@@ -10,6 +10,7 @@ from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import RECIRCULATION, SRAM, STAGES
 from hire.scheduler.requests.parsing import Request
 from hire.topologies.graph import Topology
+from hire.topologies.routes import Route
 
 
 def settle_in_turn(scheduler: LiveScheduler, requests: Iterable[Request]) -> None:
@@ -63,6 +64,7 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
             "implementation": placed.implementation if placed else None,
             "switches": [topology.switches[i].name for i in placed.switches] if placed else [],
             "servers": [topology.servers[i].name for i in placed.servers] if placed else [],
+            "paths": [_describe_path(path, topology) for path in placed.paths] if placed else [],
             "reason": state.notes.get(name),
             "survives_host_failures": survives,
             "warning": "it survives no failure: the death of one host can lose its data"
@@ -78,6 +80,15 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
         "error": state.error,
         "composites": {name: composite(name) for name in state.request.composites},
     }
+
+
+def _describe_path(path: Route, topology: Topology) -> Json:
+    names, switches = [switch.name for switch in topology.switches], len(topology.switches)
+    source, target = (
+        names[end] if end < switches else topology.servers[topology.host_links[end - switches, 0]].name
+        for end in path[:2]
+    )
+    return {"from": source, "to": target, "switches": [names[switch] for switch in path.switches]}
 
 
 def amounts(stages: int, sram: int, recirculation: int) -> Json:

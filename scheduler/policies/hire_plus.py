@@ -39,5 +39,7 @@ class HirePlus(Composition):
         tracked = running if fairness or speculation else None
         order = OldestFirst(parks=not fairness and not speculation)
         plugins = [tracked, near, apart, order.backlog, self.admission, order, placer, self.speculation]
-        plugins.append(LeastLoadedPaths() if paths else None)
-        super().__init__(plugins, placer, FairShare(running, fairness) if fairness else highest_bid_first)
+        router = LeastLoadedPaths() if paths else None
+        super().__init__(
+            [*plugins, router], placer, FairShare(running, fairness) if fairness else highest_bid_first
+        )

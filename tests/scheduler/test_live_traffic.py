@@ -9,6 +9,7 @@ from hire.scheduler.live.recording import RecordingScheduler, opening_line, repl
 from hire.scheduler.model.traffic import Traffic
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
+from hire.topologies.routes import Routes
 
 STORE = load_compstore()
 TOPOLOGY = STORE.topology("leaf-spine:2,2,2")
@@ -73,3 +74,77 @@ def test_changes_of_the_links_are_recorded_and_replayed():
     assert len(lines) == 3
     cluster = replay(lines).scheduler.cluster
     assert (cluster.link_loads[1, 1], cluster.link_loads.sum(), cluster.broken_links) == (0.25, 0.25, {1})
+
+
+def pinned():
+    """Workers on the two servers of the second leaf, and their sums on the first leaf."""
+    request = copy.deepcopy(TRAIN)
+    hosts = [server.name for server in TOPOLOGY.servers[2:]]
+    request["composites"]["workers"]["implementations"]["server"] |= {"containers": 2, "hosts": hosts}
+    request["composites"]["sums"]["implementations"] = {"server": {"hosts": TOPOLOGY.servers[0].name}}
+    return parse_request(request | {"duration": "10s"}, STORE)
+
+
+def spines(state, source):
+    return [route.switches[1] for route in state.assignments["sums"].paths if route.switches[0] == source]
+
+
+@pytest.mark.parametrize(
+    ("busy", "broken", "up", "down"),
+    [
+        (None, None, [0, 1], [0, 1]),
+        (0, None, [1, 1], [0, 1]),
+        (1, None, [0, 0], [0, 1]),
+        (1, 0, [1, 1], [1, 1]),
+    ],
+)
+def test_paths_keep_off_loaded_and_broken_links_and_replay(busy, broken, up, down):
+    scheduler, lines = recording()
+    near, far = TOPOLOGY.racks[[2, 0]].tolist()
+    uplinks = [channel for channel, _ in Routes(TOPOLOGY).hops_towards(near, far)]
+    loads = {} if busy is None else {uplinks[busy]: 0.9}
+    scheduler.measure_links(loads, [] if broken is None else [uplinks[broken] // 2], 0)
+    state = scheduler.submit(pinned(), 0)
+    settle(scheduler)
+    assert (spines(state, near), spines(state, far)) == (up, down)
+    assert not replay(lines).differences
+    assert bool(replay(line for line in lines if '"links", "now"' not in line).differences) == bool(loads)
+
+
+def test_paths_follow_workers_that_are_placed_anew():
+    scheduler, _ = recording()
+    request = copy.deepcopy(TRAIN)
+    request["composites"]["workers"]["implementations"]["server"]["containers"] = 3
+    state = scheduler.submit(parse_request(request | {"name": "a"}, STORE), 0)
+    settle(scheduler)
+    for gone in range(4):
+        scheduler.cordon([], [gone], 1)
+        scheduler.replace("a", ["workers"], 1, {})
+        settle(scheduler)
+        ends = {
+            end - len(TOPOLOGY.switches) for route in state.assignments["sums"].paths for end in route[:2]
+        }
+        assert gone not in ends and ends & set(state.assignments["workers"].servers)
+
+
+class Astray:
+    def __init__(self, route):
+        self.route, self.placer = route, load_policy("least-loaded")
+        self.event_listeners = [self.placer]
+
+    def round(self, cluster, pending, now):
+        decisions = self.placer.round(cluster, pending, now)
+        decisions.paths[pending[0].groups[0].exchanges[0]] = [self.route]
+        return decisions
+
+
+@pytest.mark.parametrize(
+    "route", [(4, 6, (2, 3)), (4, 6, (2, 0, 3, 1, 3)), (6, 4, (2, 0, 3)), (4, 9, (2,)), (4, 6, ())]
+)
+def test_a_path_that_is_not_a_shortest_one_is_the_policys_failure(route):
+    (planned,) = hire.plan([TRAIN], "leaf-spine:2,2,2", policy=Astray(route))["requests"]
+    assert "is not a shortest path" in planned["error"]
+    assert (
+        hire.plan([TRAIN], "leaf-spine:2,2,2", policy=Astray((4, 6, (2, 0, 3))))["requests"][0]["error"]
+        is None
+    )

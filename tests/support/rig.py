@@ -86,7 +86,7 @@ class Rig:
             parameters=more,
         )
         wiring = Wiring(instance, installed()[service](), self.network)
-        self.hold(self.entries | wiring.entries(switches.index(1), gate, self.routing))
+        self.hold(self.entries | wiring.entries(switches.index(1), gate, self.routing, {}))
 
         def send(packet, source=CLIENT):
             return self.exchange(

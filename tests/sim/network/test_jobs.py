@@ -1,6 +1,7 @@
 """Jobs on a fluid network, against times worked out by hand. A link carries 1 MB a second."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from hire.common.errors import HireWarning, InputError
 from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.model import Decisions, Placement
+from hire.scheduler.plugins.paths import LeastLoadedPaths
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.engine.loop import Engine
@@ -166,6 +168,29 @@ def test_flows_go_round_a_failed_link_and_wait_if_there_is_no_way(trace, exact_s
     both = [*one, LinkOutage(3000, 2, True), LinkOutage(10_000, 0, False)]
     assert seconds(path, At(j=[0, 1]), one, **flags) == [4]
     assert seconds(path, At(j=[0, 1]), both, **flags) == [4 + 7]
+
+
+class Routed(At):
+    """`At`, with the paths that `hire-plus` would choose."""
+
+    def __init__(self, **servers):
+        super().__init__(**servers)
+        self.event_listeners = [LeastLoadedPaths()]
+
+    def round(self, cluster, pending, now):
+        decisions = super().round(cluster, pending, now)
+        self.event_listeners[0].finish(SimpleNamespace(decisions=decisions))
+        return decisions
+
+
+@pytest.mark.parametrize("exact_steps", [0, 1])
+def test_chosen_paths_part_flows_that_ordinary_routes_join_until_a_link_fails(trace, exact_steps):
+    """Both jobs have servers of one parity, which the ordinary routes send over one spine."""
+    path = trace(*({"job": name, "tasks": 2, "bytes": 4e6, "overlap": 1} for name in "ab"))
+    flags, servers = {"topology": "leaf-spine:2,2,4", "exact_steps": exact_steps}, {"a": [0, 4], "b": [2, 6]}
+    assert seconds(path, At(**servers), **flags) == [8, 8]
+    assert seconds(path, Routed(**servers), **flags) == [4, 4]
+    assert seconds(path, Routed(**servers), [LinkOutage(2000, 0, True)], **flags) == [2 + 4, 2 + 4]
 
 
 def test_a_job_starts_again_elsewhere_when_its_switch_fails(trace):
