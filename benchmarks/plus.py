@@ -45,7 +45,6 @@ IDEAS = {
     "waiting": lambda: tuned(HirePlus(), "admission", patience_ms=0),
     "placing by hops": lambda: HirePlus(locality=False),
     "sharing contexts": lambda: tuned(HirePlus(), "admission.pricing", context=0),
-    "headroom on servers": lambda: tuned(HirePlus(), "placer", headroom=0),
 }
 """Each idea of the policy, with a maker of the policy that leaves it out."""
 FLOORS = range(50, 100, 2)
@@ -67,7 +66,7 @@ def runs(part: str) -> Iterator[PlusRun]:
         "estimates": (WINDOWS, list(ESTIMATES)),
         "ideas": ([CHECK_POINT], list(IDEAS)),
         "curve": ([CHECK_POINT], list(CURVE)),
-        "tight": ([TIGHT], ["hire", "balanced", "headroom on servers"]),
+        "tight": ([TIGHT], ["hire", "balanced"]),
         "small": ([SMALL], [*main, "optimum"]),
         "hour": ([HOUR], [*main, *ESTIMATES]),
     }[part]

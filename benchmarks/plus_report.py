@@ -124,7 +124,7 @@ def main(results: Results) -> None:
         "Every objective": ([CHECK_POINT], *CURVE),
         "Durations wrong by up to a factor of 2, or not stated": ([*WINDOWS, HOUR], "hire", *ESTIMATES),
         "Each idea left out": ([CHECK_POINT], "balanced", *IDEAS),
-        "The first 300 s at k = 6": ([TIGHT], "hire", "balanced", "headroom on servers"),
+        "The first 300 s at k = 6": ([TIGHT], "hire", "balanced"),
     }
     for title, compare in comparisons.items():
         table(title, [*labels, "Variant", *MEASURES], compared(results, *compare))

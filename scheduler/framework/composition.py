@@ -1,17 +1,17 @@
 """A policy made of plug-ins. docs/architecture.md lists them, and what each is asked in a round."""
 
-import heapq
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
-from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from hire.common.types import Ints
 from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.framework.policy import Events, hooks_of
-from hire.scheduler.model import Cluster, Decisions, Draft, Group, Job
+from hire.scheduler.model import Cluster, Decisions, Draft, Group, Job, Placement
 
 PRIORITY_BITS = 200
 """What high priority adds to a bid: more than work and fairness can make up for."""
@@ -20,13 +20,13 @@ SHORT_QUEUE = 40
 
 
 class Candidate(NamedTuple):
-    """Something that wants servers in a round."""
+    """A group that wants servers in a round."""
 
     bid: float
     """In bits: the binary logarithm of how urgent it is. The highest is served first."""
-    job: Job
-    serve: Callable[["Round", float, float], float]
-    """Given the round, the bid as it stands and a limit in servers: allocates, and returns servers taken."""
+    group: Group
+    serve: Callable[[Group, "Round", float, float], bool]
+    """Given the bid as it stands and a limit in servers: allocates, and returns whether it hit the limit."""
 
 
 @dataclass(eq=False, slots=True)
@@ -48,8 +48,12 @@ class Round:
     server_groups: list[Group] = field(default_factory=list)
     """Of the jobs that are due: those that may start tasks, once flavors are chosen."""
     candidates: list[Candidate] = field(default_factory=list)
-    backlog: Iterator[Candidate] | None = None
-    """Those of the jobs that are not due, highest bid first. Each is made once the last has been served."""
+    backlog: dict[str, Iterator[Candidate]] = field(default_factory=dict)
+    """By tenant: those of the jobs that are not due, highest bid first. Each is made on demand."""
+    turned_away: set[Group] = field(default_factory=set)
+    """The groups that found no room for some of the tasks that they bid for."""
+    roomy: bool = False
+    """Whether the servers together have room for all that waits, so that it matters little who goes first."""
 
 
 class PolicyPlugin(Events):
@@ -85,14 +89,18 @@ class Placer(PolicyPlugin, ABC):
     def allocate_copies(self, round: Round, group: Group, tasks: int, bid: float) -> list[int]:
         """Servers for second runs of running tasks."""
 
-
-def highest_bid_first(round: Round) -> None:
-    candidates = sorted(round.candidates, key=itemgetter(0), reverse=True)
-    backlog = round.backlog
-    for bid, _, serve in (
-        heapq.merge(backlog, candidates, key=itemgetter(0), reverse=True) if backlog else candidates
-    ):
-        serve(round, bid, math.inf)
+    def finish(self, round: Round) -> None:
+        """A group's tasks in the draft become one placement, unless the decisions have it already."""
+        decisions = round.decisions
+        assumed: dict[Group, list[Ints]] = {}
+        for group, machines in round.draft.placements:
+            assumed.setdefault(group, []).append(machines)
+        for group, _ in [*decisions.placements, *(p for move in decisions.moves for p in move.placements)]:
+            assumed.pop(group, None)
+        decisions.placements += [
+            Placement(group, parts[0] if len(parts) == 1 else np.concatenate(parts))
+            for group, parts in assumed.items()
+        ]
 
 
 class Composition(Events):
@@ -102,7 +110,7 @@ class Composition(Events):
         self,
         plugins: Sequence[PolicyPlugin | None],
         placer: Placer,
-        serve: Callable[[Round], None] = highest_bid_first,
+        serve: Callable[[Round], None],
     ) -> None:
         self.event_listeners = [plugin for plugin in plugins if plugin]
         self._hooks = hooks_of(PolicyPlugin, self.event_listeners)

@@ -59,6 +59,9 @@ class Pool:
         alike = (self.capacity == self.capacity[:, :1]).all()
         self.divisor: Ints = (self.capacity[:, :1] if alike else self.capacity).clip(1)
         """For shares of `capacity`. One column if all machines are alike, which NumPy divides by faster."""
+        self.held: dict[str, list[int]] = {}
+        """By tenant, [resource]: the `need` of all its tasks. A list is replaced, and never changed."""
+        self._nothing = [0] * len(self.resources)
 
     def available(self, group: Group) -> Ints:
         """[resource of the group's `need`, machine]: what its tasks may take."""
@@ -76,6 +79,21 @@ class Pool:
         """
         raise NotImplementedError
 
+    def dominant_share(self, tenant: str) -> float:
+        """The largest of the tenant's shares of the pool's resources."""
+        held = self.held.get(tenant, ())[self.priced]
+        return max(
+            [amount / total for amount, total in zip(held, self.total, strict=False) if total], default=0
+        )
+
+    def _charge_tenant(self, group: Group, tasks: int) -> None:
+        tenant = group.job.tenant
+        held = self.held.pop(tenant, self._nothing).copy()
+        for resource, amount in enumerate(group.need):
+            held[resource] += tasks * amount
+        if held != self._nothing:
+            self.held[tenant] = held
+
     def describe(self, amounts: Sequence[int], group: Group) -> str:
         """Such as "2 cores, 4GB and 1 GPU". Of further resources, it names those that the group takes."""
         *others, last = (
@@ -90,6 +108,7 @@ class Pool:
     def copy(self) -> Self:
         other = object.__new__(type(self))
         other.__dict__ = self.__dict__ | {"free": (free := self.free.copy()), "_cells": free.data}
+        other.held = self.held.copy()
         return other
 
 
@@ -128,6 +147,7 @@ class ServerPool(Pool):
         return size if size > LEAST_SIZE else LEAST_SIZE
 
     def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
+        self._charge_tenant(group, change * (sum(tasks.values()) if machines is None else len(machines)))
         overdrawn = False
         if len(tasks) > FEW:
             counts: Ints | int
@@ -230,6 +250,7 @@ class SwitchPool(Pool):
     def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
         service, free, due, counts = group.service, self._cells, self._due_cells, self._task_cells
         assert service is not None
+        self._charge_tenant(group, change * len(tasks))
         overdrawn = False
         for switch in tasks:
             stages, sram, recirculation = group.demand

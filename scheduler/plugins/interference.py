@@ -81,8 +81,8 @@ class Pressures:
 
     def allocate(
         self, round: Round, group: Group, wanted: int, room: Ints, own_terms: dict[str, Floats]
-    ) -> tuple[Ints, Offers]:
-        """The cheapest server for each task, counted as running there, and all offers.
+    ) -> Ints:
+        """The cheapest server for each task, counted as running there.
 
         `room` and `own_terms`, which are the placer's costs of one task, are [server].
         """
@@ -108,7 +108,7 @@ class Pressures:
             )
         chosen = round.draft.within_rules(group, offers.servers.repeat(offers.tasks))[:wanted]
         self._add(group, chosen)
-        return chosen, offers
+        return chosen
 
     def _add(self, group: Group, machines: Ints) -> None:
         servers, tasks = np.unique(machines, return_counts=True)
@@ -193,7 +193,7 @@ def _slowdown(residents: Residents, pressure: Floats, task_load: Floats) -> Floa
 def _rising_slopes(tasks: Ints, totals: Floats) -> Floats:
     """[server, step]: the slopes of the lower convex hull of `totals` over `tasks`, from (0, 0).
 
-    A flow fills its cheapest arcs first, so steps that get cheaper must share one price.
+    The cheapest offers are taken first, so steps that get cheaper must share one price.
     """
     starts, bases = (np.column_stack([np.zeros(len(tasks)), each[:, :-1]]) for each in (tasks, totals))
     # [server, first step, last step]

@@ -12,10 +12,11 @@ import numpy as np
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.composition import Placer, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, Placement, ServerPool, count_each
+from hire.scheduler.model import CPU, MEM, REST_MS, Cluster, Group, ServerPool, count_each
 from hire.scheduler.model.feasibility import fill
 from hire.scheduler.plugins.interference import InterferenceCosts
 from hire.scheduler.plugins.locality import CROWDING_COST, HOP_COST, LinkLocality
+from hire.scheduler.plugins.near_placement import hold_server
 from hire.scheduler.plugins.ordering import PATIENCE_RUNS
 from hire.scheduler.plugins.running import RunningTasks
 
@@ -119,13 +120,8 @@ class PricePlacer(Placer):
         return list(map(int, self._buy(round, group, tasks, bid, copies=True)))
 
     def finish(self, round: Round) -> None:
-        bought: dict[Group, list[Ints]] = {}
-        for group, machines in round.draft.placements:
-            bought.setdefault(group, []).append(machines)
-        round.decisions.placements = [
-            Placement(group, np.concatenate(parts)) for group, parts in bought.items()
-        ]
-        if bought:
+        super().finish(round)
+        if round.decisions.placements:
             self._active_at = round.now
         reprice_ms = math.ceil(REPRICE * self._running.run_times.mean_ms)
         round.decisions.backoff_ms = reprice_ms if self._prices.in_force else REST_MS
@@ -167,24 +163,17 @@ class PricePlacer(Placer):
         if pressures := self._interference and self._interference.pressures_for(group):
             own = {"hops": np.zeros(pool.size), "slack": np.zeros(pool.size)}
             own["hops"][servers], own["slack"][servers] = HOP_COST * hops / group.count, CROWDING_COST * slack
-            return pressures.allocate(round, group, tasks, room, own)[0]
+            return pressures.allocate(round, group, tasks, room, own)
         if round.cluster.explains:
             round.decisions.explain(group, servers, hops=HOP_COST * hops, slack=HOP_COST * slack)
         order = servers.take((slack + hops).argsort(kind="stable"))
         return round.draft.first_fit(group, order, room)[:tasks] if group.spread else fill(order, room, tasks)
 
     def _turn_away(self, free: Ints, group: Group, threshold: list[int], cluster: Cluster) -> None:
-        """The best bid that is turned away sets the price of the server on which it is nearest to fitting.
-
-        Nobody else can pay that, so the server empties, and small tasks cannot keep a large one out for ever.
-        """
+        """The best bid that is turned away sets the price of one server, which nobody else can pay."""
         if not group.constrained:
             self._beyond_reach.append(group.demand)
         if self._may_hold and not group.spread:
             self._may_hold = False
-            nearness = np.min(
-                [free[r] / max(amount, 1) for r, amount in enumerate(group.need) if amount or r < 2], axis=0
-            )
-            possible = cluster.room(group, cluster.servers.capacity) > 0
-            free[:, np.where(possible, nearness, -1).argmax()] = 0
+            hold_server(free, group, cluster)
         self.sold_out = not ((free[CPU] > threshold[CPU]) & (free[MEM] > threshold[MEM])).any()

@@ -2,14 +2,18 @@
 
 import heapq
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
+from hire.common.types import Ints
 from hire.scheduler.framework.composition import PRIORITY_BITS, Candidate, PolicyPlugin, Round
 from hire.scheduler.framework.policy import Ended
-from hire.scheduler.model import Cluster, Copy
-from hire.scheduler.plugins.running import RunningTasks, Track
+from hire.scheduler.model import Cluster, Copy, Group, Job, count_each
+from hire.scheduler.plugins.ordering import LeastWorkFirst
+from hire.scheduler.plugins.running import RunningTasks
 
 LATE = 1.2
 """A task straggles once it has run so many times as long as the fastest of its group."""
@@ -23,10 +27,31 @@ YOUNG_MS = 120_000
 """On a server that has just come under suspicion, tasks younger than this are copied too."""
 
 
+@dataclass(eq=False, slots=True)
+class _Waves:
+    """Where and since when one server group's tasks run."""
+
+    group: Group
+    waves: dict[int, dict[int, int]] = field(default_factory=dict)
+    """Running tasks by start, oldest first, and by server. Copies and their originals are left out."""
+    run_ms: int | None = None
+    """That of its fastest task, for which the timers were last set."""
+
+    def count(self, start: int, tasks: Mapping[int, int], change: int) -> None:
+        """Add (`change` 1) or remove (-1) tasks, by server, that began at `start`."""
+        wave = self.waves.setdefault(start, {})
+        for server, number in tasks.items():
+            wave[server] = wave.get(server, 0) + change * number
+            if wave[server] <= 0:
+                del wave[server]
+        if not wave:
+            del self.waves[start]
+
+
 class Wave(NamedTuple):
     """The tasks of a group that started at one time."""
 
-    track: Track
+    track: _Waves
     start: int
     server: int | None = None
     """Only those on this one."""
@@ -50,14 +75,16 @@ class Speculation(PolicyPlugin):
 
     simulator_only = "speculation"
 
-    def __init__(self, running: RunningTasks) -> None:
+    def __init__(self, running: RunningTasks, order: LeastWorkFirst) -> None:
         self.copies = True
         self.shun_ms = 60_000
         """For how long a server on which a task straggled gets no more."""
         self._running = running
+        self._ordering = order
 
     def on_start(self, cluster: Cluster) -> None:
         self._most_shunned = int(MOST_SHUNNED * cluster.servers.size)
+        self._tracks: dict[Job, dict[Group, _Waves]] = {}
         self._wake_at: int | None = None
         self._watched: list[tuple[int, int, Wave]] = []
         """A heap, by when each becomes late."""
@@ -80,35 +107,51 @@ class Speculation(PolicyPlugin):
     def offer(self, round: Round) -> None:
         """The late waves on which the end of their job depends."""
         self._late = {wave: None for wave in self._late if wave.runs and self._matters(wave, round.now)}
-        job_bids = {each.job: each.bid for each in reversed(round.candidates)} if self._late else {}
+        job_bids = self._ordering.bids
         for wave in self._late:
             group, running = wave.track.group, self._running
             work = len(wave.servers) * running.size(group) * running.expected_ms(group, round.now) / 1000
             bid = min(
                 PRIORITY_BITS * group.job.high_priority - math.log2(work), job_bids.get(group.job, math.inf)
             )
-            round.candidates.append(Candidate(bid, group.job, partial(self._copy, wave)))
+            round.candidates.append(Candidate(bid, group, partial(self._copy, wave)))
 
     def finish(self, round: Round) -> None:
         start = round.now + round.decisions.think_ms
         for group, _ in round.decisions.placements:
-            self._watch(self._running.track(group), start)
+            self._watch(self._track(group), start)
         self._wake_at = self._next_due(start)
         round.decisions.wake_by(self._wake_at)
 
+    def on_placement(self, group: Group, machines: Ints, start: int) -> None:
+        if not group.on_switches:
+            track = self._track(group) or self._tracks.setdefault(group.job, {}).setdefault(
+                group, _Waves(group)
+            )
+            track.count(start, count_each(machines), +1)
+
+    def on_departure(self, job: Job) -> None:
+        self._tracks.pop(job, None)
+
     def ended(self, tasks: Ended) -> bool:
         """It wants a round if this has shown a task to be late, or about to be, before its timer."""
-        track = self._running.track(tasks.group)
-        if not track or not track.run_ms or not tasks.finished:
+        track, known = self._track(tasks.group), self._running.track(tasks.group)
+        if not track or not known:
             return False
-        if track.run_ms != track.watched_for:
-            track.watched_for = track.run_ms
+        track.count(tasks.start, count_each(tasks.machines), -1)
+        if not known.run_ms or not tasks.finished:
+            return False
+        if known.run_ms != track.run_ms:
+            track.run_ms = known.run_ms
             for start in track.waves:
                 self._watch(track, start)
-        elif tasks.end - tasks.start > HELD_UP * track.run_ms:
+        elif tasks.end - tasks.start > HELD_UP * known.run_ms:
             self._suspect(tasks.machines.tolist(), tasks.end)
         due = self._next_due()
         return due is not None and due < (math.inf if self._wake_at is None else self._wake_at)
+
+    def _track(self, group: Group) -> _Waves | None:
+        return self._tracks[group.job].get(group) if group.job in self._tracks else None
 
     def _next_due(self, starting_at: int | None = None) -> int | None:
         """A wave `starting_at` the end of this round is not yet among the running tasks."""
@@ -116,19 +159,18 @@ class Speculation(PolicyPlugin):
             heapq.heappop(self._watched)
         return self._watched[0][0] if self._watched else None
 
-    def _watch(self, track: Track | None, start: int) -> None:
+    def _watch(self, track: _Waves | None, start: int) -> None:
         if track and track.run_ms and not track.group.gang:
             due = start + math.ceil(LATE * track.run_ms)
             heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
 
-    def _copy(self, wave: Wave, round: Round, bid: float, _most: float) -> float:
-        group, originals = wave.track.group, wave.servers
+    def _copy(self, wave: Wave, group: Group, round: Round, bid: float, _most: float) -> bool:
+        originals = wave.servers
         servers = round.placer.allocate_copies(round, group, len(originals), bid) if originals else []
         for original, server in zip(originals, servers, strict=False):
             round.decisions.copies.append(Copy(group, original, server))
             wave.track.count(wave.start, {original: 1}, -1)
-            self._running.count(group, 1)
-        return len(servers) * self._running.size(group)
+        return False
 
     def _suspect(self, servers: list[int], now: int) -> None:
         for server in dict.fromkeys(servers):
@@ -139,7 +181,7 @@ class Speculation(PolicyPlugin):
 
     def _doubt_young_tasks(self, server: int, now: int) -> None:
         """They have little to lose by starting again, and may have no peer to be compared with."""
-        for tracks in self._running.tracks.values():
+        for tracks in self._tracks.values():
             for track in tracks.values():
                 for start, tasks in track.waves.items():
                     if server in tasks and now - start < YOUNG_MS and not track.group.gang:
@@ -152,6 +194,6 @@ class Speculation(PolicyPlugin):
         likely_end = wave.start + LIKELY_END * run_ms
         return now + run_ms < likely_end and all(
             next(reversed(other.waves)) + running.expected_ms(group, now) < likely_end
-            for group, other in running.tracks[track.group.job].items()
+            for group, other in self._tracks[track.group.job].items()
             if other.waves
         )

@@ -2,7 +2,6 @@
 
 from hire.scheduler.defaults import DEFAULT_FAIRNESS
 from hire.scheduler.framework.composition import Composition
-from hire.scheduler.model import Group
 from hire.scheduler.plugins import options
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.fair_share import FairShare
@@ -29,15 +28,13 @@ class FlowTime(Composition):
         near, running = JobLocality(locality), RunningTasks()
         # Waiting for switches is flow time, so a composite that can run on servers does not wait.
         self.admission = Admission(near, objective, price, patience_ms=0)
-        self.speculation = Speculation(running) if speculation else None
         apart = InterferenceCosts() if interference else None
         placer = PricePlacer(running, near, apart)
-        order = LeastWorkFirst(running, fairness, placer.note_arrival)
-        plugins = [running, near, apart, self.admission, order, placer, self.speculation]
-        super().__init__(plugins, placer, FairShare(running, fairness))
-        self._running = running
-
-    def gang_order(self, groups: list[Group]) -> float:
-        """Least work first, in servers * ms."""
-        running = self._running
-        return sum(g.count * running.size(g) * running.expected_ms(g, g.arrival) for g in groups)
+        self.order, fair = (
+            LeastWorkFirst(running, fairness, placer.note_arrival),
+            FairShare(running, fairness),
+        )
+        self.speculation = Speculation(running, self.order) if speculation else None
+        plugins = [running, fair, near, apart, self.order, self.admission, placer, self.speculation]
+        super().__init__(plugins, placer, fair.take_turns)
+        self.gang_order = self.order.gang_order

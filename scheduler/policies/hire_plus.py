@@ -1,13 +1,15 @@
 """`hire-plus`. docs/hire-plus.md describes it."""
 
-from hire.scheduler.framework.composition import Composition, highest_bid_first
+from hire.scheduler.defaults import DEFAULT_FAIRNESS
+from hire.scheduler.framework.composition import Composition
 from hire.scheduler.plugins import options
 from hire.scheduler.plugins.admission import Admission
 from hire.scheduler.plugins.fair_share import FairShare
-from hire.scheduler.plugins.flow_placement import FlowPlacer
+from hire.scheduler.plugins.flow_placement import SwitchFlow
 from hire.scheduler.plugins.interference import InterferenceCosts
 from hire.scheduler.plugins.locality import LinkLocality
-from hire.scheduler.plugins.ordering import OldestFirst
+from hire.scheduler.plugins.near_placement import NearPlacer
+from hire.scheduler.plugins.ordering import LeastWorkFirst
 from hire.scheduler.plugins.paths import LeastLoadedPaths
 from hire.scheduler.plugins.running import RunningTasks
 from hire.scheduler.plugins.speculation import Speculation
@@ -19,7 +21,7 @@ COUNTING_PATIENCE_MS = 2900
 
 
 class HirePlus(Composition):
-    """Admits whole flavors by price, and then places all tasks by one min-cost flow."""
+    """Admits whole flavors by price, and gives servers to the jobs with the least work first."""
 
     def __init__(
         self,
@@ -27,19 +29,18 @@ class HirePlus(Composition):
         price: options.Price = options.DEFAULT_PRICE,
         locality: options.WithLocality = True,
         interference: options.WithInterference = True,
-        fairness: options.Fairness = 0,
+        fairness: options.Fairness = DEFAULT_FAIRNESS,
         speculation: options.WithSpeculation = False,
         paths: options.WithPaths = True,
     ) -> None:
         near, running = LinkLocality(locality), RunningTasks()
+        self.order, fair = LeastWorkFirst(running, fairness), FairShare(running, fairness)
         self.admission = Admission(near, objective, price, PATIENCE_MS if objective else COUNTING_PATIENCE_MS)
-        self.speculation = Speculation(running) if speculation else None
+        self.speculation = Speculation(running, self.order) if speculation else None
         apart = InterferenceCosts() if interference else None
-        placer = FlowPlacer(self.admission, near, apart)
-        tracked = running if fairness or speculation else None
-        order = OldestFirst(parks=not fairness and not speculation)
-        plugins = [tracked, near, apart, order.backlog, self.admission, order, placer, self.speculation]
+        self.flow, placer = SwitchFlow(self.admission, near), NearPlacer(near, apart)
         router = LeastLoadedPaths() if paths else None
-        super().__init__(
-            [*plugins, router], placer, FairShare(running, fairness) if fairness else highest_bid_first
-        )
+        plugins = [running, fair, near, apart, self.order, self.admission, self.flow, placer]
+        super().__init__([*plugins, self.speculation, router], placer, fair.take_turns)
+        self.running, self.fair_share = running, fair
+        self.gang_order = self.order.gang_order

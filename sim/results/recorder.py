@@ -46,9 +46,10 @@ class Recorder:
         self._solver_ms: float | None = None
 
     def time_solver(self, policy: object) -> None:
-        """Of a policy, or of its placer, that holds it in the attribute `solver`."""
-        owner = policy.placer if isinstance(policy, Composition) else policy
-        if not isinstance(owner, Solving):
+        """Of a policy, or of the plug-in of it, that holds it in the attribute `solver`."""
+        parts = policy.event_listeners if isinstance(policy, Composition) else ()
+        owner = next((each for each in (policy, *parts) if isinstance(each, Solving)), None)
+        if owner is None:
             return
         solver: Solver = inspect.unwrap(owner.solver)
 

@@ -111,7 +111,9 @@ def test_a_gang_that_residents_keep_out_blocks_nobody(run):
     }
 
 
-@pytest.mark.parametrize(("policy", "first"), [("hire-plus", "long"), ("flow-time", "short")])
+@pytest.mark.parametrize(
+    ("policy", "first"), [("yarn", "long"), ("hire-plus", "short"), ("flow-time", "short")]
+)
 def test_a_policy_may_order_the_gangs(run, policy, first):
     jobs = gang("running", 4), gang("long", 4, 1000, ms=50_000), gang("short", 4, 2000)
     assert run(*jobs, policy=policy).rows("jobs", "job")[1] == (first,)

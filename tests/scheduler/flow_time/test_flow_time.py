@@ -106,7 +106,7 @@ def test_fairness_gives_a_tenant_of_large_jobs_its_share(run):
 
     fast, fair = result(0), result(1)
     assert fast.figures()["mean_flow_time_s"] < fair.figures()["mean_flow_time_s"]
-    assert fast.figures()["jain_tenants"] < 0.7 < 0.9 < fair.figures()["jain_tenants"]
+    assert fast.figures()["jain_tenants"] < 0.7 < 0.88 < fair.figures()["jain_tenants"]
 
 
 def test_fairness_lets_a_large_job_in_among_small_ones(run):

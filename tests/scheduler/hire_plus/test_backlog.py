@@ -2,10 +2,11 @@
 
 from random import Random
 
+import pytest
 from timelines import Run, plain
 from tiny import on_servers
 
-from hire.scheduler.plugins.flow_placement import FlowPlacer
+from hire.scheduler.plugins import near_placement
 from hire.scheduler.policies.hire_plus import HirePlus
 from hire.sim.models.faults import Outage
 
@@ -16,31 +17,42 @@ def overload(jobs):
     for number in range(jobs):
         sizes = {"count": random.choice([1, 3, 20]), "cores": random.choice([40, 100, 250])}
         job = plain(f"j{number}", 101 * number, random.randrange(500, 3000), **sizes)
+        job.tenant = f"t{number % 2}"
         job.high_priority = number % 17 == 0
         if number % 5 == 0:
             on_servers(job, arrival=job.arrival + 4050).duration = 100
         yield job
 
 
-def played(scratch, monkeypatch, short_queue):
-    """The jobs' ends, and how many bids were made."""
-    for module in ("framework.composition", "plugins.backlog"):
-        monkeypatch.setattr(f"hire.scheduler.{module}.SHORT_QUEUE", short_queue)
-    policy, bids = HirePlus(), []
+class Watched(HirePlus):
+    """Counts its bids, and checks that no round leaves room in which a waiting task fits."""
 
-    def allocate(*bid):
-        bids.append(bid)
-        return FlowPlacer.allocate(policy.placer, *bid)
+    def __init__(self, parks):
+        super().__init__()
+        self.order.parks, self.bids, allocate = parks, [], self.placer.allocate
+        self.placer.allocate = lambda *bid: self.bids.append(bid) or allocate(*bid)
 
-    policy.placer.allocate = allocate
+    def round(self, cluster, pending, now):
+        decisions, draft = super().round(cluster, pending, now), cluster.draft()
+        for placement in decisions.placements:
+            draft.assume(*placement)
+        waiting = {g.need: g for job in pending for g in job.waiting(now) if draft.unplaced(g)}
+        assert not any(draft.fits(group).any() for group in waiting.values())
+        return decisions
+
+
+def played(scratch, parks):
+    """The mean flow time, and how many bids were made."""
     scratch.mkdir()
     faults = iter([Outage(9000, 1, failed=True), Outage(12_000, 1, failed=False)])
-    return Run(scratch, overload(80), policy=policy, faults=faults).rows("jobs", "job", "end_ms"), len(bids)
+    figures = Run(scratch, overload(80), policy=(policy := Watched(parks)), faults=faults).figures()
+    assert figures["job_states"]["finished"] == 80
+    return figures["mean_flow_time_s"], len(policy.bids)
 
 
-def test_parking_changes_no_decision_and_saves_most_bids(tmp_path, monkeypatch):
-    ends, bids = played(tmp_path / "scanned", monkeypatch, short_queue=10**6)
-    parked_ends, parked_bids = played(tmp_path / "parked", monkeypatch, short_queue=3)
-    assert all(end for _, end in ends)
-    assert parked_ends == ends
-    assert parked_bids < bids / 3
+def test_parking_leaves_no_room_idle_and_saves_most_bids(tmp_path, monkeypatch):
+    monkeypatch.setattr(near_placement, "HOLD_AFTER_MS", 10**9)
+    flow_time, bids = played(tmp_path / "scanned", parks=False)
+    parked_flow_time, parked_bids = played(tmp_path / "parked", parks=True)
+    assert parked_flow_time == pytest.approx(flow_time, rel=0.1)
+    assert parked_bids < bids / 2

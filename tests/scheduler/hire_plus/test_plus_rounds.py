@@ -19,7 +19,7 @@ from tiny import (
 
 from hire.common.errors import InputError
 from hire.scheduler.framework.loading import load_policy
-from hire.scheduler.framework.mincost import solve, think_ms
+from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.model.jobs import Job
 from hire.scheduler.plugins.forecast import SAMPLE
 from hire.scheduler.plugins.options import parse_objective
@@ -151,25 +151,11 @@ def test_the_flow_exchanges_switches_when_the_later_group_gains_more():
     assert [sorted(job.groups[1].running) for job in jobs] == [[0, 12], [4]], "the first had booked 4 and 12"
 
 
-def test_a_wide_group_starts_in_one_solve_under_the_think_time_rule():
-    cluster, job, networks = cluster_of(), Job("j", 0), []
+def test_a_wide_group_starts_in_one_round_under_the_think_time_rule():
+    cluster, job = cluster_of(), Job("j", 0)
     on_servers(job, 5000)
-    policy = HirePlus()
-    policy.placer.solver = lambda network: networks.append(network) or solve(network)
-    decisions = Rounds(policy, cluster).hold([job])
-    assert (job.fully_placed, len(networks), decisions.think_ms) == (True, 1, think_ms(5000, 36))
-
-
-def test_a_busy_cluster_keeps_headroom_until_it_is_quiet():
-    cluster, jobs = cluster_of(), [Job(str(n), 0) for n in range(10)]
-    rounds = Rounds(HirePlus(), cluster)
-    for job in jobs:
-        on_servers(job, 10**4 if job is jobs[0] else 1)
-    rounds.hold(jobs)
-    assert all(job.fully_placed for job in jobs[1:])
-    assert 0.9 < cluster.server_loads[0] < 0.93
-    rounds.hold(jobs, 60_000)
-    assert cluster.server_loads[0] == 1
+    decisions = Rounds(HirePlus(), cluster).hold([job])
+    assert (job.fully_placed, decisions.think_ms) == (True, think_ms(5000, 36))
 
 
 def with_restored_partner():
