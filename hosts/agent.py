@@ -14,6 +14,8 @@ from hire.hosts.container import Exit
 MAX_LINE_BYTES = 1 << 28
 PING = b"?"
 """On a task's standard input, between lines. It answers with an empty line."""
+LOADED = b"loaded\n"
+"""What a task prints once it has imported the program that its command line names."""
 CRASHED = b"!"
 """Starts the line that a task prints when it crashes. The rest is its traceback, as a JSON string."""
 

@@ -22,12 +22,21 @@ BUSY_PAUSE_S = 0.02
 BACK_OFF = 1.5
 LONGEST_PAUSE_S = 1.0
 """Retransmissions slow down to this, so that they do not deepen the congestion that delays a reply."""
+FOLLOW_S = 0.02
+"""A client that hears nothing looks so often for a new instance, and so does not sit out its retry timer."""
 
 Outgoing = tuple[Address, Packet]
 
 
 class NoAnswerError(HireError, TimeoutError):
     """A write that ends so may or may not have been applied."""
+
+
+class MovedError(NoAnswerError):
+    """The composite has a new instance, which knows nothing of the operation that was under way."""
+
+    def __init__(self, composite: str) -> None:
+        super().__init__(f"{composite} moved in the middle of an operation")
 
 
 class Site(NamedTuple):
@@ -59,6 +68,7 @@ class Client:
         self.retransmitted = 0
         self._site = site
         self._edition: object = None
+        self._published: Binding | None = None
         self._recalled: deque[Packet] = deque()
         self._latencies: LatencyRecorder | None = None
         self._requests = count((secrets.randbelow(2**32 - 1) + 1 << 32) + 1)
@@ -106,7 +116,7 @@ class Client:
 
         def build() -> Outgoing:
             if self.binding.instance != instance:
-                raise NoAnswerError(f"{self.binding.name} moved in the middle of an operation")
+                raise MovedError(self.binding.name)
             return outgoing
 
         return build
@@ -148,8 +158,10 @@ class Client:
                 refused = False
                 pause = max(min(pause * BACK_OFF, LONGEST_PAUSE_S), self.retry_after)
                 retry_at = now + pause + extra_wait
-            reply = self._receive(min(retry_at, give_up_at) - now)
+            reply = self._receive(min(retry_at - now, give_up_at - now, FOLLOW_S))
             progress = False
+            if reply is None and self._successor():
+                retry_at = now
             if reply and reply.request in unanswered:
                 if self._is_final(reply):
                     replies[reply.request], progress = reply, True
@@ -176,13 +188,18 @@ class Client:
     def _moved(self) -> None:
         """Forgets what held only for the last instance."""
 
+    def _successor(self) -> Binding | None:
+        """The published binding, if it is of another instance."""
+        if (edition := self._site.directory.edition(self.binding.name)) != self._edition:
+            self._edition, self._published = edition, self._site.directory.find(self.binding.name)
+        current = self._published
+        return current if current and current.instance != self.binding.instance else None
+
     def _follow(self) -> None:
         """Before each call too: a switch that the controller has lost may still answer as it did."""
-        if (edition := self._site.directory.edition(self.binding.name)) != self._edition:
-            self._edition, current = edition, self._site.directory.find(self.binding.name)
-            if current and current.instance != self.binding.instance:
-                self.binding, self._latencies = current, None
-                self._moved()
+        if current := self._successor():
+            self.binding, self._latencies = current, None
+            self._moved()
 
     def _receive(self, timeout: float) -> Packet | None:
         if self._recalled:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 
-from hire.hosts.agent import PING
+from hire.hosts.agent import LOADED, PING
 from hire.hosts.binding import Binding
 from hire.hosts.names import named_class
 from hire.hosts.snapshot import Snapshot
@@ -63,14 +63,19 @@ class TaskServer:
 
 def main() -> None:
     """Reads its orders from standard input. At the next line it prints its data and ends; at EOF it ends."""
-    orders = json.loads(sys.stdin.readline())
+    # What a user's program prints goes to the log, not into the protocol.
+    agent, sys.stdout = sys.stdout, sys.stderr
+    for program in sys.argv[1:]:
+        named_class(program)
+        print(LOADED.decode(), end="", file=agent, flush=True)
+    if not (line := sys.stdin.readline()):
+        return
+    orders = json.loads(line)
     binding, index = Binding.from_json(orders["binding"]), orders["index"]
     assert binding.program is not None
     transport = open_transport(binding.servers[index][1])
     server: TaskServer = named_class(binding.program)(binding, index, transport)
     server.load(Snapshot.from_json(orders["data"]))
-    # What a user's program prints goes to the log, not into the protocol.
-    agent, sys.stdout = sys.stdout, sys.stderr
     print("ready", file=agent, flush=True)
     while True:
         wake = server.tick(time.monotonic())

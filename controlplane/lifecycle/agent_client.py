@@ -28,6 +28,10 @@ class AgentClient:
     def __init__(self, path: Path) -> None:
         self._path = path
 
+    async def prepare(self, task: str, host: str, program: str) -> None:
+        """Makes a later `start` quick. An agent need not know this operation."""
+        await self.ask("prepare", task=task, host=host, program=program)
+
     async def start(self, task: str, host: str, binding: Binding, index: int, data: Snapshot) -> None:
         """Returns when the task takes packets."""
         await self.ask(

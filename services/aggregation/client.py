@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, overload
 
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from hire.common.errors import InputError
 from hire.hosts.binding import Binding
-from hire.hosts.client import Site
+from hire.hosts.client import MovedError, Site
 from hire.services.aggregation.arrays import Collective, checked, largest_integer, out_of_range
+from hire.services.aggregation.calls import CallCount
 from hire.services.aggregation.pairs import Pairs, sum_at_reducer, sum_by_gathering, wire_key
 from hire.services.aggregation.ring import Ring
 from hire.services.aggregation.rounds import Result, Rounds
@@ -23,6 +25,7 @@ class Aggregator(Worker):
 
     def __init__(self, binding: Binding, site: Site, **options: Any) -> None:
         super().__init__(binding, site, **options)
+        self._calls = CallCount()
         self._begin()
 
     @overload
@@ -36,9 +39,10 @@ class Aggregator(Worker):
 
         Integers are exact. For floats, docs/aggregation.md gives the error bound.
         """
-        array = checked(vector if isinstance(vector, np.ndarray) else self._as_array(vector), self.workers)
+        # A copy, since a move may have this call made again after the caller has reused its array.
+        array = checked(vector.copy() if isinstance(vector, np.ndarray) else self._as_array(vector), self.workers)
         sums = self._call(lambda: self._collective.allreduce(array))
-        return sums if array is vector else list(sums.tolist())
+        return sums if isinstance(vector, np.ndarray) else list(sums.tolist())
 
     def reduce(self, pairs: Mapping[str, int]) -> dict[str, int]:
         """The sums, key by key, of all workers' pairs."""
@@ -49,14 +53,19 @@ class Aggregator(Worker):
         if self.implementation == "sharp":
             return sum_by_gathering(self._collective, own)
         self._rounds.sum(b"", "pairs")
-        return sum_at_reducer(self, self._rounds.last, own)
+        sums = sum_at_reducer(self, self._rounds.last, own)
+        # Each worker fetches by itself, and none may leave while a move could still interrupt another.
+        self._rounds.sum(b"", "pairs fetched")
+        return sums
 
     def _call(self, call: Callable[[], Result]) -> Result:
         began = time.perf_counter()
         self._follow()
-        result = self._rounds.in_step(call)
-        self._observe(time.perf_counter() - began)
-        return result
+        while True:
+            with suppress(MovedError):
+                result = self._rounds.in_step(call)
+                self._observe(time.perf_counter() - began)
+                return result
 
     def _as_array(self, vector: Iterable[float]) -> NDArray[Any]:
         if not isinstance(vector, Iterable):
@@ -79,7 +88,7 @@ class Aggregator(Worker):
         self._begin()
 
     def _begin(self) -> None:
-        self._rounds = Rounds(self)
+        self._rounds = Rounds(self, self._calls)
         in_ring = self.implementation == "server" and self.binding.parameters.get("ring")
         summer = Ring(self, self._rounds) if in_ring else self._rounds
         self._collective = Collective(summer.sum, self.rank, self.workers)

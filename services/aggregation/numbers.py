@@ -7,6 +7,8 @@ from hire.p4src.wire import LARGE_PAYLOAD_BYTES, Packet
 
 MARKS = struct.Struct("!3I4x")
 """A contribution's `value`, summed like its numbers: its call's tag, and 1 for joining or being absent."""
+JOINING = struct.Struct("!4xI4xI")
+"""The marks of a joining worker: its 1, and in the spare lane its vote on how many calls are complete."""
 PAIR_VALUE = struct.Struct("!q8x")
 CHECKSUM = struct.Struct("!I12x")
 

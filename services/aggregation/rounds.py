@@ -9,16 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from hire.common.errors import InputError
-from hire.hosts.client import Outgoing
+from hire.hosts.client import MovedError, Outgoing
 from hire.p4src.wire import Address, Op, Packet
-from hire.services.aggregation.numbers import MARKS, split
+from hire.services.aggregation.calls import CallCount
+from hire.services.aggregation.numbers import JOINING, MARKS, split
 from hire.services.aggregation.worker import Window, Worker
 
 MOST_SPAN = 256
 """Rounds in flight, however much SRAM there is: as many as SwitchML keeps."""
 REDUCER_BACKLOG = 64
 """Packets that all workers together may have on their way to one reducer. BMv2's queues hold no more."""
-_JOINING, _ABSENT = MARKS.pack(0, 1, 0), MARKS.pack(0, 0, 1)
+_ABSENT = MARKS.pack(0, 0, 1)
 
 Result = TypeVar("Result")
 
@@ -34,8 +35,9 @@ class _DisagreementError(_OutOfStepError):
 class Rounds:
     """One worker's rounds with one instance."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, calls: CallCount | None = None) -> None:
         binding = worker.binding
+        self._calls = calls or CallCount()
         self._worker = worker
         self._member = binding.seats[worker.rank].member
         if binding.implementation == "sharp":
@@ -53,21 +55,30 @@ class Rounds:
         """Takes what arrives during a round and is not a result."""
 
     def in_step(self, call: Callable[[], Result]) -> Result:
-        """Runs a call of any number of rounds, and from its start again if a worker joins meanwhile."""
+        """Runs a call of any number of rounds, and from its start again if a worker joins meanwhile.
+
+        After a `MovedError`, the call is to be given to the next instance's rounds.
+        """
         joined, self._in_step = self._in_step, False
         while True:
-            if not joined:
-                self._join()
             try:
+                if not joined:
+                    self._calls.catch_up(self._join(), self._worker.workers)
                 result = call()
             except _DisagreementError:
+                self._calls.forget()
                 raise InputError(
                     f"the workers of {self._worker.binding.name} gave vectors of different lengths or kinds"
                 ) from None
             except _OutOfStepError:
                 joined = False
+            except BaseException as error:
+                if not isinstance(error, MovedError):
+                    self._calls.forget()
+                raise
             else:
                 self._in_step = True
+                self._calls.completed(call)
                 return result
 
     def sum(self, lanes: bytes, call: str) -> bytes:
@@ -85,19 +96,20 @@ class Rounds:
             results.append(result)
         return results
 
-    def _join(self) -> None:
+    def _join(self) -> int:
         """Closes the rounds that may still be open as absent, then sends rounds until all in one are joining.
 
         The others see either mark in their sums, join too, and start their call again. What a dead worker
-        left in a slot is used up that way, and never counted in a later call.
+        left in a slot is used up that way, and never counted in a later call. Returns the sum of the votes.
         """
         peeks = self._worker.ask_all([(summer, Packet(Op.PEEK)) for summer in self._summers])
         newest = max(self.last, *(peek.version for peek in peeks))
         unsure = min(newest, self._span)
         list(self._run(newest - unsure + 1, _ABSENT, [b""] * unsure))
-        all_joining = MARKS.pack(0, self._worker.workers, 0)
-        while next(self._run(self.last + 1, _JOINING, [b""])).value != all_joining:
-            pass
+        while True:
+            marks = next(self._run(self.last + 1, JOINING.pack(1, self._calls.vote), [b""])).value
+            if MARKS.unpack(marks) == (0, self._worker.workers, 0):
+                return int(JOINING.unpack(marks)[1])
 
     def _run(self, first: int, marks: bytes, payloads: Sequence[bytes]) -> Iterator[Packet]:
         """The results of the rounds from `first` on, in order."""

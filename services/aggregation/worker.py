@@ -8,7 +8,7 @@ from typing import Any
 
 from hire.common.errors import InputError
 from hire.hosts.binding import Binding
-from hire.hosts.client import BACK_OFF, LONGEST_PAUSE_S, Client, NoAnswerError, Outgoing, Site
+from hire.hosts.client import BACK_OFF, FOLLOW_S, LONGEST_PAUSE_S, Client, MovedError, NoAnswerError, Outgoing, Site
 from hire.p4src.wire import Address, Packet
 
 FIRST_WINDOW = 8
@@ -29,20 +29,23 @@ class Worker(Client):
         self.rank = rank
         self.workers = len(binding.seats)
         super().__init__(binding, site, **options)
+        self._bound_to = self._port()
 
     def ask_all(self, packets: list[Outgoing]) -> list[Packet]:
         return self.exchange_all(map(self.fixed, packets))
 
     def receive(self, timeout: float) -> tuple[Packet, Address] | None:
-        datagram = self._transport.receive(timeout)
+        """It follows a move only once it has read all that the old instance sent."""
+        datagram = self._transport.receive(min(timeout, FOLLOW_S))
+        if datagram is None and self._successor():
+            self._follow()
+            raise MovedError(self.binding.name)
         packet = datagram and self.binding.verify(datagram[0])
         return (packet, datagram[1]) if datagram and packet else None
 
     def resend(self, outgoing: Outgoing) -> None:
-        build = self.fixed(outgoing)
-        self._follow()
         self.retransmitted += 1
-        self.send(*build())
+        self.send(*outgoing)
 
     def _port(self) -> int:
         """Results are multicast to the seat. Elsewhere they come only in answer to a retransmission."""
@@ -54,8 +57,10 @@ class Worker(Client):
         return True
 
     def _moved(self) -> None:
-        self._transport.close()
-        self._transport = self._site.open_transport(self._port())
+        if self._port() != self._bound_to:
+            self._transport.close()
+            self._bound_to = self._port()
+            self._transport = self._site.open_transport(self._bound_to)
 
 
 @dataclass(slots=True)

@@ -82,6 +82,9 @@ class AgentServer:
         except Exception as error:  # no request may take the network down
             caller.answer({"error": str(error) if isinstance(error, OSError) else repr(error)})
 
+    async def _op_prepare(self, task: str, host: str, program: str) -> None:
+        await self._tasks.prepare(task, host, program)
+
     async def _op_start(self, **orders: Any) -> None:
         await self._tasks.start(**orders)
 

@@ -4,14 +4,13 @@ import asyncio
 import json
 import os
 import signal
-import socket
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from hire.common.processes import Child, python_module, signal_group
 from hire.common.types import Json
-from hire.hosts.agent import CRASHED, MAX_LINE_BYTES, PING, as_line
+from hire.hosts.agent import CRASHED, LOADED, MAX_LINE_BYTES, PING, as_line
 from hire.hosts.transport import BINDINGS_VARIABLE, HOST_VARIABLE
 from hire.testbed.network.fabric import Fabric
 
@@ -23,10 +22,11 @@ EXIT_POLL_S = 0.01
 class _Task:
     """One server task's process, and what it has said on its channel."""
 
-    def __init__(self, host: str, child: Child, orders: Json) -> None:
+    def __init__(self, host: str, child: Child) -> None:
         self.host = host
         self.child = child
-        self.ready = asyncio.get_running_loop().create_future()
+        self.loaded, self.ready = (asyncio.get_running_loop().create_future() for _ in range(2))
+        self.ordered = False
         self.freezing = False
         self.data: object = None
         self.error: str | None = None
@@ -34,7 +34,15 @@ class _Task:
         self.unanswered = 0
         """Censuses since the one at which it was asked what it has not yet answered, that one included."""
         self._killed = False
-        self.ended = asyncio.create_task(self._listen(child.channel.dup(), orders))
+        self._connection = asyncio.create_task(
+            asyncio.open_unix_connection(sock=child.channel.dup(), limit=MAX_LINE_BYTES)
+        )
+        self.ended = asyncio.create_task(self._listen())
+
+    async def order(self, orders: Json) -> None:
+        self.ordered = True
+        _, writer = await self._connection
+        writer.write(as_line(orders))
 
     def ping(self) -> None:
         if self.ready.done() and not self.ended.done():
@@ -51,16 +59,17 @@ class _Task:
         self._killed = True
         self.child.stop()
 
-    async def _listen(self, channel: socket.socket, orders: Json) -> None:
-        reader, self._writer = await asyncio.open_unix_connection(sock=channel, limit=MAX_LINE_BYTES)
+    async def _listen(self) -> None:
+        reader, self._writer = await self._connection
         frozen = False
         with closing(self._writer), suppress(OSError, EOFError, ValueError):
-            self._writer.write(as_line(orders))
             while not frozen:
                 line = await reader.readuntil()
                 self.unanswered = 0
                 if line == b"ready\n" and not self.ready.done():
                     self.ready.set_result(None)
+                elif line == LOADED and not self.loaded.done():
+                    self.loaded.set_result(None)
                 elif line.startswith(CRASHED):
                     self.error = json.loads(line.removeprefix(CRASHED))
                 elif self.freezing and line.startswith((b"{", b"null")):
@@ -83,13 +92,16 @@ class Tasks:
         self._log = log
         self._tasks: dict[str, _Task] = {}
 
+    async def prepare(self, task: str, host: str, program: str) -> None:
+        """Does the slow part of `start` ahead of it: the process starts, and imports its program."""
+        prepared = self._launch(task, host, program)
+        await asyncio.wait([prepared.loaded, prepared.ended], return_when=asyncio.FIRST_COMPLETED)
+
     async def start(self, task: str, host: str, **orders: object) -> None:
-        self.stop(task)
-        command = self.command_on(host) + python_module("hire.testbed.endhost")
-        environment = self.environment(host, os.environ)
-        # In the testbed's own group, so that whatever kills the testbed kills its tasks.
-        child = Child(command, self._log, answers=True, env=environment, start_new_session=False)
-        started = self._tasks[task] = _Task(host, child, orders)
+        started = self._tasks.get(task)
+        if not started or started.ordered or started.ended.done() or started.host != host:
+            started = self._launch(task, host)
+        await started.order(orders)
         await asyncio.wait([started.ready, started.ended], return_when=asyncio.FIRST_COMPLETED)
         if not started.ready.done():
             self.stop(task)
@@ -164,6 +176,15 @@ class Tasks:
             env=self.environment(host, env),
             start_new_session=True,
         )
+
+    def _launch(self, task: str, host: str, *program: str) -> _Task:
+        self.stop(task)
+        command = self.command_on(host) + python_module("hire.testbed.endhost", *program)
+        environment = self.environment(host, os.environ)
+        # In the testbed's own group, so that whatever kills the testbed kills its tasks.
+        child = Child(command, self._log, answers=True, env=environment, start_new_session=False)
+        self._tasks[task] = _Task(host, child)
+        return self._tasks[task]
 
     def command_on(self, host: str) -> list[str]:
         if host in self.dead_hosts:

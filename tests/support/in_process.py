@@ -31,6 +31,9 @@ class PretendAgent:
         self.runs = {}
         """The specification of every run so far."""
 
+    async def prepare(self, task, host, program):
+        pass
+
     async def start(self, task, host, binding, index, data):
         self.tasks[task] = data
 
