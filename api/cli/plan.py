@@ -9,6 +9,7 @@ import typer
 
 from hire.cli import options, tables
 from hire.common.errors import HireError, InputError
+from hire.common.units import counted
 from hire.scheduler.defaults import DEFAULT_POLICY
 
 
@@ -60,11 +61,24 @@ def replay(
         raise InputError(f"{recording}: {error}") from None
     document = report.report(played.scheduler)
     document |= {"rounds": played.rounds, "placements": played.placements, "differences": played.differences}
-    verdict = (
-        f"{played.rounds} rounds, {played.placements} placements, {len(played.differences)} differences."
-    )
-    options.show(as_json, document, [*tables.report(document), "", verdict])
-    if played.differences:
-        raise HireError(
-            f"the replay differs from the recording, first at line {played.differences[0]['line']}"
+    document |= {
+        "moves": played.moves,
+        "changed_policies": played.changed_policies,
+        "unchecked_rounds": played.unchecked_rounds,
+    }
+    counts = {"round": played.rounds, "placement": played.placements, "move": played.moves}
+    if played.unchecked_rounds < played.rounds:
+        counts["difference"] = len(played.differences)
+    verdict = [", ".join(counted(number, noun) for noun, number in counts.items()) + "."]
+    changed = f"the policy {' and '.join(played.changed_policies)} has changed since this was recorded"
+    if played.unchecked_rounds:
+        taken = counted(played.unchecked_rounds, "round")
+        verdict.append(
+            f"Note: {changed}, so the decisions of {taken} are shown as recorded, and not checked."
         )
+    elif played.changed_policies:
+        verdict.append(f"Note: {changed}.")
+    options.show(as_json, document, [*tables.report(document), "", *verdict])
+    if played.differences:
+        first = f"the replay differs from the recording, first at line {played.differences[0]['line']}"
+        raise HireError(f"{first}; {changed}" if played.changed_policies else first)

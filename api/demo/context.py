@@ -11,6 +11,7 @@ from hire.topologies.graph import Topology
 
 PATIENT: Json = {"retry_after": 2.0}
 """For clients whose packets are counted: a busy machine must not look like loss."""
+_DONE = {"round": "placed", "departure": "removed", "repair": "repaired", "move": "moved"}
 
 
 class DemoContext:
@@ -60,7 +61,7 @@ class DemoContext:
             if each["at"] >= since and each not in self.rounds:
                 self.rounds.append(each)
                 if each["requests"]:
-                    what = {"round": "placed", "departure": "removed", "repair": "repaired"}[each["kind"]]
+                    what = _DONE[each["kind"]]
                     took = f"{each['entries_written']} entries written, {each['ms']:.0f} ms"
                     self.say(f"       {what} {', '.join(each['requests'])}: {took}")
 

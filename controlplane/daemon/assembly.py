@@ -13,11 +13,12 @@ from hire.common.errors import InputError
 from hire.common.files import make_private, private_folder
 from hire.controlplane.lifecycle.agent_client import AgentClient
 from hire.controlplane.lifecycle.catalogue import Catalogue, plugins
+from hire.controlplane.lifecycle.context import ControllerContext
 from hire.controlplane.lifecycle.controller import Controller
 from hire.controlplane.lifecycle.deployer import Deployer
 from hire.controlplane.lifecycle.journal import Journal
+from hire.controlplane.lifecycle.moves import Moves
 from hire.controlplane.lifecycle.provenance import IssuedIds, JournalBehindError, check_journal
-from hire.controlplane.lifecycle.request import ControllerContext
 from hire.controlplane.lifecycle.rounds import POLICY_TIMEOUT_S, RoundRunner
 from hire.controlplane.lifecycle.runtime import ContainerRuntime
 from hire.controlplane.network.description import Network
@@ -138,6 +139,7 @@ async def open_controller(
             RoundRunner(scheduler, options.policy_timeout),
             ids,
             ContainerRuntime(agent, options.logs or bindings.with_name("logs")),
+            Moves(deployer),
         )
         async with (controller := Controller(context)).running():
             yield controller

@@ -7,7 +7,7 @@ from hire.controlplane.http import reports
 from hire.controlplane.lifecycle.controller import Controller
 from hire.controlplane.network.routing import Routing
 from hire.scheduler.live.report import amounts
-from hire.scheduler.live.scheduler import RequestState
+from hire.scheduler.live.state import RequestState
 from hire.topologies.graph import UNREACHABLE
 
 ROUNDS_SHOWN = 80

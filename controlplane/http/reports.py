@@ -42,9 +42,17 @@ def _missing_switches(controller: Controller, reconciler: RequestReconciler, com
     """Those of its chain that it runs on without."""
     placed, deployment = reconciler.state.assignments.get(composite), reconciler.deployments.get(composite)
     names = controller.scheduler.cluster.switches.names
-    return (
-        [names[i] for i in placed.switches if i not in deployment.switches] if placed and deployment else []
-    )
+    if not placed or not deployment or reconciler.is_leaving(composite):
+        return []
+    return [names[i] for i in placed.switches if i not in deployment.switches]
+
+
+def _progress(reconciler: RequestReconciler) -> str:
+    """What a placed request that is not live is waiting for, if no machine has failed."""
+    state = reconciler.state
+    if awaited := sorted({each.instance.name for c in state.assignments for each in reconciler.awaited(c)}):
+        return f"waiting for {', '.join(awaited)} to make room"
+    return "being moved" if any(move.under_way for move in state.moves) else "being installed"
 
 
 def request_status(controller: Controller, reconciler: RequestReconciler) -> Json:
@@ -67,7 +75,9 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
             f"{name} is unavailable: {composite['unavailable']['reason']}"
             for name, composite in described["composites"].items()
             if composite["unavailable"]
-        ) or controller.last_errors.get(reconciler.name, reconciler.containers.trouble or "being installed")
+        ) or controller.last_errors.get(
+            reconciler.name, reconciler.containers.trouble or _progress(reconciler)
+        )
     described |= {"live": reconciler.live, "live_at": reconciler.live_at, "expires_at": reconciler.expires_at}
     return described | {"ended_at": None}
 
@@ -88,6 +98,7 @@ def status(controller: Controller) -> Json:
     return {
         "requests": [request_status(controller, each) for each in controller.reconcilers.values()],
         "history": list(filter(None, map(controller.ended, controller.history.statuses))),
+        "inc_time_share": controller.switch_time.share,
         "switches": switches,
         "servers": describe_servers(controller.scheduler.cluster),
         "broken_links": [[topology.switches[end].name for end in link] for link in sorted(manager.broken)],

@@ -1,10 +1,13 @@
 """Finds drivers by entry point, and says which services a compiled program can run."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import entry_points
 
 from hire.common.documents import fold
 from hire.common.errors import InputError
+from hire.hosts.names import named_class
+from hire.hosts.server import TaskServer
 from hire.p4src.program import Plugin, Program
 from hire.scheduler.model.jobs import SERVER
 from hire.scheduler.model.pools import SRAM
@@ -38,6 +41,15 @@ def plugins() -> list[Plugin]:
     return list(found.values())
 
 
+@cache
+def _hands_data_on(program: str) -> bool:
+    try:
+        server = named_class(program)
+        return server.save is not TaskServer.save and server.load is not TaskServer.load
+    except Exception:  # a user's module
+        return False
+
+
 class Catalogue:
     """The installed drivers, and which implementations they can run on this program and network."""
 
@@ -66,6 +78,21 @@ class Catalogue:
         if driver.program and not self._can_start_tasks:
             return "it needs server tasks, and this network has no host agent"
         return None
+
+    def can_carry(self, composite: CompositeRequest, options: Sequence[Implementation]) -> bool:
+        """Whether the composite would go on serving, with all its data, in any move between the options."""
+        stateless = set()
+        for option in options:
+            if (service := self.driver_for(composite, option.name)) is None:
+                return False
+            driver = self.drivers[service]
+            program = driver.program_of(option.name)
+            stateless.add(driver.keeps_data == "nowhere")
+            if driver.keeps_data == "nowhere" or (option.switches and driver.keeps_data == "on switches"):
+                continue
+            if not (driver.keeps_data and program and _hands_data_on(program)):
+                return False
+        return len(stateless) == 1
 
     def driver_for(self, composite: CompositeRequest, implementation: str) -> str | None:
         """None for containers that are only reserved, having no program to run."""

@@ -17,7 +17,7 @@ from hire.controlplane.lifecycle.runtime import ContainerRuntime, segment_bytes
 from hire.controlplane.network.switch_manager import all_of
 from hire.controlplane.timing import Timing, now_ms
 from hire.hosts.container import LOST, ContainerSpec, Exit
-from hire.scheduler.live.scheduler import RequestState
+from hire.scheduler.live.state import RequestState
 from hire.scheduler.model import SERVER
 from hire.topologies.graph import Topology
 

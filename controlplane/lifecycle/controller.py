@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 
 from hire.common.errors import HireError, InputError, unknown
 from hire.common.types import Json
+from hire.controlplane.lifecycle.context import ControllerContext
 from hire.controlplane.lifecycle.deployer import UnfitError
 from hire.controlplane.lifecycle.failure_detector import FailureDetector
 from hire.controlplane.lifecycle.history import Ending, History, last_status
 from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.load import LoadMonitor
-from hire.controlplane.lifecycle.request import ControllerContext, RequestReconciler
+from hire.controlplane.lifecycle.request import RequestReconciler
+from hire.controlplane.lifecycle.switch_time import SwitchTime
 from hire.controlplane.network.switch_manager import Listener
 from hire.controlplane.timing import now_ms
 from hire.p4src.tables import Entries
@@ -42,7 +44,7 @@ class TooManyRequestsError(HireError):
 
 @dataclass
 class RoundRecord:
-    """A round that changed something, or a departure or repair between rounds."""
+    """A round that changed something, a move that it decided, or a departure or repair between rounds."""
 
     kind: str
     at: int
@@ -77,6 +79,10 @@ class Controller:
         self.totals: Counter[str] = Counter()
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._causes: dict[str, tuple[RoundRecord, float]] = {}
+        self._latest_causes: dict[str, tuple[RoundRecord, float]] = {}
+        """Of the requests that have a worker, or wait for room that is being vacated."""
+        self.switch_time = SwitchTime()
+        context.moves.on_vacated = self._vacated
         self._wake = asyncio.Event()
         self._changed = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
@@ -165,7 +171,8 @@ class Controller:
 
     def is_settled(self, name: str) -> bool:
         """Whether nothing more will happen to the request until something else changes."""
-        return name not in self._workers and not self.scheduler.is_placing(name)
+        busy = name in self._workers or (name in self.reconcilers and self.reconcilers[name].awaits_room)
+        return not busy and not self.scheduler.is_placing(name)
 
     @property
     def settled(self) -> bool:
@@ -199,7 +206,15 @@ class Controller:
             for name, record in records.items():
                 lost = sorted({*record.lost, *record.instances})
                 records[name] = replace(
-                    record, assignments={}, notes={}, reasons={}, instances={}, wiped={}, lost=lost
+                    record,
+                    assignments={},
+                    notes={},
+                    reasons={},
+                    instances={},
+                    wiped={},
+                    lost=lost,
+                    moves=[],
+                    seats={},
                 )
                 journal.save(name, records[name])
             journal.set("drained", [])
@@ -234,7 +249,8 @@ class Controller:
     async def _schedule(self) -> None:
         while True:
             self._wake.clear()
-            due = self.scheduler.next_round
+            times = self.scheduler.next_round, self.scheduler.wake_at
+            due = min((time for time in times if time is not None), default=None)
             if due is not None and due <= now_ms():
                 async with self.context.rounds.between():
                     await self._round()
@@ -247,13 +263,18 @@ class Controller:
     async def _round(self) -> None:
         started, record = time.perf_counter(), RoundRecord("round", now_ms())
         self.scheduler.measure_links(self.load.link_loads(), self.switch_manager.broken_links, record.at)
-        record.placed, completed, failures = await self.context.rounds.run(record.at)
+        record.placed, completed, failures, moved = await self.context.rounds.run(record.at)
         for names, error in failures:
             log.warning("%s: the policy failed: %s", names, error, exc_info=error.__cause__)
         record.ms = (time.perf_counter() - started) * 1000
         self.totals.update(rounds=1, policy_failures=len(failures), round_us=int(record.ms * 1000))
         if record.placed or completed:
             self.rounds.append(record)
+        for state, move in moved:
+            self.context.moves.begin(state, move)
+            if not (reconciler := self.reconcilers[state.request.name]).leaving:
+                self.context.unsaved[reconciler.name] = reconciler.record
+                self._between_rounds("move", reconciler)
         for state in completed:
             self._work_on(self.reconcilers[state.request.name], record, started)
         self._announce()
@@ -266,7 +287,9 @@ class Controller:
 
     async def _check_health(self) -> None:
         await self.detector.check()
+        self.switch_time.sample(self.reconcilers.values())
         for reconciler in self.reconcilers.values():
+            self._pin(reconciler)
             if reconciler.expires_at is not None and reconciler.expires_at <= now_ms():
                 with suppress(HireError):
                     self._dismiss(reconciler, "expired")
@@ -287,6 +310,7 @@ class Controller:
             else:
                 self.context.journal.forget(reconciler.name)
             reconciler.leaving = True
+            self.context.unsaved.pop(reconciler.name, None)
             self._between_rounds("departure", reconciler)
 
     def _between_rounds(self, kind: str, reconciler: RequestReconciler) -> None:
@@ -296,9 +320,22 @@ class Controller:
 
     def _work_on(self, reconciler: RequestReconciler, record: RoundRecord, started: float) -> None:
         record.requests.append(reconciler.name)
-        self._causes[reconciler.name] = record, started
+        self._pin(reconciler)
+        self._resume_work(reconciler, (record, started))
+
+    def _resume_work(self, reconciler: RequestReconciler, cause: tuple[RoundRecord, float]) -> None:
+        self._causes[reconciler.name] = self._latest_causes[reconciler.name] = cause
         if reconciler.name not in self._workers:
             self._workers[reconciler.name] = self._tasks.create_task(self._work(reconciler))
+
+    def _vacated(self) -> None:
+        for name, cause in list(self._latest_causes.items()):
+            if self.reconcilers[name].needs_work:
+                self._resume_work(self.reconcilers[name], cause)
+
+    def _pin(self, reconciler: RequestReconciler) -> None:
+        if self.scheduler.makes_moves:
+            self.context.rounds.pin(reconciler.state, reconciler.pinned)
 
     async def _work(self, reconciler: RequestReconciler) -> None:
         """Each request has one such worker, so that a slow switch holds up only the requests on it."""
@@ -320,6 +357,9 @@ class Controller:
             record.ms = max(record.ms, (time.perf_counter() - started) * 1000)
         self._causes.pop(name, None)
         del self._workers[name]
+        if reconciler.leaving or not reconciler.awaits_room:
+            del self._latest_causes[name]
+        self._pin(reconciler)
         self._announce()
 
     async def _step(self, reconciler: RequestReconciler) -> None:

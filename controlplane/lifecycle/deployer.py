@@ -23,6 +23,8 @@ from hire.topologies.routes import Route
 
 LEARNED = "learned"
 """With an instance's id, the owner of the entries that its driver has made from digests."""
+DRAIN_S = 0.02
+"""For the packets that have passed a chain's head or a tree's root to reach their clients."""
 
 log = logging.getLogger(__name__)
 
@@ -174,6 +176,19 @@ class Deployer:
         if len(stalled | (servers.keys() & outages.dead_tasks.keys())) < deployment.wiring.quorum:
             return []
         return sorted({self._host(servers[task]) for task in stalled})
+
+    async def quiesce(self, deployment: Deployment) -> None:
+        """Before a move: takes nothing new, and lets what it has taken be answered, to all workers alike."""
+        instance = deployment.instance
+        if instance.tasks and not deployment.carries_data:
+            await asyncio.gather(*map(self._tasks.freeze, instance.task_ids), return_exceptions=True)
+        elif instance.nodes and not instance.tasks:
+            deployment.gate, first = Gate.CONTROLLER, deployment.switches[0]
+            routes = self.routes.entries(instance.id, first)
+            closed = deployment.wiring.entries(0, deployment.gate, self.manager.routing, routes)
+            self.manager.switches[first].wanted[instance.id] = closed
+            await self._sync_reachable([first])
+            await asyncio.sleep(DRAIN_S)
 
     async def recover_state(self, deployment: Deployment, giving_up: bool) -> tuple[Snapshot, bool]:
         """Stops it, and returns what is left of its data and whether that has every acknowledged write.

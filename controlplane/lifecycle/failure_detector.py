@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection
 
 from hire.controlplane.lifecycle.agent_client import AgentClient, AgentError
-from hire.controlplane.lifecycle.request import ControllerContext
+from hire.controlplane.lifecycle.context import ControllerContext
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.network.suspicion import Suspicion, confidence
 from hire.hosts.agent import Census
@@ -89,6 +89,7 @@ class FailureDetector:
             census = answered.result()
             self._judge_tasks(census)
             ours = {task for deployment in deployments.values() for task in deployment.instance.task_ids}
+            ours |= self._context.moves.prepared_tasks
             strays = census.known - ours - self._context.runtime.wanted - self._context.runtime.stopping
             await asyncio.gather(*map(agent.stop, filter(self._context.ids.has_task, strays)))
         except AgentError as error:

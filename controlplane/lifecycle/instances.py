@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hire.hosts.snapshot import Snapshot, as_text
 from hire.p4src.program import PAGE_RECORDS, SIZES
-from hire.scheduler.live.scheduler import RequestState
+from hire.scheduler.live.state import RequestState
 from hire.scheduler.model.pools import RECIRCULATION, SRAM
 from hire.scheduler.requests.expansion import Assignment
 from hire.services.driver import Driver
@@ -72,6 +72,8 @@ class Allocator:
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self._taken: set[_Holding] = set()
+        self.seats: dict[str, tuple[Endpoint, ...]] = {}
+        """By `request/composite`. Workers hold their ports through a move, so these outlast an instance."""
 
     def create(
         self,
@@ -90,8 +92,11 @@ class Allocator:
         hosts = islice(
             cycle(clients or range(len(self._topology.servers))), request.composites[composite].workers
         )
+        name, seated = f"{request.name}/{composite}", list(hosts) if driver.has_workers else []
+        if [seat.server for seat in self.seats.get(name, ())] != seated:
+            self.seat(name, tuple(map(self._endpoint, seated)))
         return Instance(
-            name=f"{request.name}/{composite}",
+            name=name,
             implementation=placed.implementation,
             driver=service,
             id=number,
@@ -99,7 +104,7 @@ class Allocator:
             epoch=secrets.randbelow(2**48 - 1) + 1,
             nodes=tuple(self._node(switch, demand[SRAM]) for switch in placed.switches),
             tasks=tuple(map(self._endpoint, placed.servers[:MAX_TASKS] if tasks else ())),
-            workers=tuple(map(self._endpoint, hosts if driver.has_workers else ())),
+            workers=self.seats.get(name, ()),
             recirculation=demand[RECIRCULATION],
             parameters=implementation.parameters,
             outcomes=tuple(as_text(data.outcomes)) if driver.on_switches(placed.switches) else (),
@@ -107,6 +112,14 @@ class Allocator:
 
     def adopt(self, instance: Instance) -> None:
         self._taken |= _holdings(instance)
+        self.seat(instance.name, instance.workers)
+
+    def seat(self, name: str, workers: tuple[Endpoint, ...]) -> None:
+        """From now on the composite's workers have exactly these ports."""
+        self._taken -= _ports(self.seats.pop(name, ()))
+        if workers:
+            self.seats[name] = workers
+            self._taken |= _ports(workers)
 
     def free(self, instance: Instance) -> None:
         self._taken -= _holdings(instance)
@@ -130,7 +143,11 @@ class Allocator:
         return Endpoint(server, self._take("port", server, FIRST_PORT))
 
 
+def _ports(endpoints: tuple[Endpoint, ...]) -> set[_Holding]:
+    return {("port", server, port) for server, port in endpoints}
+
+
 def _holdings(instance: Instance) -> set[_Holding]:
-    held = {("port", server, port) for server, port in instance.tasks + instance.workers}
+    held = _ports(instance.tasks)
     held |= {("group", node.switch, node.group) for node in instance.nodes}
     return held | {("page", node.switch, page) for node in instance.nodes for page in node.pages}

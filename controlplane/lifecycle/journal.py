@@ -15,9 +15,10 @@ from hire.common.errors import HireError
 from hire.common.files import make_private, write_private
 from hire.common.types import Json
 from hire.controlplane.lifecycle.containers import ContainersRecord
-from hire.controlplane.lifecycle.instances import Instance
+from hire.controlplane.lifecycle.instances import Endpoint, Instance
 from hire.controlplane.lifecycle.outages import Crashes
 from hire.scheduler.live.reasons import Reasons
+from hire.scheduler.live.state import MoveRecord
 from hire.scheduler.requests.expansion import Assignment
 
 JOURNAL_ENDINGS = ("", "-wal", "-shm", "-mark")
@@ -55,6 +56,11 @@ class JournalRecord:
     """When its wait for its data began, in Unix milliseconds. 0 if the operator has given that up."""
     crashes: Mapping[str, Crashes] = field(default_factory=dict)
     containers: ContainersRecord | None = None
+    moves: list[MoveRecord] = field(default_factory=list)
+    leaving: list[str] = field(default_factory=list)
+    """The composites that have been moved, and whose instance is still the one from before."""
+    seats: Mapping[str, tuple[Endpoint, ...]] = field(default_factory=dict)
+    """The ports that workers hold between two instances."""
 
 
 _RECORD = TypeAdapter(JournalRecord)
@@ -121,11 +127,15 @@ class Journal:
         return [name for name, text in self._rows() if not _is_record(name, text)]
 
     def save(self, name: str, record: JournalRecord) -> None:
+        self.save_all({name: record})
+
+    def save_all(self, records: Mapping[str, JournalRecord]) -> None:
+        """All of them or none."""
         with self._change():
-            self.database.execute(
+            self.database.executemany(
                 "INSERT INTO requests (name, record) VALUES (?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET record = excluded.record",
-                (name, _RECORD.dump_json(record).decode()),
+                [(name, _RECORD.dump_json(record).decode()) for name, record in records.items()],
             )
 
     def forget(self, name: str) -> None:

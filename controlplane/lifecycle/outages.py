@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hire.controlplane.lifecycle.instances import Instance
 from hire.controlplane.timing import Timing, now_ms
 
 CRASH_LOOP = 3
@@ -21,6 +22,12 @@ class Outages:
     """Those whose data is proven gone, with the error if one crashed by itself."""
     stalled_tasks: frozenset[str] = frozenset()
     """Those that still exist, and so may hold data, but do not answer."""
+
+    def spare(self, instance: Instance) -> bool:
+        """Whether the instance has to leave none of its machines."""
+        return self.switches.isdisjoint(node.switch for node in instance.nodes) and self.servers.isdisjoint(
+            task.server for task in instance.tasks
+        )
 
 
 @dataclass(frozen=True)

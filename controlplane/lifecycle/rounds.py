@@ -13,8 +13,9 @@ from typing import TypeVar
 from hire.controlplane.timing import now_ms
 from hire.scheduler.framework.policy import PolicyError
 from hire.scheduler.live.isolation import OverrunError, Step
-from hire.scheduler.live.scheduler import LiveScheduler, RoundOutcome
+from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.live.screening import Bans, Screening
+from hire.scheduler.live.state import RequestState, RoundOutcome
 from hire.scheduler.requests.parsing import Request
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class RoundRunner:
         self._policy_timeout_s = policy_timeout_s
         self._turn = asyncio.Lock()
         self._closed: tuple[frozenset[int], frozenset[int]] = frozenset(), frozenset()
+        self._pins: dict[RequestState, frozenset[str]] = {}
 
     @asynccontextmanager
     async def between(self) -> AsyncIterator[None]:
@@ -80,7 +82,7 @@ class RoundRunner:
             try:
                 yield
             finally:
-                self._apply_cordon()
+                self._apply_changes()
 
     async def run(self, now: int) -> RoundOutcome:
         """One round. Call it inside `between`."""
@@ -105,8 +107,18 @@ class RoundRunner:
         """Closes exactly these machines: now, or as soon as the round that is under way has ended."""
         self._closed = switches, servers
         if not self._turn.locked():
-            self._apply_cordon()
+            self._apply_changes()
 
-    def _apply_cordon(self) -> None:
+    def pin(self, state: RequestState, composites: frozenset[str]) -> None:
+        """Exactly these of the request's cannot be moved. It takes effect as `cordon` does."""
+        self._pins[state] = composites
+        if not self._turn.locked():
+            self._apply_changes()
+
+    def _apply_changes(self) -> None:
+        pins, self._pins = self._pins, {}
+        for state, composites in pins.items():
+            if composites != state.pinned and self._scheduler.requests.get(state.request.name) is state:
+                self._scheduler.pin(state.request.name, composites, now_ms())
         if self._closed != (self._scheduler.cordoned_switches, self._scheduler.cluster.cordoned):
             self._scheduler.cordon(*self._closed, now_ms())

@@ -9,8 +9,9 @@ from hire.common.words import listed, sentence
 from hire.scheduler.live.obstacles import PRESENT
 from hire.scheduler.live.reasons import first_shortage, whereabouts
 from hire.scheduler.live.report import amounts, describe_request
-from hire.scheduler.live.scheduler import LiveScheduler, RequestState
+from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.live.screening import shortage
+from hire.scheduler.live.state import RequestState
 from hire.scheduler.model.jobs import SERVER, Composite, Group
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import INSTANCES

@@ -20,6 +20,8 @@ from hire.scheduler.model.ledger import Cluster
 T = TypeVar("T")
 EXPLAINED_MACHINES = 4
 """Of each group: for how many the costs are shown."""
+LONGEST_REASON = 500
+"""Of a move, in characters."""
 
 
 class OverrunError(PolicyError):
@@ -74,7 +76,9 @@ class IsolatedPolicy:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._events: deque[tuple[Job, Callable[[], object]]] = deque()
-        hooks = hooks_of(Events, [policy, *getattr(policy, "event_listeners", ())])
+        listeners = [policy, *getattr(policy, "event_listeners", ())]
+        self.makes_moves = any(getattr(listener, "makes_moves", False) for listener in listeners)
+        hooks = hooks_of(Events, listeners)
         self._starters = hooks.pop("on_start")
         for name, handlers in hooks.items():
             if handlers:
@@ -98,7 +102,7 @@ class IsolatedPolicy:
         return failures
 
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
-        """Raises only `PolicyError`. The decisions are about the pending jobs and no other."""
+        """Raises only `PolicyError`. The decisions move only what is movable, and place only pending jobs."""
         return _guarded(self._decide, cluster, pending, now)
 
     def _keep(
@@ -109,13 +113,23 @@ class IsolatedPolicy:
         self._events.append((job, partial(_guarded, _call_each, handlers, subject, *more)))
 
     def _decide(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
-        decisions = checked(self._policy.round(cluster, list(pending), now))
+        answer = self._policy.round(cluster, list(pending), now)
+        if isinstance(answer, Decisions) and answer.moves and not self.makes_moves:
+            raise PolicyError("to move composites of a live cluster, it must have `makes_moves = True`")
+        decisions = checked(answer)
         _check_subjects(decisions, pending)
+        decisions.moves = [
+            move._replace(reason=str(move.reason)[:LONGEST_REASON]) for move in decisions.moves
+        ]
+        moved = [placement for move in decisions.moves for placement in move.placements]
+        for group, machines in moved:
+            if machines.ndim != 1 or machines.dtype.kind not in "iu":
+                raise PolicyError(f"{group.name} was moved to {machines!r}, not to positions of machines")
         decisions.backoff_ms = int(decisions.backoff_ms)
         decisions.wake_at = None if decisions.wake_at is None else int(decisions.wake_at)
         # A policy that records no terms may be able to give them when asked.
         ask, shown = getattr(self._policy, "terms", lambda *_: None), {}
-        for group, machines in decisions.placements:
+        for group, machines in [*moved, *decisions.placements]:
             for machine in list(dict.fromkeys(map(int, machines)))[:EXPLAINED_MACHINES]:
                 if terms := decisions.terms.get((group, machine)) or ask(cluster, group, machine):
                     shown[group, machine] = {str(name): int(cost) for name, cost in terms.items()}

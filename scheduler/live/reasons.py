@@ -18,7 +18,8 @@ from hire.scheduler.requests.expansion import Assignment, expand
 from hire.topologies.graph import Topology
 
 if TYPE_CHECKING:
-    from hire.scheduler.live.scheduler import LiveScheduler, RequestState
+    from hire.scheduler.live.scheduler import LiveScheduler
+    from hire.scheduler.live.state import RequestState
 
 _PREFERENCE = "the policy preferred servers"
 _TERMS = {

@@ -1,5 +1,6 @@
 """A live run as lines of JSON, and its replay. The live layer has no other input, so the two must agree."""
 
+import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
@@ -7,11 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hire.common.errors import InputError
-from hire.scheduler.framework.loading import PolicyChoice, load_policy, policy_name
+from hire.scheduler.framework.loading import PolicyChoice, load_policy, policy_file, policy_name
 from hire.scheduler.framework.policy import Policy
 from hire.scheduler.live.isolation import OverrunError, Step, Steps, run_inline
-from hire.scheduler.live.scheduler import LiveScheduler, RequestState, RoundOutcome
+from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.live.screening import Bans, RunFilter, Screening
+from hire.scheduler.live.state import MoveRecord, RequestState, RoundOutcome
+from hire.scheduler.model.decisions import Decisions
+from hire.scheduler.model.feasibility import OverdrawnError
 from hire.scheduler.requests.compstore import CompStore, extend
 from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import Implementation, Request, parse_request
@@ -19,7 +23,9 @@ from hire.topologies.graph import Topology
 from hire.topologies.loader import as_document, build
 
 RECORDING_VERSION = 2
-"""Since version 2 a start has the policy's `options`, and `flow-time` prices interference."""
+"""Since version 2 a start has the policy's `options`."""
+EVOLVING = ("hire-plus", "flow-time")
+"""Our own policies, which decide differently from one version to the next. The published ones never do."""
 VIEW = "view"
 """The `call` of a line that holds what the live page showed. It is no call, and a replay skips it."""
 
@@ -34,6 +40,33 @@ def _plain(assignments: Mapping[str, Assignment]) -> Any:
 
 def _outcome(done: RoundOutcome) -> dict[str, Any]:
     return {state.request.name: _plain(state.assignments) for state in done.completed}
+
+
+def _moves(done: RoundOutcome) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": state.request.name,
+            "composite": move.composite,
+            "to": move.target.as_json(),
+            "reason": move.reason,
+        }
+        for state, move in done.moved
+    ]
+
+
+def _fingerprint(policy: str) -> str | None:
+    """Of the source of a policy's file, or of one of our own policies."""
+    if found := policy_file(policy):
+        files = [found[0]] if found[0].is_file() else []
+    elif policy in EVOLVING:
+        scheduler = Path(__file__).parents[1]
+        files = [
+            *sorted(scheduler.glob("plugins/*.py")),
+            scheduler / f"policies/{policy.replace('-', '_')}.py",
+        ]
+    else:
+        return None
+    return hashlib.sha256(b"".join(file.read_bytes().replace(b"\r", b"") for file in files)).hexdigest()[:16]
 
 
 def _with_overruns(steps: Steps[RoundOutcome], overruns: dict[str, str]) -> Steps[RoundOutcome]:
@@ -62,12 +95,11 @@ def _with_overruns(steps: Steps[RoundOutcome], overruns: dict[str, str]) -> Step
 
 def opening_line(topology: Topology, compstore: CompStore, policy: PolicyChoice) -> str:
     """Each start of a controller writes one."""
-    cluster = {
-        "topology": as_document(topology),
-        "compstore": compstore.documents,
-        "policy": policy_name(policy.spec, Path()),
-    }
-    return _line("start", version=RECORDING_VERSION, **cluster, options=policy.options or {})
+    name = policy_name(policy.spec, Path())
+    cluster = {"topology": as_document(topology), "compstore": compstore.documents, "policy": name}
+    return _line(
+        "start", version=RECORDING_VERSION, **cluster, options=policy.options or {}, source=_fingerprint(name)
+    )
 
 
 class RecordingScheduler(LiveScheduler):
@@ -114,6 +146,10 @@ class RecordingScheduler(LiveScheduler):
         self._write(_line("close", now=now, switches=sorted(switches), servers=sorted(servers)))
         super().cordon(switches, servers, now)
 
+    def pin(self, name: str, composites: Collection[str], now: int) -> None:
+        self._write(_line("pin", now=now, name=name, composites=sorted(composites)))
+        super().pin(name, composites, now)
+
     def measure_links(self, loads: Mapping[int, float], broken: Collection[int], now: int) -> None:
         """Only a change is written."""
         before = self.cluster.link_loads.tolist(), self.cluster.broken_links
@@ -130,7 +166,8 @@ class RecordingScheduler(LiveScheduler):
             done = yield from _with_overruns(super().round_steps(now), overruns)
         finally:
             self._write = write
-        write(_line("round", now=now, placed=_outcome(done), **({"overruns": overruns} if overruns else {})))
+        optional = {"moved": _moves(done), "overruns": overruns}
+        write(_line("round", now=now, placed=_outcome(done), **{k: v for k, v in optional.items() if v}))
         for line in arrivals:
             write(line)
         return done
@@ -143,6 +180,18 @@ class Replay(NamedTuple):
     rounds: int
     placements: int
     differences: list[dict[str, Any]]
+    moves: int
+    changed_policies: list[str]
+    """Those whose source is no longer what was recorded."""
+    unchecked_rounds: int
+    """Rounds of an earlier version of one of our policies. They are taken as recorded."""
+
+
+class _Absent:
+    """Stands for a policy that no longer exists."""
+
+    def round(self, cluster: object, pending: object, now: int) -> Decisions:
+        return Decisions()
 
 
 class _Replayer:
@@ -155,13 +204,42 @@ class _Replayer:
         topology = build(opening["topology"], self._compstore.services, {})
         self._obstacles: dict[str, list[tuple[Implementation, str]]] = {}
         options = opening["options"] if opening["version"] > 1 else {}
-        if opening["version"] == 1 and opening["policy"].lower() == "flow-time":
-            options = {"interference": False}
-        policy = load_policy(opening["policy"], options)
+        name, source = policy_name(opening["policy"]), opening.get("source")
+        self.changed = bool(source or name in EVOLVING) and source != _fingerprint(name)
+        self.follows = self.changed and name in EVOLVING
+        policy = _Absent() if self.follows else load_policy(opening["policy"], options)
         self.scheduler = LiveScheduler(topology, self._compstore, policy, self._cannot_run)
 
     def _cannot_run(self, option: Implementation) -> str | None:
         return next((cause for known, cause in self._obstacles.get(option.name, ()) if known == option), None)
+
+    def round(self, event: Mapping[str, Any]) -> dict[str, Any] | None:
+        """How it now differs from the recording, if it does."""
+        done = run_inline(_with_overruns(self.scheduler.round_steps(event["now"]), event.get("overruns", {})))
+        for recorded, replayed in ((event["placed"], _outcome(done)), (event.get("moved", []), _moves(done))):
+            if recorded != replayed:
+                return {"recorded": recorded, "replayed": replayed}
+        return None
+
+    def follow(self, event: Mapping[str, Any]) -> None:
+        """Does what a round recorded, and asks no policy."""
+        scheduler, now, arriving = self.scheduler, event["now"], []
+        for move in event.get("moved", ()):
+            state, name = scheduler.requests[move["name"]], move["composite"]
+            target = Assignment.from_json(move["to"])
+            state.moves.append(MoveRecord(now, name, state.assignments[name], target, move["reason"]))
+            scheduler.replace(move["name"], [name], now, {})
+            arriving.append((state, {name: target}))
+        for name, placed in event["placed"].items():
+            state = scheduler.requests[name]
+            arriving.append(
+                (state, {c: Assignment.from_json(a) for c, a in placed.items() if c not in state.held})
+            )
+        for state, assignments in arriving:
+            scheduler.restore(state.request, assignments, now)
+        for state in scheduler.requests.values():
+            if state.phase == "pending":
+                state.reason = "the recorded policy had not placed it"
 
     def call(self, event: Mapping[str, Any]) -> None:
         scheduler, now = self.scheduler, event["now"]
@@ -184,6 +262,8 @@ class _Replayer:
                 scheduler.replace(event["name"], event["composites"], now, dict(event["bans"]))
             case "close":
                 scheduler.cordon(event["switches"], event["servers"], now)
+            case "pin":
+                scheduler.pin(event["name"], event["composites"], now)
             case "links":
                 scheduler.measure_links(dict(event["loads"]), event["broken"], now)
             case other:
@@ -193,6 +273,7 @@ class _Replayer:
 def replay(lines: Iterable[str], watch: Callable[[LiveScheduler, int], object] | None = None) -> Replay:
     """Makes the recorded calls again, and compares what each round completed. `watch` follows each call."""
     replayer, rounds, placements, differences = None, 0, 0, []
+    moves, changed, unchecked = 0, dict[str, None](), 0
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -200,22 +281,26 @@ def replay(lines: Iterable[str], watch: Callable[[LiveScheduler, int], object] |
             event = json.loads(line)
             if event["call"] == "start":
                 replayer = _Replayer(event)
+                if replayer.changed:
+                    changed[event["policy"]] = None
             elif replayer is None:
                 raise KeyError("start")
             elif event["call"] == "round":
-                steps = replayer.scheduler.round_steps(event["now"])
-                again = _outcome(run_inline(_with_overruns(steps, event.get("overruns", {}))))
                 rounds, placements = rounds + 1, placements + len(event["placed"])
-                if again != event["placed"]:
-                    differences.append({"line": number, "recorded": event["placed"], "replayed": again})
+                moves += len(event.get("moved", ()))
+                if replayer.follows:
+                    replayer.follow(event)
+                    unchecked += 1
+                elif difference := replayer.round(event):
+                    differences.append({"line": number, **difference})
             elif event["call"] != VIEW:
                 replayer.call(event)
             if watch and event["call"] not in ("start", VIEW):
                 watch(replayer.scheduler, event["now"])
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, AttributeError, OverdrawnError):
             raise InputError(f"line {number} is not a line of a recording by `hire up --record`") from None
     if replayer is None:
         raise InputError("the file is empty")
-    return Replay(replayer.scheduler, rounds, placements, differences)
+    return Replay(replayer.scheduler, rounds, placements, differences, moves, list(changed), unchecked)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate, product
 
 from hire.scheduler.live.packing import Packing, pack
-from hire.scheduler.model.jobs import Group, Job, SpreadLimits
+from hire.scheduler.model.jobs import Flavor, Group, Job, SpreadLimits
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.parsing import Request, ServerNeed
 
@@ -20,15 +20,7 @@ def pack_apart(job: Job, request: Request, cluster: Cluster, certain: bool) -> P
 
     Unless `certain`, spreads of which that is not known are left to the policy to try.
     """
-    groups = [
-        flavor.groups[-1]
-        for composite in job.composites
-        for flavor in composite.flavors
-        if (need := request.composites[composite.name].implementations[flavor.name].servers)
-        and need.replicas
-        and need.spread is None
-    ]
-    _tighten(groups, cluster.holds)
+    groups = spread_apart([f for composite in job.composites for f in composite.flavors], request, cluster)
     packing = pack(job, cluster)
     if isinstance(packing, list) or not groups or (packing == "unknown" and not certain):
         return packing
@@ -38,6 +30,21 @@ def pack_apart(job: Job, request: Request, cluster: Cluster, certain: bool) -> P
         _tighten(groups[:MOST_FITTED], lambda _: isinstance(pack(job, cluster), list))
         return pack(job, cluster)
     return packing
+
+
+def spread_apart(flavors: Sequence[Flavor], request: Request, cluster: Cluster) -> list[Group]:
+    """Gives the replicas that state no `spread` the strictest that fits each group alone. Returns those."""
+    groups = [
+        flavor.groups[-1]
+        for flavor in flavors
+        if (need := request.composites[flavor.composite.name].implementations[flavor.name].servers)
+        and need.replicas
+        and need.spread is None
+    ]
+    for group in groups:
+        group.spread = None
+    _tighten(groups, cluster.holds)
+    return groups
 
 
 def _tighten(groups: list[Group], fits: Callable[[Group], bool]) -> None:

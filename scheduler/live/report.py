@@ -5,18 +5,26 @@ from collections.abc import Iterable
 from hire.common.types import Ints, Json
 from hire.common.units import CORE, GPU, PERCENT
 from hire.scheduler.live.replicas import failures_survived
-from hire.scheduler.live.scheduler import LiveScheduler, RequestState
+from hire.scheduler.live.scheduler import LiveScheduler
+from hire.scheduler.live.state import MoveRecord, RequestState
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import RECIRCULATION, SRAM, STAGES
+from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import Request
 from hire.topologies.graph import Topology
 from hire.topologies.routes import Route
+
+MOVE_SETTLES_MS = 60_000
+"""What a plan lets pass after a move, so that no rate limit holds the next request up."""
 
 
 def settle_in_turn(scheduler: LiveScheduler, requests: Iterable[Request]) -> None:
     """Places the requests in order, each until it settles, on a clock that skips the waiting."""
     now = 0
     for request in requests:
+        for state in scheduler.requests.values():
+            if state.pinned:
+                scheduler.pin(state.request.name, (), now := now + MOVE_SETTLES_MS)
         scheduler.submit(request, now)
         while scheduler.next_round is not None:
             now = scheduler.next_round
@@ -79,6 +87,27 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
         "reason": state.reason,
         "error": state.error,
         "composites": {name: composite(name) for name in state.request.composites},
+        "moves": [_describe_move(move, topology) for move in state.moves],
+    }
+
+
+def _describe_move(move: MoveRecord, topology: Topology) -> Json:
+    def place(placed: Assignment) -> Json:
+        return {
+            "implementation": placed.implementation,
+            "switches": [topology.switches[i].name for i in placed.switches],
+            "servers": [topology.servers[i].name for i in placed.servers],
+        }
+
+    return {
+        "at": move.at,
+        "composite": move.composite,
+        "from": place(move.source),
+        "to": place(move.target),
+        "reason": move.reason,
+        "under_way": move.under_way,
+        "pause_ms": move.pause_ms,
+        "error": move.error,
     }
 
 

@@ -5,9 +5,8 @@ It has no clock. Every call that needs the time is given it, so a run can be rep
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from hire.common.errors import HireWarning, InputError
 from hire.common.types import Ints
 from hire.scheduler.framework.policy import Policy, PolicyError, PolicyRunner
 from hire.scheduler.live.isolation import IsolatedPolicy, Step, Steps, run_inline
+from hire.scheduler.live.moves import Mover, note_move
 from hire.scheduler.live.obstacles import CLOSED, DOWN, DRAINED
-from hire.scheduler.live.reasons import Reasons, note_reasons
+from hire.scheduler.live.reasons import note_reasons
 from hire.scheduler.live.replicas import pack_apart
 from hire.scheduler.live.screening import (
     REFUSED,
@@ -26,9 +26,11 @@ from hire.scheduler.live.screening import (
     banned_switches,
     screen,
     shortage,
+    why_waiting,
 )
-from hire.scheduler.model.decisions import Decisions, Placement
-from hire.scheduler.model.jobs import Flavor, Group, Job, Terms
+from hire.scheduler.live.state import MoveRecord, RequestState, RoundOutcome
+from hire.scheduler.model.decisions import Decisions, Move, Placement
+from hire.scheduler.model.jobs import Group, Job
 from hire.scheduler.requests.compstore import CompStore
 from hire.scheduler.requests.exchanges import paths_of, share_exchanges
 from hire.scheduler.requests.expansion import Assignment, Avoided, assignment_of, expand
@@ -37,50 +39,8 @@ from hire.topologies.graph import Topology
 
 HOLD_MS = 5000
 """How long a partly placed request keeps what it has without gaining a task."""
-
-Phase = Literal["placed", "pending", "rejected"]
-
-
-@dataclass(eq=False)
-class RequestState:
-    """A request, and how far it has come."""
-
-    request: Request
-    phase: Phase = "pending"
-    reason: str | None = None
-    assignments: dict[str, Assignment] = field(default_factory=dict)
-    notes: dict[str, str] = field(default_factory=dict)
-    """For a composite that runs on servers: why not on switches."""
-    reasons: dict[str, Reasons] = field(default_factory=dict)
-    """For each composite: what was true when it last got an assignment."""
-    viable: dict[str, list[Implementation]] = field(default_factory=dict)
-    """For each composite, the implementations that an empty cluster could hold."""
-    ruled_out: dict[str, list[str]] = field(default_factory=dict)
-    """And why the others cannot be had."""
-    bans: dict[int | str, str] = field(default_factory=dict)
-    """Switches that have refused its entries, and each `composite/implementation` that was unfit."""
-    terms: dict[Group, dict[int, Terms]] = field(default_factory=dict)
-    """For the groups that it holds, by machine: the costs by which the policy placed them."""
-    held: dict[str, Flavor] = field(default_factory=dict)
-    attempt: Job | None = None
-    """The composites that the policy is placing now."""
-    progress_at: int = 0
-    timed_out: bool = False
-    """Its last attempt ran out of time."""
-    suspect: bool = False
-    """It was one of several in a round that failed, so the policy next gets it alone."""
-    error: str | None = None
-    """How the policy failed on it. It is then set aside: pending, but offered to no round."""
-
-
-class RoundOutcome(NamedTuple):
-    """What one round achieved."""
-
-    tasks: int
-    """How many the policy placed."""
-    completed: list[RequestState]
-    failures: list[tuple[str, PolicyError]]
-    """The policy's errors, each with the names of the requests that it was dealing with."""
+IDLE_GAP_MS = 100
+"""The least time that a policy's timer puts between two rounds with nothing to place."""
 
 
 class LiveScheduler:
@@ -96,6 +56,9 @@ class LiveScheduler:
         self.requests: dict[str, RequestState] = {}
         self.next_round: int | None = None
         """When `round` next has something to do. None if only a call to another method can change that."""
+        self.wake_at: int | None = None
+        """When a policy that makes moves wants a round anyway. Nothing has to wait for it."""
+        self.makes_moves = self._policy.makes_moves
         self.cordoned_switches: frozenset[int] = frozenset()
         self.drained: frozenset[int] | None = None
         """Which of those are only drained, if that is known. It changes reasons, and no decision."""
@@ -103,6 +66,7 @@ class LiveScheduler:
         self._cannot_run = cannot_run
         self._waiting: dict[RequestState, bool] = {}
         """Pending requests, oldest first, and whether anything was freed since each last looked."""
+        self._mover = Mover(self._runner, self.cluster, self.makes_moves)
 
     def screen(self, request: Request, bans: Bans) -> Screening:
         """The slow part of `submit` and `replace`, which any thread may do ahead of them."""
@@ -121,6 +85,8 @@ class LiveScheduler:
     def cancel(self, name: str, now: int) -> None:
         state = self.requests.pop(name)
         self._waiting.pop(state, None)
+        self._mover.movable.discard(state)
+        self._mover.favoured.clear()
         self._give_back(state, list(state.held), now)
 
     def replace(
@@ -135,26 +101,32 @@ class LiveScheduler:
         state.bans |= bans
         self._give_back(state, composites, now)
         self._queue(state, now, screening)
+        self._mover.refresh(state, self.avoided(state))
 
     def restore(self, request: Request, assignments: Mapping[str, Assignment], now: int) -> RequestState:
         """Take a request back with the composites that it already had placed."""
         state = self.submit(request, now)
         options = {
-            name: [request.composites[name].implementations[assignment.implementation]]
-            for name, assignment in assignments.items()
+            name: [
+                option
+                for option in request.composites[name].implementations.values()
+                if option.name == placed.implementation or option in state.viable.get(name, ())
+            ]
+            for name, placed in assignments.items()
         }
-        job = expand(request, options, self.cluster, now)
-        for composite in job.composites:
-            flavor, assignment = composite.flavors[0], assignments[composite.name]
+        for composite in expand(request, options, self.cluster, now).composites:
+            placed, composite.movable = assignments[composite.name], False
+            flavor = {each.name: each for each in composite.flavors}[placed.implementation]
             placements = [
-                Placement(group, np.array(assignment.switches if group.on_switches else assignment.servers))
+                Placement(group, np.array(placed.switches if group.on_switches else placed.servers))
                 for group in flavor.groups
             ]
             self._runner.apply(Decisions(placements), now)
-            state.held[composite.name], state.assignments[composite.name] = flavor, assignment
+            state.held[composite.name], state.assignments[composite.name] = flavor, placed
         if len(state.held) == len(request.composites):
             state.phase, state.reason = "placed", None
             self._waiting.pop(state, None)
+        self._mover.refresh(state, self.avoided(state))
         return state
 
     def cordon(self, switches: Collection[int], servers: Collection[int], now: int) -> None:
@@ -163,7 +135,20 @@ class LiveScheduler:
         for state in self._waiting:
             self._abandon(state, now)
         self.cluster.cordon(servers)
+        for state in self.requests.values():
+            self._mover.refresh(state, self.avoided(state))
+        self._mover.favoured.clear()
         self._freed(now)
+
+    def pin(self, name: str, composites: Collection[str], now: int) -> None:
+        """From now on, exactly these of the request's composites cannot be moved, whatever it allows."""
+        state, first = self.requests[name], not self._mover.movable
+        released, state.pinned = state.pinned.difference(composites), frozenset(composites)
+        self._mover.refresh(state, self.avoided(state))
+        if released and state in self._mover.movable:
+            self.next_round = now
+            if first:
+                self._freed(now)
 
     def measure_links(self, loads: Mapping[int, float], broken: Collection[int], now: int) -> None:
         """`loads` are by channel, as in `link_loads.ravel()`. Any other channel is idle."""
@@ -177,7 +162,7 @@ class LiveScheduler:
     def round_steps(self, now: int) -> Steps[RoundOutcome]:
         """A round, for a caller that has other things to do meanwhile."""
         for state in self._waiting:
-            if state.attempt and now - state.progress_at >= HOLD_MS:
+            if state.attempt and not state.blocked and now - state.progress_at >= HOLD_MS:
                 self._time_out(state, now)
         for state in sorted(self._waiting, key=lambda state: state.request.priority != "high"):
             if self._may_begin(state):
@@ -185,27 +170,40 @@ class LiveScheduler:
         failures = yield from self._deliver(now)
 
         jobs = {t.attempt: t for t in self._waiting if t.attempt and not t.attempt.fully_placed}
-        decisions = Decisions()
+        decisions, back = Decisions(), list[Move]()
         try:
-            if jobs:
+            if jobs or self._mover.movable:
                 decisions = yield Step(partial(self._policy.round, self.cluster, jobs, now), is_policy=True)
+            back = self._mover.make(decisions.moves, now)
+            self._mover.judge_blocked(self._waiting, decisions, back, now)
             self._carry_out(decisions, jobs, now)
         except PolicyError as error:
             decisions = Decisions()
-            failures.append((", ".join(job.name for job in jobs), error))
-            self._blame(list(jobs.values()), error, now)
+            failures.append((", ".join(job.name for job in jobs) or "a round for moves", error))
+            if jobs:
+                self._blame(list(jobs.values()), error, now)
+            self._mover.make(back, now)
         failures += yield from self._deliver(now)
 
+        # No step follows, so a controller learns of all new assignments at one moment.
+        moved = [self._note_move(move, decisions, now) for move in decisions.moves]
         completed = [state for state in self._waiting if state.attempt and state.attempt.fully_placed]
         for state in completed:
             self._complete(state, now)
         self.next_round = self._when_next(decisions, now)
-        return RoundOutcome(sum(len(machines) for _, machines in decisions.placements), completed, failures)
+        timer = decisions.wake_at if self._mover.movable else None
+        self.wake_at = None if timer is None else max(timer, now + IDLE_GAP_MS)
+        tasks = sum(len(machines) for _, machines in decisions.placements)
+        return RoundOutcome(tasks, completed, failures, moved)
 
     def is_placing(self, name: str) -> bool:
         """Whether the request is with the policy, or about to be."""
         state = self.requests.get(name)
-        return state in self._waiting and bool(state.attempt or self._waiting[state])
+        if state is None or state not in self._waiting:
+            return False
+        return self._waiting[state] or bool(
+            state.attempt and (not state.blocked or self.next_round is not None)
+        )
 
     def could_replace(self, name: str, composite: str) -> bool:
         """Whether a placed composite could leave its closed switches now."""
@@ -220,6 +218,14 @@ class LiveScheduler:
                 if len(staying.union(elsewhere)) >= flavor.groups[0].count:
                     return True
         return False
+
+    def _note_move(self, move: Move, decisions: Decisions, now: int) -> tuple[RequestState, MoveRecord]:
+        state = self.requests[move.source.groups[0].job.name]
+        record = note_move(state, move, decisions, self.cluster, now)
+        note_reasons(self, state, [record.composite], now, because=move.reason)
+        self._mover.refresh(state, self.avoided(state))
+        self._freed(now)
+        return state, record
 
     def _carry_out(self, decisions: Decisions, states: Mapping[Job, RequestState], now: int) -> None:
         if decisions.copies:
@@ -275,7 +281,7 @@ class LiveScheduler:
 
     def _may_begin(self, state: RequestState) -> bool:
         """A suspect has the policy to itself. It loses that right when its attempt ends, or cannot begin."""
-        if state.attempt or not self._waiting[state]:
+        if (state.attempt and not state.blocked) or not self._waiting[state]:
             return False
         if state.suspect:
             return not any(other.attempt for other in self._waiting)
@@ -284,7 +290,9 @@ class LiveScheduler:
     def _when_next(self, decisions: Decisions, now: int) -> int | None:
         if any(map(self._may_begin, self._waiting)):
             return now
-        times = [state.progress_at + HOLD_MS for state in self._waiting if state.attempt]
+        times = [
+            state.progress_at + HOLD_MS for state in self._waiting if state.attempt and not state.blocked
+        ]
         if not times:
             return None
         # Think time stands for a simulated solver's delay. A real one has already taken its time.
@@ -310,7 +318,10 @@ class LiveScheduler:
         return {REFUSED: banned_switches(state.bans), **causes}
 
     def _expand(self, state: RequestState, options: Mapping[str, list[Implementation]], now: int) -> Job:
-        return expand(state.request, options, self.cluster, now, self.avoided(state), state.held)
+        job = expand(state.request, options, self.cluster, now, self.avoided(state), state.held)
+        for composite in job.composites:
+            composite.movable = False  # until it runs
+        return job
 
     def _begin(self, state: RequestState, now: int) -> Steps[None]:
         """Hands the missing composites to the policy, unless holding resources for them is pointless."""
@@ -319,16 +330,19 @@ class LiveScheduler:
         search = partial(pack_apart, job, state.request, self.cluster, certain=state.timed_out)
         packing = yield Step(search, is_policy=False)
         if packing == "impossible" or (packing == "unknown" and state.timed_out):
-            self._waiting[state], state.suspect, state.reason = False, False, self._why_waiting(job)
+            self._waiting[state], state.suspect, state.reason = False, False, why_waiting(job, self.cluster)
+            if not self._mover.block(state, job, self._waiting):
+                self._abandon(state, now)
             return
+        self._abandon(state, now)
         self._waiting[state] = False
         if state.timed_out and isinstance(packing, list):
             self._runner.apply(Decisions(packing), now)
         else:
             spreads = {(group.name, group.on_switches): group.spread for group in job.groups}
-            for composite in job.composites:
-                # A policy falls back to servers only, so it is not offered a service that would fail
-                # while another would fit.
+            # A policy falls back to servers only, so it is not offered a service that would fail while
+            # another would fit. One that makes moves may want any of them later.
+            for composite in () if self.makes_moves else job.composites:
                 fitting = {f.name for f in composite.flavors if f.inc and not shortage(f, self.cluster)}
                 offered = options[composite.name]
                 options[composite.name] = [
@@ -339,13 +353,6 @@ class LiveScheduler:
                 group.spread = spreads[group.name, group.on_switches]
             self._runner.arrived(job)
         state.attempt, state.progress_at, state.reason = job, now, "being placed"
-
-    def _why_waiting(self, job: Job) -> str:
-        for composite in job.composites:
-            causes = [shortage(flavor, self.cluster) for flavor in composite.flavors]
-            if all(causes):
-                return f"{composite.name}: {'; '.join(map(str, causes))}"
-        return "each composite fits alone, but there is not yet room for all of them at once"
 
     def _complete(self, state: RequestState, now: int) -> None:
         assert state.attempt is not None
@@ -359,6 +366,8 @@ class LiveScheduler:
         state.phase, state.reason, state.attempt, state.timed_out = "placed", None, None, False
         state.suspect = False
         del self._waiting[state]
+        self._mover.favoured.discard(state)
+        self._mover.refresh(state, self.avoided(state))
 
     def _time_out(self, state: RequestState, now: int) -> None:
         self._abandon(state, now)
@@ -368,11 +377,12 @@ class LiveScheduler:
     def _abandon(self, state: RequestState, now: int) -> None:
         if state.attempt:
             self._release(state, state.attempt.groups, now)
-        state.attempt = None
+        state.attempt, state.blocked = None, False
 
     def _give_back(self, state: RequestState, composites: Collection[str], now: int) -> None:
         self._abandon(state, now)
         for name in sorted(state.held.keys() & composites):
+            state.held[name].composite.movable = False
             self._release(state, state.held.pop(name).groups, now)
             del state.assignments[name]
             state.notes.pop(name, None)
@@ -393,5 +403,5 @@ class LiveScheduler:
 
     def _freed(self, now: int) -> None:
         self._waiting = dict.fromkeys(self._waiting, True)
-        if self._waiting:
+        if self._waiting or self._mover.movable:
             self.next_round = now

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hire.common.errors import unknown
 from hire.scheduler.live.packing import pack
-from hire.scheduler.model.jobs import Flavor
+from hire.scheduler.model.jobs import Flavor, Job
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.expansion import expand
 from hire.scheduler.requests.parsing import Implementation, Request
@@ -30,6 +30,14 @@ class Screening(NamedTuple):
 def shortage(flavor: Flavor, cluster: Cluster) -> str | None:
     """Why the flavor does not fit by itself. None if it does."""
     return next(filter(None, map(cluster.why_not, flavor.groups)), None)
+
+
+def why_waiting(job: Job, cluster: Cluster) -> str:
+    for composite in job.composites:
+        causes = [shortage(flavor, cluster) for flavor in composite.flavors]
+        if all(causes):
+            return f"{composite.name}: {'; '.join(map(str, causes))}"
+    return "each composite fits alone, but there is not yet room for all of them at once"
 
 
 def banned_switches(bans: Bans) -> dict[int, str]:

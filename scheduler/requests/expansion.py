@@ -99,7 +99,7 @@ def expand(
     job = Job(request.name, now, request.priority == "high", tenant=request.tenant)
     flavors = {name: [flavor] for name, flavor in held.items()}
     for name, implementations in options.items():
-        composite = Composite(name)
+        composite = Composite(name, movable=request.composites[name].movable)
         composite.flavors = [_flavor(job, composite, each, cluster, avoid) for each in implementations]
         if len(composite.flavors) == 1:
             composite.chosen = composite.flavors[0]

@@ -95,6 +95,8 @@ class CompositeRequest:
     workers: int
     traffic: Traffic | None = None
     """What the containers of its partners exchange through it."""
+    movable: bool = True
+    """Whether a policy may move it once it runs."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,7 @@ class _CompositeEntry(Section):
     workers: Annotated[Count, Field(ge=1, le=MAX_WORKERS)] | None = None
     profile: Annotated[Profile | None, PlainValidator(parse_profile)] = None
     traffic: _TrafficEntry | None = None
+    movable: bool | None = None
 
 
 class _RequestFile(Section):
@@ -181,6 +184,7 @@ class _RequestFile(Section):
     priority: Annotated[Literal["high", "low"], BeforeValidator(fold)] = "low"
     duration: Annotated[Duration, Field(gt=0)] | None = None
     folder: Annotated[str | None, PlainValidator(checked_text)] = None
+    movable: bool = True
     composites: Mapping[Name, _CompositeEntry]
     connections: tuple[Pair, ...] = ()
 
@@ -219,15 +223,16 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
             else _on_switches(_place(name, choice), compstore.services[choice], given, servers[name], workers)
             for choice, given in sorted(offered[name].items())
         }
-        stated = file.composites[name].traffic
+        stated, own = file.composites[name].traffic, file.composites[name].movable
+        movable = file.movable if own is None else own
         if stated is None:
-            return CompositeRequest(templates[name], implementations, workers)
+            return CompositeRequest(templates[name], implementations, workers, movable=movable)
         if not clients:
             cause = "connect this composite to one of the template server"
             raise PlacedError(("composites", name, "traffic"), cause)
         traffic = Traffic(stated.pattern, stated.steps, stated.bytes, stated.overlap / (100 * PERCENT))
         serving = {choice: _serving(traffic, each, compstore) for choice, each in implementations.items()}
-        return CompositeRequest(templates[name], serving, workers, traffic)
+        return CompositeRequest(templates[name], serving, workers, traffic, movable)
 
     composites = {name: resolved(name) for name in file.composites}
     running = sum(need.count for need in servers.values() if need.command)

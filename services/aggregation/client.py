@@ -40,7 +40,9 @@ class Aggregator(Worker):
         Integers are exact. For floats, docs/aggregation.md gives the error bound.
         """
         # A copy, since a move may have this call made again after the caller has reused its array.
-        array = checked(vector.copy() if isinstance(vector, np.ndarray) else self._as_array(vector), self.workers)
+        array = checked(
+            vector.copy() if isinstance(vector, np.ndarray) else self._as_array(vector), self.workers
+        )
         sums = self._call(lambda: self._collective.allreduce(array))
         return sums if isinstance(vector, np.ndarray) else list(sums.tolist())
 

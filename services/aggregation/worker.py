@@ -8,7 +8,16 @@ from typing import Any
 
 from hire.common.errors import InputError
 from hire.hosts.binding import Binding
-from hire.hosts.client import BACK_OFF, FOLLOW_S, LONGEST_PAUSE_S, Client, MovedError, NoAnswerError, Outgoing, Site
+from hire.hosts.client import (
+    BACK_OFF,
+    FOLLOW_S,
+    LONGEST_PAUSE_S,
+    Client,
+    MovedError,
+    NoAnswerError,
+    Outgoing,
+    Site,
+)
 from hire.p4src.wire import Address, Packet
 
 FIRST_WINDOW = 8
