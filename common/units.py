@@ -73,12 +73,12 @@ def parse_amount(value: object) -> int:
     return int(amount)
 
 
-def parse_percent(value: object) -> int:
-    """Hundredths of a per cent."""
+def parse_percent(value: object, summed: bool = False) -> int:
+    """Hundredths of a per cent. Only one that is `summed` over machines may be above 100%."""
     share = _quantity(value, {"": PERCENT, "%": PERCENT}, "a share, such as 10%")
     if 0 < share < PERCENT and "%" not in str(value):
         raise InputError(f"{value} could be a fraction or a per cent; write {float(share):g}% or {value}%")
-    if share > 100 * PERCENT:
+    if share > 100 * PERCENT and not summed:
         raise InputError(f"{value!r} is more than 100%")
     return _rounded_up(share)
 

@@ -32,7 +32,7 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, str | int | Path) else value
 
 
-def _further_names(amounts: Mapping[str, int]) -> Mapping[str, int]:
+def further_names(amounts: Mapping[str, int]) -> Mapping[str, int]:
     for name in sorted(amounts.keys() & _OWN_KEYS):
         raise PlacedError((name,), f"{_OWN_KEYS[name]} has a key of its own, beside resources")
     if len(amounts) > MAX_RESOURCES:
@@ -51,7 +51,7 @@ class ServerResources(Section):
     cpu: Annotated[Cores, Field(gt=0)] = CORE
     mem: Annotated[Size, Field(gt=0)] = 10**9
     gpu: Gpus = 0
-    resources: Annotated[Mapping[Keyword, Amount], AfterValidator(_further_names)] = {}
+    resources: Annotated[Mapping[Keyword, Amount], AfterValidator(further_names)] = {}
     """Those that an operator has named."""
 
     @property

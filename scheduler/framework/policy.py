@@ -125,6 +125,7 @@ class PolicyRunner:
         self._tell("on_start", cluster)
 
     def arrived(self, job: Job) -> None:
+        job.has_quota = bool(self._cluster.quotas and self._cluster.quotas.of(job.tenant))
         self._tell("on_arrival", job)
 
     def departed(self, job: Job) -> None:
@@ -150,8 +151,9 @@ class PolicyRunner:
         except OverdrawnError:
             for group, _ in placements:
                 cluster.unplace(group)
-            for group, machines in left.items():
-                cluster.claim(group, machines)
+            with cluster.without_quotas():
+                for group, machines in left.items():
+                    cluster.claim(group, machines)
             raise
         for move in moves:
             move.source.composite.chosen = move.target
@@ -174,16 +176,19 @@ class PolicyRunner:
     def apply(self, decisions: Decisions, start: int) -> dict[Group, Ints]:
         """Returns the groups that were given up or withdrawn, each with the machines of its killed tasks.
 
-        Tasks that break a placement rule are dropped from `decisions`, and stay unplaced. Its `moves` must
-        have been made.
+        Tasks that break a placement rule or a quota are dropped from `decisions`, and stay unplaced.
+        Its `moves` must have been made.
         """
         if decisions.paths:
             self.route(decisions)
         for flavor in decisions.choices:
             flavor.composite.chosen = flavor
         for position, (group, machines) in enumerate(decisions.placements):
-            if not group.on_switches and group.constrained:
-                kept = self._cluster.within_rules(group, np.asarray(machines, dtype=np.int64))
+            if group.job.has_quota or (not group.on_switches and group.constrained):
+                kept = np.asarray(machines, dtype=np.int64)
+                if not group.on_switches:
+                    kept = self._cluster.within_rules(group, kept)
+                kept = kept[: self._cluster.allowance(group)]
                 if len(kept) < len(machines):
                     # The policy takes them for placed, and may rest or have forgotten the group.
                     decisions.backoff_ms = 0

@@ -53,7 +53,7 @@ class Obstacles:
         """[machine]: whether it could take a task if it were empty and up."""
         for cause, allowed in group.filters:
             self.eligible &= allowed | (cause in self._closed)
-        self.fits = cluster.fits(group)
+        self.fits = cluster.draft_without_quotas().fits(group)
 
     def of(self, machine: int, many: bool = False) -> str:
         """Completes the name of an eligible machine that takes no task, or the names of `many` like it."""

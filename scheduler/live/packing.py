@@ -81,6 +81,11 @@ def _search(choices: list[list[Flavor]], cluster: Cluster) -> Packing:
         limit_switch(
             model, cluster.switches, switch, [(g.service, g.demand, count) for g, count in counts.items()]
         )
+    for pool in (cluster.servers, cluster.switches) if cluster.quotas else ():
+        assert cluster.quotas
+        for at, left in cluster.quotas.left(choices[0][0].groups[0].job.tenant, pool).items():
+            takers = [g for g in tasks if cluster.pool(g) is pool and at < len(g.need)]
+            model.add(sum(g.need[at] * count for g in takers for count in tasks[g].values()) <= max(left, 0))
 
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1

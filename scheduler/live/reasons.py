@@ -115,6 +115,8 @@ def _former_place(
 
 def first_shortage(state: "RequestState", flavor: Flavor, cluster: Cluster, tense: Tense) -> str | None:
     """Why the flavor, which has nothing placed, does not fit by itself. None if it does."""
+    if excess := cluster.over_quota(flavor.groups):
+        return excess
     for group in flavor.groups:
         if not cluster.holds(group):
             name, kind = flavor.composite.name, group.on_switches

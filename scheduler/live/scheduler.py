@@ -105,7 +105,8 @@ class LiveScheduler:
 
     def restore(self, request: Request, assignments: Mapping[str, Assignment], now: int) -> RequestState:
         """Take a request back with the composites that it already had placed."""
-        state = self.submit(request, now)
+        with self._empty.without_quotas():
+            state = self.submit(request, now)
         options = {
             name: [
                 option
@@ -121,7 +122,8 @@ class LiveScheduler:
                 Placement(group, np.array(placed.switches if group.on_switches else placed.servers))
                 for group in flavor.groups
             ]
-            self._runner.apply(Decisions(placements), now)
+            with self.cluster.without_quotas():
+                self._runner.apply(Decisions(placements), now)
             state.held[composite.name], state.assignments[composite.name] = flavor, placed
         if len(state.held) == len(request.composites):
             state.phase, state.reason = "placed", None
@@ -214,7 +216,9 @@ class LiveScheduler:
             if flavor.name != held.name and not shortage(flavor, self.cluster):
                 return True
             if flavor.name == held.name:
-                elsewhere = np.flatnonzero(self.cluster.fits(flavor.groups[0])).tolist()
+                elsewhere = np.flatnonzero(
+                    self.cluster.draft_without_quotas().fits(flavor.groups[0])
+                ).tolist()
                 if len(staying.union(elsewhere)) >= flavor.groups[0].count:
                     return True
         return False

@@ -29,7 +29,15 @@ class Screening(NamedTuple):
 
 def shortage(flavor: Flavor, cluster: Cluster) -> str | None:
     """Why the flavor does not fit by itself. None if it does."""
-    return next(filter(None, map(cluster.why_not, flavor.groups)), None)
+    return cluster.over_quota(flavor.groups) or next(filter(None, map(cluster.why_not, flavor.groups)), None)
+
+
+def _joint_excess(job: Job, cluster: Cluster) -> str | None:
+    """How a quota keeps out a job whose composites fit one by one, if it does."""
+    fitting = [[f for f in composite.flavors if not shortage(f, cluster)] for composite in job.composites]
+    choices = ([each[0] for each in fitting if each], [each[-1] for each in fitting if each])
+    excesses = [cluster.over_quota([g for flavor in flavors for g in flavor.groups]) for flavors in choices]
+    return f"each composite fits alone, but in all {excesses[0]}" if all(excesses) else None
 
 
 def why_waiting(job: Job, cluster: Cluster) -> str:
@@ -37,7 +45,10 @@ def why_waiting(job: Job, cluster: Cluster) -> str:
         causes = [shortage(flavor, cluster) for flavor in composite.flavors]
         if all(causes):
             return f"{composite.name}: {'; '.join(map(str, causes))}"
-    return "each composite fits alone, but there is not yet room for all of them at once"
+    return (
+        _joint_excess(job, cluster)
+        or "each composite fits alone, but there is not yet room for all of them at once"
+    )
 
 
 def banned_switches(bans: Bans) -> dict[int, str]:
@@ -62,9 +73,10 @@ def screen(request: Request, bans: Bans, empty: Cluster, cannot_run: RunFilter) 
                 viable.append(implementation)
         if not viable:
             return found._replace(rejection=f"{composite.name}: {'; '.join(causes)}")
-    if pack(expand(request, found.viable, empty, 0, {REFUSED: refusing}), empty) == "impossible":
+    if pack(job := expand(request, found.viable, empty, 0, {REFUSED: refusing}), empty) == "impossible":
         return found._replace(
-            rejection="each composite fits alone, but even an empty cluster cannot hold them all at once"
+            rejection=_joint_excess(job, empty)
+            or "each composite fits alone, but even an empty cluster cannot hold them all at once"
         )
     return found
 

@@ -17,6 +17,7 @@ class Draft(Feasibility):
 
     def __init__(self, ledger: Feasibility) -> None:
         self.topology, self.services = ledger.topology, ledger.services
+        self.quotas = ledger.quotas
         self.servers, self.switches = ledger.servers.copy(), ledger.switches.copy()
         self.placements: list[Placement] = []
         self._explained = Decisions()

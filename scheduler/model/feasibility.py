@@ -1,7 +1,7 @@
-"""Where a group's tasks fit: resources, filters and spread, for the ledger and its drafts alike."""
+"""Where a group's tasks fit: resources, filters, spread and quotas, for the ledger and its drafts alike."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from operator import sub
 from typing import Any, TypeVar
@@ -13,12 +13,14 @@ from hire.common.types import Ints, Mask
 from hire.common.units import counted
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.pools import CPU, FEW, Pool, ServerPool, SwitchPool, column
+from hire.scheduler.model.quotas import Quotas
 from hire.topologies.graph import Topology
 
 Room = TypeVar("Room", Ints, Mask)
 UNLIMITED = 2**31
 MANY_TASKS = 100
 """From so many on, NumPy counts them faster than Python."""
+OVER_QUOTA = "ruled out by the tenant's quota"
 _SHORT_OF = {
     "cpu": "short of CPU",
     "mem": "short of memory",
@@ -57,6 +59,7 @@ class Feasibility:
     services: tuple[str, ...]
     servers: ServerPool
     switches: SwitchPool
+    quotas: Quotas | None
 
     def pool(self, group: Group) -> Pool:
         return self.switches if group.on_switches else self.servers
@@ -67,6 +70,33 @@ class Feasibility:
 
     def unplaced(self, group: Group) -> int:
         return group.count - group.started
+
+    def allowance(self, group: Group) -> int:
+        """How many more of its tasks its tenant's quota allows. A switch group gets all of them or none."""
+        if self.quotas is None:
+            return UNLIMITED
+        left = self.quotas.left(group.job.tenant, self.pool(group))
+        needed = [at for at in left if any(group.need[at : at + 1])]
+        most: int = tasks_that_fit([left[at] for at in needed], [group.need[at] for at in needed])
+        return 0 if group.on_switches and most < self.unplaced(group) else most
+
+    def over_quota(self, groups: Collection[Group], leaving: Collection[Group] = ()) -> str | None:
+        """Why their tenant may not start the groups' unplaced tasks, in a sentence. None if it may.
+
+        For a move, all their tasks count, in place of the running ones of `leaving`.
+        """
+        if self.quotas is None or not groups:
+            return None
+        first = next(iter(groups))
+        changes = [(group, group.count if leaving else self.unplaced(group)) for group in groups]
+        changes += [(group, -sum(group.running.values())) for group in leaving]
+        for pool in (self.switches, self.servers):
+            tasks = [change for change in changes if self.pool(change[0]) is pool]
+            if excess := self.quotas.excess(first.job.tenant, pool, tasks):
+                if all(group.flavor is first.flavor for group in groups) and first.flavor:
+                    return f"{first.flavor.name if first.flavor.inc else 'the server flavor'} needs {excess}"
+                return f"{first.name if len(groups) == 1 else 'it'} needs {excess}"
+        return None
 
     def fits(self, group: Group) -> Mask:
         """[machine]: whether one more task fits."""
@@ -84,12 +114,14 @@ class Feasibility:
         """`room`, for one machine and up to `most`."""
         if group.allowed is not None and not group.allowed[machine]:
             return 0
+        if self.quotas and not (most := min(most, self.allowance(group))):
+            return 0
         if group.on_switches:
             return int(
                 machine not in self.tasks_of(group)
                 and tasks_that_fit(self.switches.available_on(group, machine), group.need, 1)
             )
-        most = min(most, self._quota(group).item(machine)) if group.spread else most
+        most = min(most, self._spread_room(group).item(machine)) if group.spread else most
         room: int = tasks_that_fit(self.servers.available_on(group, machine), group.need, most)
         return room
 
@@ -102,13 +134,15 @@ class Feasibility:
         demands = np.array([amount for group in groups for amount in group.demand]).reshape(len(groups), -1)
         fits: Mask = tasks_that_fit(available, demands.T[:, :, None], 1)
         for row, group in enumerate(groups):
-            if group.allowed is not None or self.tasks_of(group):
+            if group.allowed is not None or self.tasks_of(group) or self.quotas:
                 self._filtered(group, fits[row])
         return fits
 
     def first_fit(self, group: Group, order: Ints | None = None, room: Ints | None = None) -> Ints:
         """A machine for as many unplaced tasks as fit together, filling the machines of `order` in turn."""
         room, tasks = self.room(group) if room is None else room, self.unplaced(group)
+        if self.quotas:
+            tasks = min(tasks, self.allowance(group))
         machines = room.nonzero()[0] if order is None else order
         if group.spread:
             return self.within_rules(group, machines.repeat(room[machines]))[:tasks]
@@ -117,6 +151,8 @@ class Feasibility:
     def holds(self, group: Group) -> bool:
         """Whether all its unplaced tasks fit together."""
         tasks = self.unplaced(group)
+        if self.quotas and self.allowance(group) < tasks:
+            return False
         # Mostly one server will do, which is quicker to find out.
         if (
             not group.on_switches
@@ -150,7 +186,7 @@ class Feasibility:
                 group.service
             ]
         if group.spread:
-            causes["ruled out by spread"] = self._quota(group) <= 0
+            causes["ruled out by spread"] = self._spread_room(group) <= 0
         short = {
             _SHORT_OF.get(name, f"short of {name}"): ~tasks_that_fit(available[None], (amount,), 1)
             for name, available, amount in zip(
@@ -159,12 +195,16 @@ class Feasibility:
         }
         if group.service is not None:
             short[_SHORT_OF["slots"]] &= self.switches.supports[group.service]
+        if not self.allowance(group):
+            causes[OVER_QUOTA] = np.ones(pool.size, dtype=np.bool_)
         return causes | short
 
     def why_not(self, group: Group) -> str | None:
         """Why its unplaced tasks do not all fit, in a sentence. None if they do."""
         if self.holds(group):
             return None
+        if excess := self.over_quota([group]):
+            return excess
         pool, space = self.pool(group), len(self.first_fit(group))
         uncounted, census = np.ones(pool.size, dtype=np.bool_), []
         for cause, machines in self.obstacles(group).items():
@@ -187,8 +227,16 @@ class Feasibility:
         if tasks > (left := self.unplaced(group)):
             raise OverdrawnError(f"job {group.job.name}: {group.name} has only {left} tasks left to place")
 
+    def _check_quota(self, group: Group, tasks: int) -> None:
+        if tasks > self.allowance(group):
+            assert self.quotas
+            counted_tasks = max(tasks, self.unplaced(group)) if group.on_switches else tasks
+            excess = self.quotas.excess(group.job.tenant, self.pool(group), [(group, counted_tasks)])
+            raise OverdrawnError(f"job {group.job.name}: the policy gave {group.name} {excess}")
+
     def _checked(self, group: Group, machines: Ints) -> Mapping[int, int]:
         """The tasks by machine. Raises unless all of them fit."""
+        self._check_quota(group, len(machines))
         tasks, pool = count_each(machines), self.pool(group)
         if len(tasks) > FEW and not group.on_switches and 0 <= min(tasks) <= max(tasks) < pool.size:
             doubtful = machines[self.room(group)[machines] < np.bincount(machines)[machines]].tolist()
@@ -221,17 +269,19 @@ class Feasibility:
         )
 
     def _filtered(self, group: Group, room: Room) -> Room:
-        """`room` [machine], a count or a mask, cut down in place to what filters and spread allow."""
+        """`room` [machine], a count or a mask, cut down in place to what filters, spread and quota allow."""
+        if self.quotas and (allowance := self.allowance(group)) < UNLIMITED:
+            room[:] = np.minimum(room, allowance)
         if group.allowed is not None:
             room *= group.allowed
         if group.spread:
-            room[:] = np.minimum(room, self._quota(group))
+            room[:] = np.minimum(room, self._spread_room(group))
         elif group.on_switches:
             for switch in self.tasks_of(group):
                 room[switch] = 0
         return room
 
-    def _quota(self, group: Group) -> Ints:
+    def _spread_room(self, group: Group) -> Ints:
         """[server]: how many more tasks its spread allows there."""
         assert group.spread
         racks, held = self.topology.racks, self.tasks_of(group)

@@ -77,7 +77,12 @@ class Group:
     @property
     def constrained(self) -> bool:
         """Whether more than `demand` decides where its tasks fit."""
-        return self.need is not self.demand or self.allowed is not None or self.spread is not None
+        return (
+            self.need is not self.demand
+            or self.allowed is not None
+            or self.spread is not None
+            or self.job.has_quota
+        )
 
     @property
     def unplaced(self) -> int:
@@ -194,6 +199,8 @@ class Job:
     """All of them, those of every flavor included."""
     composites: list[Composite] = field(default_factory=list)
     tenant: str = "default"
+    has_quota: bool = field(default=False, init=False, repr=False)
+    """Whether its tenant has one. It is set before a policy hears of the job."""
 
     @property
     def fully_placed(self) -> bool:

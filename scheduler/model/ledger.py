@@ -1,6 +1,7 @@
 """The ledger: what every server and switch has left."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,17 +11,23 @@ from hire.scheduler.model.feasibility import Feasibility, OverdrawnError, count_
 from hire.scheduler.model.jobs import Group
 from hire.scheduler.model.neighbours import Neighbours
 from hire.scheduler.model.pools import CPU, FEW, INSTANCES, MEM, SRAM, ServerPool, SwitchPool
+from hire.scheduler.model.quotas import Quotas
 from hire.topologies.graph import Topology
 
 
 class Cluster(Feasibility):
     """A topology with what its machines have left. Policies read it, and try things out on a `draft`."""
 
-    def __init__(self, topology: Topology, shared_demands: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(
+        self, topology: Topology, shared_demands: Mapping[str, tuple[int, ...]], quotas: Quotas | None = None
+    ) -> None:
         self.topology = topology
         self.services = tuple(shared_demands)
         self.servers = ServerPool(topology)
         self.switches = SwitchPool(topology, shared_demands)
+        self.quotas = quotas
+        if quotas:
+            quotas.check(self.servers)
         self.neighbours = Neighbours(self.servers.size)
         self.live = False
         """Under the live layer, which shows the reasons of each decision and starts no copies."""
@@ -62,9 +69,24 @@ class Cluster(Feasibility):
     def draft(self) -> Draft:
         return Draft(self)
 
+    def draft_without_quotas(self) -> Draft:
+        """For asking what the machines have room for, whoever may take it."""
+        draft = Draft(self)
+        draft.quotas = None
+        return draft
+
     def emptied(self) -> "Cluster":
         """A new ledger of the same cluster, with nothing running."""
-        return Cluster(self.topology, self._shared_demands)
+        return Cluster(self.topology, self._shared_demands, self.quotas)
+
+    @contextmanager
+    def without_quotas(self) -> Iterator[None]:
+        """For tasks that run already. They stay, even if their tenant's quota has been lowered since."""
+        quotas, self.quotas = self.quotas, None
+        try:
+            yield
+        finally:
+            self.quotas = quotas
 
     def claim(self, group: Group, machines: Ints) -> None:
         """Start one task on each of `machines`, or none at all. A server may be named several times."""
@@ -144,7 +166,7 @@ class Cluster(Feasibility):
                 plain &= 0 <= machine < pool.size
         if group.on_switches and (len(tasks) < len(machines) or not running.keys().isdisjoint(tasks)):
             plain = False
-        if not plain or group.allowed is not None or group.spread:
+        if not plain or group.allowed is not None or group.spread or self.quotas:
             self._checked(group, machines)
         if pool.book(group, tasks, +1, machines):
             pool.book(group, tasks, -1, machines)

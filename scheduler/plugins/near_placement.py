@@ -87,6 +87,7 @@ class _Packer:
         site, unplaced = sites.of(group), self._draft.unplaced(group)
         if (
             not pressures
+            and unplaced <= self._draft.allowance(group)
             and unplaced * self._servers.task_size(group) <= 1
             and self._holds(
                 home := site.machines[0] if site else self._home(group, unplaced, partners), group, unplaced

@@ -25,7 +25,8 @@ def _serve_group(group: Group, round: Round, bid: float, most: float) -> bool:
     tasks = (
         unplaced if most == math.inf else min(unplaced, 1 + int(most / round.draft.servers.task_size(group)))
     )
-    if round.placer.allocate(round, group, tasks, bid) < tasks:
+    allowed = min(tasks, round.draft.allowance(group))
+    if not allowed or round.placer.allocate(round, group, allowed, bid) < tasks:
         round.turned_away.add(group)
         return False
     return tasks < unplaced

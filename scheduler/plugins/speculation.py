@@ -165,7 +165,7 @@ class Speculation(PolicyPlugin):
             heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
 
     def _copy(self, wave: Wave, group: Group, round: Round, bid: float, _most: float) -> bool:
-        originals = wave.servers
+        originals = wave.servers[: round.draft.allowance(group)]
         servers = round.placer.allocate_copies(round, group, len(originals), bid) if originals else []
         for original, server in zip(originals, servers, strict=False):
             round.decisions.copies.append(Copy(group, original, server))

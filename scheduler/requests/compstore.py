@@ -1,4 +1,4 @@
-"""The CompStore: the operator's catalogue of templates, INC services and switch types."""
+"""The CompStore: the operator's catalogue of templates, INC services, switch types and quotas."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,13 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from hire.common.documents import FormatVersion, Keyword, Name, PlacedError, Section, document, fold, validate
 from hire.common.errors import unknown
 from hire.common.units import (
     PERCENT,
+    Amount,
+    Cores,
     Count,
+    Gpus,
     Percent,
     Rate,
     Size,
@@ -21,11 +24,12 @@ from hire.common.units import (
     parse_size,
 )
 from hire.scheduler.model import SERVER, Cluster
+from hire.scheduler.model.quotas import Quota, Quotas
 from hire.scheduler.model.shapes import Shape
 from hire.scheduler.model.traffic import Offload, Pattern
 from hire.topologies.graph import Topology
 from hire.topologies.loader import Preset, check_services, load
-from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list
+from hire.topologies.machines import P4Versions, ServerResources, SwitchType, as_list, further_names
 
 MAX_CONTAINERS = 10_000
 
@@ -166,6 +170,26 @@ class Template(Section):
     """Its INC services. Every template can also run on servers."""
 
 
+class TenantQuota(Section):
+    """The most that one tenant's tasks may take together. What is left out is not limited."""
+
+    cpu: Cores | None = None
+    mem: Size | None = None
+    gpu: Gpus | None = None
+    resources: Annotated[Mapping[Keyword, Amount], AfterValidator(further_names)] = {}
+    rmt_stages: Count | None = None
+    sram: Size | None = None
+    recirculation: Annotated[int, BeforeValidator(lambda share: parse_percent(share, summed=True))] | None = (
+        None
+    )
+
+    @property
+    def limits(self) -> Quota:
+        servers = {"cpu": self.cpu, "mem": self.mem, "gpu": self.gpu, **self.resources}
+        switches = {"stages": self.rmt_stages, "sram": self.sram, "recirculation": self.recirculation}
+        return Quota(*({k: v for k, v in each.items() if v is not None} for each in (servers, switches)))
+
+
 class CompStore(Section):
     """The operator's catalogue."""
 
@@ -173,6 +197,10 @@ class CompStore(Section):
     templates: Mapping[Keyword, Template] = {}
     services: Mapping[Keyword, Service] = {}
     switch_types: Mapping[Keyword, SwitchType] = {}
+    quotas: Mapping[Name, TenantQuota] = {}
+    """By tenant."""
+    default_quota: TenantQuota | None = None
+    """Of each tenant that `quotas` does not name."""
     _documents: tuple[object, ...] = ()
 
     @property
@@ -185,7 +213,10 @@ class CompStore(Section):
 
     def cluster(self, topology: Topology) -> Cluster:
         """An empty ledger."""
-        return Cluster(topology, {name: service.shared for name, service in self.services.items()})
+        named = {tenant: quota.limits for tenant, quota in self.quotas.items()}
+        default = self.default_quota.limits if self.default_quota else None
+        shared = {name: service.shared for name, service in self.services.items()}
+        return Cluster(topology, shared, Quotas(named, default) if named or default else None)
 
 
 def load_compstore(path: str | Path | None = None) -> CompStore:
@@ -224,6 +255,8 @@ def extend(base: CompStore, data: object) -> CompStore:
             "templates": {**base.templates, **added.templates},
             "services": services,
             "switch_types": {**base.switch_types, **added.switch_types},
+            "quotas": {**base.quotas, **added.quotas},
+            "default_quota": added.default_quota or base.default_quota,
         }
     )
     extended._documents = (*base.documents, data)

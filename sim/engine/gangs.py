@@ -52,13 +52,15 @@ class GangQueue:
                 if composite.server_flavor not in flavors:
                     flavors = [flavor for flavor in flavors if self._ever_fit(flavor.groups)]
                 if not flavors:
-                    return TOO_WIDE
+                    return self._empty.over_quota(common + composite.flavors[0].groups) or TOO_WIDE
                 barred = [g for flavor in composite.flavors if flavor not in flavors for g in flavor.groups]
                 for groups in (job.groups, gang.groups) if barred else ():
                     groups[:] = [group for group in groups if group not in barred]
                 composite.flavors, composite.chosen = flavors, flavors[0] if len(flavors) == 1 else None
             if not self._ever_fit(common) or not self._ever_fit(_server_groups(gang)):
-                return TOO_WIDE
+                return (
+                    self._empty.over_quota(common) or self._empty.over_quota(_server_groups(gang)) or TOO_WIDE
+                )
         return None
 
     def add(self, gang: Gang, now: int) -> None:
@@ -84,12 +86,15 @@ class GangQueue:
     def admit(self, now: int) -> list[Gang]:
         """Those that fit, up to the first that does not and is overdue.
 
-        That one is admitted too once no other is, and holds servers as they come free.
+        That one is admitted too once no other is, and holds servers as they come free. One that its tenant's
+        quota keeps waiting holds nobody up.
         """
         self.changed = False
         slots = _Slots(self._cluster)
         admitted = []
         for entry in self._queue:
+            if self._cluster.quotas and self._over_quota(entry):
+                continue
             fits = self._fits(entry, slots)
             blocks = not fits and now >= entry.overdue_at and self._may_fit_later(entry)
             if fits or (blocks and not self.admitted):
@@ -109,6 +114,13 @@ class GangQueue:
             self.room_changed()
         return whole
 
+    def _over_quota(self, entry: _Entry) -> bool:
+        tenant = entry.gang.groups[0].job.tenant
+        admitted = [
+            group for groups in self.admitted.values() for group in groups if group.job.tenant == tenant
+        ]
+        return self._cluster.over_quota([*entry.groups, *admitted]) is not None
+
     def _fits(self, entry: _Entry, slots: "_Slots") -> bool:
         """Beside other admitted gangs, all must fit wherever the policy puts the others."""
         if any(slots[group] < group.unplaced for group in entry.groups):
@@ -122,7 +134,7 @@ class GangQueue:
         )
 
     def _may_fit_later(self, entry: _Entry) -> bool:
-        draft = self._empty.draft()
+        draft = self._empty.draft_without_quotas()
         for group in self._endless:
             draft.servers.book(group, group.running, +1)
         return _fit_together(draft, entry.groups)
@@ -135,7 +147,7 @@ class _Slots:
     """How many more tasks of a group the servers can take now."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster = cluster.draft_without_quotas() if cluster.quotas else cluster
         self._known: dict[object, int] = {}
 
     def __getitem__(self, group: Group) -> int:

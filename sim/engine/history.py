@@ -123,6 +123,10 @@ class Screen:
 
     def _obstacle(self, groups: list[Group]) -> str | None:
         for group in groups:
+            if (quotas := self._empty.quotas) and not self._empty.allowance(group):
+                least = [(group, group.count if group.on_switches else 1)]
+                excess = quotas.excess(group.job.tenant, self._empty.pool(group), least)
+                return f"a {'switch group' if group.on_switches else 'task'} needs {excess}"
             if group.filters or (group.service, group.need) not in self._fitting:
                 if not self._empty.fits(group).any():
                     return self._cause(group)

@@ -1,6 +1,7 @@
 """Turns a trace into jobs, and gives some of them INC alternatives as the published evaluation does."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hire.common.errors import InputError, unknown
+from hire.common.errors import HireWarning, InputError, unknown
 from hire.common.units import PERCENT
 from hire.scheduler.model import SERVER, Composite, Flavor, Gang, Group, Job, ServerPool
 from hire.scheduler.model.pools import STAGES
@@ -90,6 +91,8 @@ def trace_jobs(
     for name in services:
         if name not in compstore.services:
             raise InputError(unknown("service", name, compstore.services))
+    if compstore.quotas:
+        _warn_of_idle_quotas(trace, compstore, tenants)
     maker = _JobMaker(compstore, services, mu, Random(seed), _draw_tenants(tenants, seed), servers)
     return (
         maker.request(trace.requests[name]) if name in trace.requests else maker.job(list(rows))
@@ -97,10 +100,20 @@ def trace_jobs(
     )
 
 
+def _drawn_names(tenants: int) -> list[str]:
+    return [f"tenant{n + 1}" for n in range(tenants)]
+
+
+def _warn_of_idle_quotas(trace: Trace, compstore: CompStore, tenants: int) -> None:
+    owners = {*trace.groups["tenant"].unique(), *(timed.request.tenant for timed in trace.requests.values())}
+    for name in sorted(compstore.quotas.keys() - owners - set(_drawn_names(tenants * (None in owners)))):
+        warnings.warn(f"the quota of {name} has no effect, since no job is theirs", HireWarning, stacklevel=2)
+
+
 def _draw_tenants(tenants: int, seed: int) -> Iterator[str]:
     """By Zipf's law: tenant n gets 1 / n as many jobs as the first."""
     random = Random(f"tenants {seed}")
-    names = [f"tenant{n + 1}" for n in range(tenants)]
+    names = _drawn_names(tenants)
     weights = list(accumulate(1 / (n + 1) for n in range(tenants)))
     while True:
         yield from random.choices(names, cum_weights=weights, k=1000)

@@ -106,9 +106,15 @@ class Sparrow(Baseline):
             if not holders:
                 continue
             changed = set(self._changes[pool].take())
-            in_turn = sorted(holders, key=lambda b: not b.group.job.high_priority) if changed else ()
+            in_turn = (
+                sorted(holders, key=lambda b: not b.group.job.high_priority)
+                if changed or self.cluster.quotas
+                else ()
+            )
             for batch in in_turn:
-                if batch.open and (machines := changed & batch.reserved):
+                # A task that ends on any machine frees its tenant's quota.
+                freed = batch.group.job.has_quota and self.cluster.allowance(batch.group)
+                if batch.open and (machines := batch.reserved if freed else changed & batch.reserved):
                     self._call_back(batch, pool, iter(sorted(machines)))
             for batch in [batch for batch in holders if not (batch.open and batch.reserved)]:
                 del holders[batch]
