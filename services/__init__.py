@@ -10,9 +10,10 @@ from hire.p4src.wire import Op, Packet, Record, Status
 
 if TYPE_CHECKING:
     from hire.hosts.client import Client
-    from hire.services.driver import Driver, Layout, Part
+    from hire.services.driver import Driver, Layout, MemoryUse, Part, Reading
 
-_LAZY = {"Client": "hire.hosts.client"} | dict.fromkeys(("Driver", "Layout", "Part"), "hire.services.driver")
+_OF_DRIVERS = "Driver", "Layout", "MemoryUse", "Part", "Reading"
+_LAZY = {"Client": "hire.hosts.client"} | dict.fromkeys(_OF_DRIVERS, "hire.services.driver")
 """Loaded on first use: every server task imports this package, and needs none of these."""
 
 __all__ = [
@@ -21,9 +22,11 @@ __all__ = [
     "Driver",
     "Key",
     "Layout",
+    "MemoryUse",
     "Op",
     "Packet",
     "Part",
+    "Reading",
     "Record",
     "Server",
     "Snapshot",

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from hire.hosts.snapshot import Snapshot, in_slots
 from hire.p4src.tables import Entries
 from hire.p4src.wire import LARGE_PAYLOAD_BYTES, Address, Record
+
+FULL_SHARE = 0.75
+"""Slots are chosen by hash, so beyond this share of them most new keys collide."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,29 @@ class Part:
     last: bool = False
     arg0: int = 0
     arg1: int = 0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one switch shows of an instance's memory."""
+
+    slots: int
+    written: int
+    """The slots that have been written since the instance began, or was reset."""
+    packets: Mapping[str, int]
+    """Of the last 30 s: how many were refused, absorbed, answered, relayed, forwarded and multicast."""
+    summary: Record
+    earlier_summary: Record
+    """As it was when those 30 s began."""
+
+
+class MemoryUse(NamedTuple):
+    """What a driver makes of a `Reading`."""
+
+    slots: int
+    """Those in use. They must include all that hold data which is nowhere else."""
+    full: bool = False
+    """Whether more slots would serve the instance better."""
 
 
 class Driver:
@@ -93,6 +119,14 @@ class Driver:
     def import_state(self, data: Snapshot, slots: int) -> Mapping[int, Record] | None:
         """The records by slot with which each switch of a new instance starts, or None if they do not fit."""
         return in_slots(data.records, slots)
+
+    def memory_use(self, reading: Reading) -> MemoryUse:
+        """Define it to have instances' SRAM grow and shrink with their use."""
+        return MemoryUse(reading.slots)
+
+    @property
+    def measures_memory(self) -> bool:
+        return type(self).memory_use is not Driver.memory_use
 
     @property
     def slot_bits(self) -> int:

@@ -18,7 +18,7 @@ HELP = {
     "submissions_total": "New requests.",
     "departures_total": "Requests cancelled or expired.",
     "repairs_total": "Repairs begun.",
-    "moves_total": "Moves that have ended: up to switches, down to servers, aside to others, or failed.",
+    "moves_total": "Moves that have ended: up to switches, down to servers, aside, resized or failed.",
     "move_pause_seconds_total": "Time for which those composites stood still.",
     "switch_seconds_wanted_total": "Switches that running composites have wanted, times seconds.",
     "switch_seconds_served_total": "The part of that which they had.",
@@ -92,7 +92,7 @@ async def metrics(controller: Controller) -> bytes:
         samples.add(f"{name}_total", controller.totals[name])
     samples.add("round_seconds_total", controller.totals["round_us"] / 1e6)
     moves = controller.context.moves.totals
-    for outcome in ("up", "down", "aside", "failed"):
+    for outcome in ("up", "down", "aside", "resized", "failed"):
         samples.add("moves_total", moves[outcome], outcome=outcome)
     samples.add("move_pause_seconds_total", moves["pause_ms"] / 1000)
     samples.add("switch_seconds_wanted_total", controller.switch_time.wanted_ms / 1000)

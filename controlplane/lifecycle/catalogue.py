@@ -73,6 +73,8 @@ class Catalogue:
             return f"a live instance has at most {MAX_SWITCHES} switches"
         if not need.demand[SRAM]:
             return "a live instance needs some SRAM"
+        if need.states_bounds and not driver.measures_memory:
+            return "its driver does not measure its use of SRAM, so it takes no min-sram or max-sram"
         if driver.program and not implementation.servers:
             return "it needs servers behind it, and its CompStore entry keeps none"
         if driver.program and not self._can_start_tasks:

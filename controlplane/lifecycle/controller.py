@@ -16,6 +16,7 @@ from hire.controlplane.lifecycle.failure_detector import FailureDetector
 from hire.controlplane.lifecycle.history import Ending, History, last_status
 from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.load import LoadMonitor
+from hire.controlplane.lifecycle.memory_use import MemoryMonitor
 from hire.controlplane.lifecycle.request import RequestReconciler
 from hire.controlplane.lifecycle.switch_time import SwitchTime
 from hire.controlplane.network.switch_manager import Listener
@@ -93,6 +94,7 @@ class Controller:
         self._resume()
         deployer = self.deployer
         events = Listener(self._wiped, self._found, deployer.inspector.packet_in, deployer.digest)
+        memory = MemoryMonitor(self.context, self.reconcilers, self._wake.set)
         try:
             async with self._tasks:
                 loops = [self._tasks.create_task(self.switch_manager.run(events))]
@@ -100,7 +102,8 @@ class Controller:
                 self._tidy_bindings()
                 await self._check_health()
                 loops += map(
-                    self._tasks.create_task, (self._schedule(), self._health_loop(), self.load.run())
+                    self._tasks.create_task,
+                    (self._schedule(), self._health_loop(), self.load.run(), memory.run()),
                 )
                 yield
                 for task in [*loops, *self._workers.values()]:

@@ -33,6 +33,10 @@ class UnfitError(HireError):
     """This implementation cannot serve the composite, on whichever machines."""
 
 
+class TooSmallError(UnfitError):
+    """With this much SRAM, it cannot hold the composite's data."""
+
+
 @contextmanager
 def _driver_call() -> Iterator[None]:
     """A driver may be a user's, and nothing that it raises may end the controller."""
@@ -132,7 +136,7 @@ class Deployer:
         with _driver_call():
             records = driver.import_state(data, binding.slots) if deployment.data_on_switches else {}
         if records is None:
-            raise UnfitError(
+            raise TooSmallError(
                 f"its {binding.slots} slots cannot hold the composite's {len(data.records)} keys"
             )
         starts = [

@@ -102,7 +102,7 @@ class Allocator:
             id=number,
             token=secrets.randbits(64),
             epoch=secrets.randbelow(2**48 - 1) + 1,
-            nodes=tuple(self._node(switch, demand[SRAM]) for switch in placed.switches),
+            nodes=tuple(self._node(switch, placed.sram or demand[SRAM]) for switch in placed.switches),
             tasks=tuple(map(self._endpoint, placed.servers[:MAX_TASKS] if tasks else ())),
             workers=self.seats.get(name, ()),
             recirculation=demand[RECIRCULATION],

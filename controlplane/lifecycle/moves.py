@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 
 def direction(move: MoveRecord) -> str:
-    """`up` to switches, `down` to servers, or `aside` to other switches."""
+    """`up` to switches, `down` to servers, `aside` to other switches, or `resized` where it is."""
+    if move.source.sram != move.target.sram and move.source.switches == move.target.switches:
+        return "resized"
     return "down" if not move.target.switches else "aside" if move.source.switches else "up"
 
 

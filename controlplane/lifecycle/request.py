@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from hire.common.errors import InputError
 from hire.controlplane.lifecycle.context import ControllerContext
-from hire.controlplane.lifecycle.deployer import Deployment, UnfitError
+from hire.controlplane.lifecycle.deployer import Deployment, TooSmallError, UnfitError
 from hire.controlplane.lifecycle.health import RequestHealth
 from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.moves import move_of
@@ -22,6 +22,7 @@ from hire.controlplane.timing import now_ms
 from hire.hosts.snapshot import Snapshot
 from hire.scheduler.live.screening import Bans
 from hire.scheduler.live.state import RequestState
+from hire.scheduler.requests.expansion import sram_of
 
 GIVEN_UP = 0
 """In place of the start of a wait, when the operator has ended it."""
@@ -162,7 +163,10 @@ class RequestReconciler(RequestHealth):
             log.warning("%s/%s: %s", self.name, composite, error)
             if move := move_of(self.state, composite):
                 move.error = str(error)
-            implementation = f"{composite}/{self.state.assignments[composite].implementation}"
+            placed = self.state.assignments[composite]
+            implementation = f"{composite}/{placed.implementation}"
+            if isinstance(error, TooSmallError):
+                implementation += f"/{sram_of(placed, self.state.request.composites[composite])}"
             await self._replace(
                 [composite], {error.switch if isinstance(error, RefusedError) else implementation: str(error)}
             )

@@ -9,6 +9,7 @@ import numpy as np
 from hire.common.errors import HireError
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Decisions, Group, Job, Move, OverdrawnError, Placement
+from hire.scheduler.model.pools import SRAM
 from hire.topologies.routes import Route
 
 
@@ -99,6 +100,11 @@ def _fault(move: Move) -> str | None:
         return "a move places each group of another flavor once, or switch groups of the same one"
     if any(len(machines) != group.count for group, machines in move.placements):
         return "a move places all tasks of a group"
+    if move.sram is not None:
+        if not (bounds := groups[0].sram_bounds):
+            return f"the SRAM of {groups[0].name} is fixed"
+        if type(move.sram) is not int or not bounds.least <= move.sram <= bounds.most:
+            return f"its SRAM must be an int from {bounds.least} to {bounds.most}, not {move.sram!r}"
     return None
 
 
@@ -145,18 +151,26 @@ class PolicyRunner:
         cluster = self._cluster
         left = {group: cluster.unplace(group) for move in moves for group in move.leaving}
         placements = [placement for move in moves for placement in move.placements]
+        sizes = {move.placements[0].group: move.sram for move in moves if move.sram}
+        sizes_before = {group: group.demand[SRAM] for group in sizes}
         try:
+            for group, sram in sizes.items():
+                group.resize(sram)
             for group, machines in placements:
                 cluster.claim(group, machines)
         except OverdrawnError:
             for group, _ in placements:
                 cluster.unplace(group)
+            for group, sram in sizes_before.items():
+                group.resize(sram)
             with cluster.without_quotas():
                 for group, machines in left.items():
                     cluster.claim(group, machines)
             raise
         for move in moves:
             move.source.composite.chosen = move.target
+        for group in left:
+            group.sram_use = None
         return left
 
     def route(self, decisions: Decisions) -> None:

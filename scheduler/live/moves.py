@@ -6,6 +6,7 @@ from hire.scheduler.framework.policy import PolicyError, PolicyRunner
 from hire.scheduler.live.replicas import spread_apart
 from hire.scheduler.live.state import MoveRecord, RequestState
 from hire.scheduler.model import Cluster, Decisions, Group, Job, Move, OverdrawnError, Placement
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.requests.expansion import Avoided, assignment_of, expand
 
 MOVES_KEPT = 20
@@ -33,6 +34,7 @@ class Mover:
 
     def make(self, moves: Sequence[Move], now: int) -> list[Move]:
         """Returns the moves that would undo them. If it raises, nothing has changed."""
+        sizes = [move.sram and move.placements[0].group.demand[SRAM] for move in moves]
         try:
             left = self._runner.move(moves)
         except OverdrawnError as error:
@@ -41,7 +43,15 @@ class Mover:
             self._runner.ended(group, machines, group.arrival, now, finished=False)
         for move in moves:
             self._runner.resume(move, now)
-        return [Move(move.target, [Placement(g, left[g]) for g in move.leaving], "") for move in moves]
+        return [
+            Move(
+                move.target,
+                [Placement(g, left[g]) for g in move.leaving],
+                "",
+                sram if move.target is move.source else None,
+            )
+            for move, sram in zip(moves, sizes, strict=True)
+        ]
 
     def block(self, state: RequestState, job: Job, waiting: Collection[RequestState]) -> bool:
         """Shows the policy a job that does not fit. Returns whether moving others could make room for it."""

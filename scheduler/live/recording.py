@@ -16,6 +16,7 @@ from hire.scheduler.live.screening import Bans, RunFilter, Screening
 from hire.scheduler.live.state import MoveRecord, RequestState, RoundOutcome
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.feasibility import OverdrawnError
+from hire.scheduler.model.memory import SramUse
 from hire.scheduler.requests.compstore import CompStore, extend
 from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import Implementation, Request, parse_request
@@ -157,6 +158,10 @@ class RecordingScheduler(LiveScheduler):
         if before != (self.cluster.link_loads.tolist(), self.cluster.broken_links):
             self._write(_line("links", now=now, loads=list(loads.items()), broken=sorted(broken)))
 
+    def measure_sram(self, name: str, composite: str, use: SramUse, now: int) -> None:
+        self._write(_line("sram", now=now, name=name, composite=composite, use=use._asdict()))
+        super().measure_sram(name, composite, use, now)
+
     def round_steps(self, now: int) -> Steps[RoundOutcome]:
         """A request that arrives during the round is no part of it, and so is written after it."""
         arrivals: list[str] = []
@@ -264,6 +269,8 @@ class _Replayer:
                 scheduler.cordon(event["switches"], event["servers"], now)
             case "pin":
                 scheduler.pin(event["name"], event["composites"], now)
+            case "sram":
+                scheduler.measure_sram(event["name"], event["composite"], SramUse(**event["use"]), now)
             case "links":
                 scheduler.measure_links(dict(event["loads"]), event["broken"], now)
             case other:

@@ -9,7 +9,7 @@ from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.live.state import MoveRecord, RequestState
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.pools import RECIRCULATION, SRAM, STAGES
-from hire.scheduler.requests.expansion import Assignment
+from hire.scheduler.requests.expansion import Assignment, sram_of
 from hire.scheduler.requests.parsing import Request
 from hire.topologies.graph import Topology
 from hire.topologies.routes import Route
@@ -72,6 +72,7 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
             "implementation": placed.implementation if placed else None,
             "switches": [topology.switches[i].name for i in placed.switches] if placed else [],
             "servers": [topology.servers[i].name for i in placed.servers] if placed else [],
+            "sram_bytes": sram_of(placed, state.request.composites[name]) if placed else 0,
             "paths": [_describe_path(path, topology) for path in placed.paths] if placed else [],
             "reason": state.notes.get(name),
             "survives_host_failures": survives,
@@ -87,16 +88,17 @@ def describe_request(state: RequestState, topology: Topology) -> Json:
         "reason": state.reason,
         "error": state.error,
         "composites": {name: composite(name) for name in state.request.composites},
-        "moves": [_describe_move(move, topology) for move in state.moves],
+        "moves": [_describe_move(move, state.request, topology) for move in state.moves],
     }
 
 
-def _describe_move(move: MoveRecord, topology: Topology) -> Json:
+def _describe_move(move: MoveRecord, request: Request, topology: Topology) -> Json:
     def place(placed: Assignment) -> Json:
         return {
             "implementation": placed.implementation,
             "switches": [topology.switches[i].name for i in placed.switches],
             "servers": [topology.servers[i].name for i in placed.servers],
+            "sram_bytes": sram_of(placed, request.composites[move.composite]),
         }
 
     return {

@@ -31,6 +31,7 @@ from hire.scheduler.live.screening import (
 from hire.scheduler.live.state import MoveRecord, RequestState, RoundOutcome
 from hire.scheduler.model.decisions import Decisions, Move, Placement
 from hire.scheduler.model.jobs import Group, Job
+from hire.scheduler.model.memory import SramUse
 from hire.scheduler.requests.compstore import CompStore
 from hire.scheduler.requests.exchanges import paths_of, share_exchanges
 from hire.scheduler.requests.expansion import Assignment, Avoided, assignment_of, expand
@@ -118,6 +119,8 @@ class LiveScheduler:
         for composite in expand(request, options, self.cluster, now).composites:
             placed, composite.movable = assignments[composite.name], False
             flavor = {each.name: each for each in composite.flavors}[placed.implementation]
+            if placed.sram:
+                flavor.groups[0].resize(placed.sram)
             placements = [
                 Placement(group, np.array(placed.switches if group.on_switches else placed.servers))
                 for group in flavor.groups
@@ -157,6 +160,11 @@ class LiveScheduler:
         self.cluster.link_loads.fill(0)
         self.cluster.link_loads.put(list(loads), list(loads.values()))
         self.cluster.broken_links = frozenset(broken)
+
+    def measure_sram(self, name: str, composite: str, use: SramUse, now: int) -> None:
+        """Of a composite that runs on switches."""
+        self.requests[name].held[composite].groups[0].sram_use = use
+        self.next_round = now
 
     def round(self, now: int) -> RoundOutcome:
         return run_inline(self.round_steps(now))

@@ -1,12 +1,14 @@
 """Sorting out what a cluster could never run, however empty it were."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from hire.common.errors import unknown
 from hire.scheduler.live.packing import pack
 from hire.scheduler.model.jobs import Flavor, Job
 from hire.scheduler.model.ledger import Cluster
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.requests.expansion import expand
 from hire.scheduler.requests.parsing import Implementation, Request
 
@@ -15,7 +17,10 @@ REFUSED = "known to refuse its entries"
 RunFilter = Callable[[Implementation], str | None]
 """Why an implementation cannot be run, if it cannot."""
 Bans = Mapping[int | str, str]
-"""For a switch, or a `composite/implementation`: why a request is not to have it."""
+"""For a switch, or a `composite/implementation`: why a request is not to have it.
+
+`composite/implementation/BYTES` bans only that much SRAM and less, which could not hold its data.
+"""
 
 
 class Screening(NamedTuple):
@@ -58,7 +63,12 @@ def banned_switches(bans: Bans) -> dict[int, str]:
 def screen(request: Request, bans: Bans, empty: Cluster, cannot_run: RunFilter) -> Screening:
     """Changes none of its arguments. It may take an exact search, and so seconds."""
     found, refusing = Screening({}, {}, None), banned_switches(bans)
-    everything = {name: list(c.implementations.values()) for name, c in request.composites.items()}
+    everything = {
+        name: [
+            _large_enough(each, f"{name}/{each.name}/", bans, empty) for each in c.implementations.values()
+        ]
+        for name, c in request.composites.items()
+    }
     for composite in expand(request, everything, empty, 0, {REFUSED: refusing}).composites:
         viable, causes = found.viable[composite.name], found.ruled_out[composite.name] = [], []
         for implementation, flavor in zip(everything[composite.name], composite.flavors, strict=True):
@@ -79,6 +89,20 @@ def screen(request: Request, bans: Bans, empty: Cluster, cannot_run: RunFilter) 
             or "each composite fits alone, but even an empty cluster cannot hold them all at once"
         )
     return found
+
+
+def _large_enough(implementation: Implementation, prefix: str, bans: Bans, empty: Cluster) -> Implementation:
+    """With twice the SRAM that was found too small, as far as its bounds and the largest switch allow."""
+    need = implementation.switches
+    found = {int(str(what)[len(prefix) :]): why for what, why in bans.items() if str(what).startswith(prefix)}
+    if not need or (too_small := max(found, default=-1)) < need.demand[SRAM]:
+        return implementation
+    most = need.sram_bounds.most if need.sram_bounds else 0
+    if (sram := min(2 * too_small, most, int(empty.switches.capacity[SRAM].max()))) <= too_small:
+        return replace(implementation, obstacle=found[too_small])
+    return replace(
+        implementation, switches=replace(need, demand=(*need.demand[:SRAM], sram, *need.demand[SRAM + 1 :]))
+    )
 
 
 def _unknown_host(implementation: Implementation, cluster: Cluster) -> str | None:

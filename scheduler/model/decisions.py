@@ -42,6 +42,8 @@ class Move(NamedTuple):
     """All tasks of another flavor, or new switches for some switch groups of `source`."""
     reason: str
     """Completes "It was moved because"."""
+    sram: int | None = None
+    """Resizes it: the bytes that each task of the first placement's switch group has from now on."""
 
     @property
     def target(self) -> Flavor:

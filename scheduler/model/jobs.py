@@ -8,6 +8,7 @@ from dataclasses import InitVar, dataclass, field
 from typing import NamedTuple
 
 from hire.common.types import Mask
+from hire.scheduler.model.memory import SramBounds, SramUse
 from hire.scheduler.model.traffic import Offload, Traffic
 from hire.scheduler.profiles.profile import Profile
 from hire.topologies.routes import Route
@@ -55,6 +56,10 @@ class Group:
     profile: Profile | None = field(default=None, repr=False)
     """Of a server group's program: how it slows its neighbours, and they it."""
     spread: SpreadLimits | None = field(default=None, repr=False)
+    sram_bounds: SramBounds | None = field(default=None, init=False, repr=False)
+    """Of a switch group that a move may resize."""
+    sram_use: SramUse | None = field(default=None, init=False, repr=False)
+    """Since it was last placed or moved. Only a controller measures it."""
     gang: "Gang | None" = field(default=None, init=False, repr=False)
     exchanges: tuple["Exchange", ...] = field(default=(), init=False, repr=False)
     """The traffic that it takes part in, under any flavor."""
@@ -73,6 +78,12 @@ class Group:
         """Add a filter. `cause` describes the machines that it rules out, as in "3 drained"."""
         self.filters += ((cause, allowed),)
         self.allowed = allowed if self.allowed is None else self.allowed & allowed
+
+    def resize(self, sram: int) -> None:
+        """Of a switch group that runs nowhere."""
+        stages, _, recirculation = self.demand
+        self.demand = stages, sram, recirculation
+        self.need = (*self.demand, *self.need[len(self.demand) :])
 
     @property
     def constrained(self) -> bool:

@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 
 from hire.common.types import Json
 from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job, SpreadLimits
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.model.shapes import arranged
 from hire.scheduler.requests.exchanges import add_exchanges, paths_of
-from hire.scheduler.requests.parsing import Implementation, Request, ServerNeed, SwitchNeed
+from hire.scheduler.requests.parsing import CompositeRequest, Implementation, Request, ServerNeed, SwitchNeed
 from hire.topologies.graph import Topology
 from hire.topologies.routes import Route
 
@@ -31,6 +32,8 @@ class Assignment:
     """One for each container."""
     paths: tuple[Route, ...] = ()
     """Those that were chosen for its traffic."""
+    sram: int | None = None
+    """Bytes on each switch, if it has been resized."""
 
     def as_json(self) -> Json:
         """Without the optional fields that it does not use."""
@@ -45,7 +48,7 @@ class Assignment:
 def _switch_group(name: str, job: Job, service: str, need: SwitchNeed, cluster: Cluster) -> Group:
     """A tree is one group, which makes its switches distinct."""
     group = Group(name, job, need.count, need.demand, job.arrival, None, cluster.services.index(service))
-    switches = cluster.topology.switches
+    switches, group.sram_bounds = cluster.topology.switches, need.sram_bounds
     group.restrict("ruled out by locality", np.array([need.locality in ("any", s.tier) for s in switches]))
     group.restrict("ruled out by p4v", np.array([not need.p4v.isdisjoint(s.type.p4v) for s in switches]))
     return group
@@ -131,9 +134,15 @@ def assignment_of(flavor: Flavor, request: Request, topology: Topology) -> Assig
     for group in flavor.groups:
         for machine, tasks in sorted(group.running.items()):
             (switches if group.on_switches else servers).extend([machine] * tasks)
+    if need is None:
+        return Assignment(flavor.name, (), tuple(servers), paths_of(flavor))
+    sram, shaped = flavor.groups[0].demand[SRAM], tuple(arranged(need.shape, switches, topology))
     return Assignment(
-        flavor.name,
-        tuple(arranged(need.shape, switches, topology) if need else ()),
-        tuple(servers),
-        paths_of(flavor),
+        flavor.name, shaped, tuple(servers), paths_of(flavor), None if sram == need.demand[SRAM] else sram
     )
+
+
+def sram_of(placed: Assignment, composite: CompositeRequest) -> int:
+    """The bytes that it has on each of its switches."""
+    need = composite.implementations[placed.implementation].switches
+    return placed.sram or (need.demand[SRAM] if need else 0)

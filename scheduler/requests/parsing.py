@@ -24,6 +24,8 @@ from hire.common.documents import (
 from hire.common.errors import InputError, unknown
 from hire.common.units import PERCENT, Cores, Count, Duration, Percent, Rate, Size, parse_count
 from hire.scheduler.model import SERVER
+from hire.scheduler.model.memory import SramBounds
+from hire.scheduler.model.pools import SRAM
 from hire.scheduler.model.shapes import Shape
 from hire.scheduler.model.traffic import MOST_STEPS, Offload, Pattern, Traffic
 from hire.scheduler.profiles.named import parse_profile, with_profiles_read
@@ -44,6 +46,8 @@ MAX_COMPOSITES = 256
 MAX_CONNECTIONS = 4096
 MAX_SWITCHES = 1000
 MAX_WORKERS = 512
+MOST_SHRINKING, MOST_GROWTH = 4, 2
+"""The factors by which SRAM may be resized, if a request states neither it nor a bound."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,9 @@ class SwitchNeed:
     locality: str
     p4v: frozenset[int]
     offload: Offload | None = None
+    sram_bounds: SramBounds | None = None
+    """None if its SRAM is fixed."""
+    states_bounds: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,6 +147,8 @@ class _ServiceParameters(Section):
     servers: Annotated[Count, Field(le=MAX_CONTAINERS)] | None = None
     rmt_stages: Count | None = None
     sram: Size | None = None
+    min_sram: Annotated[Size, Field(gt=0)] | None = None
+    max_sram: Annotated[Size, Field(gt=0)] | None = None
     recirculation: Percent | None = None
     tp: Rate | None = None
     ft: Annotated[Count, Field(lt=MAX_SWITCHES)] | None = None
@@ -225,6 +234,12 @@ def parse_request(data: Any, compstore: CompStore) -> Request:
         }
         stated, own = file.composites[name].traffic, file.composites[name].movable
         movable = file.movable if own is None else own
+        for choice, each in implementations.items():
+            if not movable and each.switches and each.switches.states_bounds:
+                raise PlacedError(
+                    _place(name, choice),
+                    "resizing is a move, so with `movable: false` it takes no min-sram or max-sram",
+                )
         if stated is None:
             return CompositeRequest(templates[name], implementations, workers, movable=movable)
         if not clients:
@@ -357,16 +372,40 @@ def _on_switches(
         )
         for resource, usual, (low, high) in zip(RESOURCES, service.per_task, service.bounds, strict=True)
     )
+    bounds = _sram_bounds(place, asked, demand[SRAM])
+    demand = (*demand[:SRAM], bounds.asked, *demand[SRAM + 1 :])
     p4v = frozenset(service.p4v & (asked.p4v or service.p4v))
     obstacle = None
     if not p4v:
         obstacle = f"it is written only for P4 version {min(service.p4v)}"
     elif load > 1:
         obstacle = f"tp is {load:.1f} times what one of its switches can carry"
-    switches = SwitchNeed(count, demand, service.shape, asked.locality, p4v, service.offload)
+    switches = SwitchNeed(
+        count,
+        demand,
+        service.shape,
+        asked.locality,
+        p4v,
+        service.offload,
+        bounds if 0 < bounds.least < bounds.most else None,
+        bool(asked.min_sram or asked.max_sram),
+    )
     return Implementation(
         name, replace(full, count=kept, replicas=service.replicas) if kept else None, switches, own, obstacle
     )
+
+
+def _sram_bounds(place: Place, asked: _ServiceParameters, sram: int) -> SramBounds:
+    """A stated `sram` stands in for each bound that is left out. One by the rule gives way to the bounds."""
+    least, most = asked.min_sram, asked.max_sram
+    if least and most and least > most:
+        raise PlacedError((*place, "min-sram"), "it is more than max-sram")
+    if asked.sram is None:
+        sram = min(max(sram, least or 0), most or max(sram, least or 0))
+        return SramBounds(least or -(-sram // MOST_SHRINKING), sram, most or sram * MOST_GROWTH)
+    if not (least or sram) <= sram <= (most or sram):
+        raise PlacedError((*place, "sram"), "it must lie between min-sram and max-sram")
+    return SramBounds(least or sram, sram, most or sram)
 
 
 def _serving(traffic: Traffic, implementation: Implementation, compstore: CompStore) -> Implementation:

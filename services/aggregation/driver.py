@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hire.p4src.program import SIZES
 from hire.p4src.wire import Address, Op
-from hire.services.driver import Driver, Layout, Part
+from hire.services.driver import Driver, Layout, MemoryUse, Part, Reading
 
 
 class _Tree(Driver):
@@ -14,6 +14,10 @@ class _Tree(Driver):
     server_program = "hire.services.aggregation.server:Reducer"
     has_workers = True
     keeps_data = "nowhere"
+
+    def memory_use(self, reading: Reading) -> MemoryUse:
+        """Workers go round whatever slots there are. So all are in use or none, and that shows no lack."""
+        return MemoryUse(reading.slots if any(reading.packets.values()) else 0)
 
     def seats(self, layout: Layout) -> list[tuple[int, list[int]]]:
         """Each worker takes the nearest leaf that has room, and the emptiest of equally near ones."""

@@ -7,10 +7,12 @@ from typing import ClassVar
 from hire.p4src.program import SIZES
 from hire.p4src.tables import Action, Entries, Key
 from hire.p4src.wire import FIRST_SWITCH_PEER, Op
-from hire.services.driver import Driver, Layout, Part
+from hire.services.driver import FULL_SHARE, Driver, Layout, MemoryUse, Part, Reading
 
 PINS = "pins"
 """The table of the slots that are given to hot keys."""
+TOLERATED_MISSES = 0.1
+"""The share of reads that a full cache may miss without asking for more slots."""
 
 
 class _Cache(Driver):
@@ -19,6 +21,14 @@ class _Cache(Driver):
     program = server_program = "store"
     keeps_data = "on servers"
     payload_bytes = 128
+
+    def memory_use(self, reading: Reading) -> MemoryUse:
+        """A slot stays written for ever, so no more count as in use than there were recent requests."""
+        hits, reads = reading.packets["answered"], reading.summary.version - reading.earlier_summary.version
+        slots = min(reading.written, hits + reading.packets["forwarded"])
+        return MemoryUse(
+            slots, slots >= FULL_SHARE * reading.slots and reads - hits > TOLERATED_MISSES * reads > 0
+        )
 
 
 class NetCache(_Cache):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from hire.hosts.snapshot import Snapshot, in_slots, merge
 from hire.p4src.wire import Op, Record
-from hire.services.driver import Layout, Part
+from hire.services.driver import FULL_SHARE, Layout, MemoryUse, Part, Reading
 from hire.services.keyvalue.items import is_live
 from hire.services.replication.driver import Replicated
 
@@ -24,6 +24,10 @@ class NetChain(Replicated):
             Part(peers=dict(enumerate(chain[i + 1 : i + 2])), first=i == 0, last=i == len(chain) - 1)
             for i in range(len(chain))
         ]
+
+    def memory_use(self, reading: Reading) -> MemoryUse:
+        """Deleted keys count too, since they keep their slots until others need them."""
+        return MemoryUse(reading.written, reading.written >= FULL_SHARE * reading.slots)
 
     def export_state(self, records: Mapping[int, Record]) -> Snapshot:
         """A record names the request that wrote it, and so is also the outcome of that client's write."""

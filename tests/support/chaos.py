@@ -69,7 +69,7 @@ async def disagreement(bench, acknowledged):
             tasks.update(instance.task_ids)
             for switch in placed.switches:
                 instances[switch].add((instance.id, instance.token))
-                pages[switch] += -(-need.switches.demand[SRAM] // page_size[switch])
+                pages[switch] += -(-(placed.sram or need.switches.demand[SRAM]) // page_size[switch])
     if (pages * page_size != (ledger.switch_capacity - ledger.switch_free)[:, SRAM]).any():
         return "the ledger's SRAM is not the journal's"
     if tasks != bench.agent.tasks.keys() or bench.agent.ended:
