@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from distributed.system import MEMORY_LIMIT
 
 from hire.common.errors import HireError, InputError, InputWarning
 from hire.sim.config import SimConfig
-from hire.sim.sweep.identity import Identity
+from hire.sim.sweep.identity import Identity, files_to_send, input_files
 from hire.sim.sweep.task import RunOutcome, RunRequest, RunVerdict, check_worker, hire_run
 
 RETRIES = 2
@@ -37,6 +38,8 @@ class WorkerPool:
         self._client = client
         self._remote = remote
         self._told: set[str] = set()
+        self._policy_files: dict[str, dict[str, bytes]] = {}
+        """By policy: what is sent along with each of its runs."""
 
     @property
     def cores(self) -> int:
@@ -47,9 +50,11 @@ class WorkerPool:
         """Refuse workers that would give other results than this machine. Each run checks again."""
         if not self._remote:
             return
-        one_a_policy = list({config.policy: config for config in configs}.values())
+        self._policy_files = {policy: files_to_send(policy) for policy in identity.policies}
+        sent = [policy for policy, files in self._policy_files.items() if files]
+        unlike = list({(c.policy, *input_files(c).values()): c for c in configs}.values())
         with self._connected():
-            answers = self._client.run(check_worker, one_a_policy, identity, on_error="return")
+            answers = self._client.run(check_worker, unlike, identity, sent, on_error="return")
         unfit: dict[str, list[str]] = {}
         for worker, answer in sorted(answers.items()):
             if isinstance(answer, Exception):
@@ -58,9 +63,7 @@ class WorkerPool:
                 unfit.setdefault(answer, []).append(worker)
         if unfit:
             faults = (f"worker {_some(workers)}: {fault}" for fault, workers in unfit.items())
-            advice = (
-                "Every worker needs this machine's software and policies, and its files at the same paths"
-            )
+            advice = "Every worker needs this machine's software, and its input files at the same paths"
             raise InputError("\n".join([*faults, advice]))
 
     def run(
@@ -74,8 +77,14 @@ class WorkerPool:
         with self._connected():
             self._client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
             for place, order in enumerate(orders):
+                files = self._policy_files.get(order.config.policy, {})
                 future = self._client.submit(
-                    hire_run, order, topic, pure=False, retries=RETRIES, priority=-place
+                    hire_run,
+                    replace(order, policy_files=files),
+                    topic,
+                    pure=False,
+                    retries=RETRIES,
+                    priority=-place,
                 )
                 waiting[future.key] = order.config, future
                 future.add_done_callback(ended.put)

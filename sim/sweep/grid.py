@@ -1,94 +1,29 @@
 """A grid file: the flags of `hire sim`, some of them with several values."""
 
-import math
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from decimal import Decimal
+from functools import cache, partial
 from itertools import product
+from math import prod
 from os.path import expanduser
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from pydantic import BeforeValidator, Field
-
-from hire.common.documents import (
-    FormatVersion,
-    Place,
-    PlacedError,
-    Section,
-    document,
-    fold,
-    validate,
-)
+from hire.common.documents import Place, PlacedError, document, fold, validate
 from hire.common.errors import HireWarning, InputError, unknown
-from hire.common.units import Count
-from hire.scheduler.defaults import DEFAULT_FAIRNESS, DEFAULT_POLICY
 from hire.scheduler.framework.loading import locate, policy_class, policy_name, policy_options
 from hire.scheduler.requests.compstore import load_compstore
-from hire.sim.config import Failures, Share, SimConfig, SlowShare
+from hire.sim.config import SimConfig
 from hire.sim.models.colocation import load_profiles
 from hire.sim.run import policy_of
-from hire.topologies.graph import SwitchSetup
+from hire.sim.sweep.axes import AXES, Axes, check_distinct, check_size, read_axes
+from hire.topologies.loader import Preset
 
-MAX_RUNS = 20_000
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
-AXES = {
-    "seed": "seeds",
-    "failures": "failures",
-    "slow": "slow",
-    "fairness": "fairness",
-    "mu": "mu",
-    "switches": "switches",
-    "policy": "policies",
-}
-"""A run's field and the grid's key for it, slowest first: a sweep that is cut short has whole curves."""
-
-
-class _Range(Section):
-    first: Annotated[Decimal, Field(alias="from", ge=0, le=10**14)]
-    to: Annotated[Decimal, Field(ge=0, le=10**14)]
-    step: Annotated[Decimal, Field(gt=0, le=10**14)] | None = None
-
-
-def _listed(values: object) -> object:
-    return [word.strip() for word in values.split(",")] if isinstance(values, str) else values
-
-
-def _numbers(values: object, usual_step: Decimal) -> object:
-    if not isinstance(values, Mapping):
-        return values
-    span = validate(_Range, values)
-    step = span.step or usual_step
-    if span.to < span.first:
-        raise PlacedError(("to",), "should be at least `from`")
-    if span.to - span.first > step * MAX_RUNS:
-        raise InputError(f"more than {MAX_RUNS:,} values")
-    return [str(span.first + i * step) for i in range(int((span.to - span.first) / step) + 1)]
-
-
-def _levels(values: object) -> object:
-    return [values] if isinstance(values, str) else _numbers(values, Decimal("0.05"))
-
-
-def _seeds(values: object) -> object:
-    if isinstance(values, str):
-        raise InputError("should name each seed, such as [0, 1, 2] or {from: 0, to: 9}")
-    return _numbers(values, Decimal(1))
-
-
-class _Axes(Section):
-    version: FormatVersion = 1
-    policies: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (DEFAULT_POLICY,)
-    mu: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_levels)] = (1,)
-    fairness: Annotated[tuple[Share, ...], BeforeValidator(_levels)] = (DEFAULT_FAIRNESS,)
-    slow: Annotated[tuple[SlowShare, ...], BeforeValidator(_levels)] = (0,)
-    failures: Annotated[tuple[Failures, ...], BeforeValidator(_levels)] = (0,)
-    seeds: Annotated[tuple[Count, ...], BeforeValidator(_seeds)] = (0,)
-    switches: Annotated[
-        tuple[Annotated[SwitchSetup, BeforeValidator(fold)], ...], BeforeValidator(_listed)
-    ] = ("homogeneous",)
+_INNER = ("failures", "slow", "fairness", "mu", "switches")
 
 
 @dataclass(frozen=True)
@@ -97,7 +32,13 @@ class Grid:
 
     name: str
     runs: tuple[SimConfig, ...]
-    """Their paths are absolute."""
+    """Their paths are absolute. Seeds vary slowest, so a sweep that is cut short has whole curves."""
+    flags: tuple[str, ...] = ()
+    """The fields that it varies, beside those of `AXES`."""
+
+    def varied(self, run: SimConfig) -> dict[str, Any]:
+        """What tells the run from the others, beside the fields of `AXES`."""
+        return run.model_dump(mode="json", include=set(self.flags), by_alias=True)
 
 
 def load_grid(spec: str | Path) -> Grid:
@@ -107,96 +48,120 @@ def load_grid(spec: str | Path) -> Grid:
         if fold(path.name) not in SHIPPED:
             raise InputError(f"{spec}: no such file, and {unknown('grid', str(spec), SHIPPED)}")
         path = SHIPPED[str(fold(path.name))]
+    folder = path.absolute().parent
     with document(path) as data:
-        varied, fixed = _split(data)
-        axes = validate(_Axes, varied)
-        folder = path.absolute().parent
-        axes = axes.model_copy(
-            update={"policies": tuple(policy_name(name, folder) for name in axes.policies)}
+        axes = read_axes(data)
+        usual = axes.usual.model_copy(
+            update={"policies": tuple(policy_name(name, folder) for name in axes.usual.policies)}
         )
-        _check_axes(axes)
-        fairness = {"fairness": axes.fairness[0]} if "fairness" in axes.model_fields_set else {}
-        by_policy = _by_policy(_located(validate(SimConfig, fixed | fairness), folder), axes.policies)
-    cells = (
-        dict(zip(AXES, cell, strict=True)) for cell in product(*(getattr(axes, key) for key in AXES.values()))
+        for key in AXES.values():
+            check_distinct((key,), getattr(usual, key))
+        taken = _options_taken(usual.policies, axes.options)
+        inner = [getattr(usual, key) for key in _INNER]
+        variants = sum(prod(map(len, options.values())) for options in taken.values())
+        check_size([variants, *map(len, (usual.seeds, *inner, *axes.flags.values()))])
+        settings = _settings(axes, folder)
+        policies = list(_variants(taken, settings[0]))
+    runs = tuple(
+        setting.model_copy(update={"seed": seed, **dict(zip(_INNER, cell, strict=True)), **policy})
+        for seed, setting, cell, policy in product(usual.seeds, settings, product(*inner), policies)
     )
-    return Grid(path.stem, tuple(by_policy[cell["policy"]].model_copy(update=cell) for cell in cells))
+    _warn_of_idle_flags(runs)
+    fields = [name.replace("-", "_") for name in axes.flags]
+    return Grid(path.stem, runs, (*fields, *["options"] * (variants > len(taken))))
 
 
-def _by_policy(common: SimConfig, policies: Sequence[str]) -> dict[str, SimConfig]:
-    """Each policy gets those of the grid's options that it has."""
-    configs: dict[str, SimConfig] = {}
+def _settings(axes: Axes, folder: Path) -> list[SimConfig]:
+    """One for each combination of the values of `axes.flags`."""
+    given = {"fairness": axes.usual.fairness[0]} if "fairness" in axes.usual.model_fields_set else {}
+    files = cache(partial(_files, folder))
+
+    def setting(picks: Mapping[str, int]) -> SimConfig:
+        try:
+            picked = {name: axes.flags[name][pick] for name, pick in picks.items()}
+            config = validate(SimConfig, {**axes.fixed, **given, **picked})
+            found = files(config.trace, config.compstore, config.topology, config.preset, config.profile)
+        except PlacedError as error:
+            if (name := str(error.place[0]) if error.place else "") not in picks:
+                raise
+            raise PlacedError((name, picks[name], *error.place[1:]), error.cause) from None
+        return config.model_copy(update=found)
+
+    first = dict.fromkeys(axes.flags, 0)
+    for name, values in axes.flags.items():
+        check_distinct((name,), values, [setting(first | {name: pick}) for pick in range(len(values))])
+    cells = product(*(range(len(values)) for values in axes.flags.values()))
+    return [setting(dict(zip(axes.flags, cell, strict=True))) for cell in cells]
+
+
+def _options_taken(
+    policies: Sequence[str], options: Mapping[str, Sequence[object]]
+) -> dict[str, dict[str, Sequence[object]]]:
+    """For each policy, those of the grid's options that it has."""
+    taken: dict[str, dict[str, Sequence[object]]] = {}
     known: set[str] = set()
     for index, policy in enumerate(policies):
         with _at(("policies", index)):
             locate(policy)
-            if any(Path(policy).name == Path(other).name for other in configs):
+            if any(Path(policy).name == Path(other).name for other in taken):
                 raise InputError(f"a report could not tell two policies named {Path(policy).name} apart")
-            known.update(taken := policy_options(policy_class(policy)) if common.options else {})
-        options = {key: value for key, value in common.options.items() if key in taken}
-        configs[policy] = common.model_copy(update={"policy": policy, "options": options})
-        with _at(("options",)):
-            if options or common.policy_flags:
-                policy_of(configs[policy])
-    for key in sorted(common.options.keys() - known):
+            known.update(own := policy_options(policy_class(policy)) if options else {})
+        taken[policy] = {key: values for key, values in options.items() if key in own}
+    for key in sorted(options.keys() - known):
         raise PlacedError(("options", key), f"no policy of the grid has it: {unknown('option', key, known)}")
-    for sentence in common.idle_flags():
-        warnings.warn(sentence, HireWarning, stacklevel=1)
-    return configs
+    return taken
 
 
-def _split(data: object) -> tuple[dict[str, object], dict[str, object]]:
-    """The keys of `_Axes`, and those that every run shares."""
-    if not isinstance(data, Mapping):
-        raise InputError("should be a mapping of keys to values")
-    others = (*AXES, "policy_flags", "fit_load")
-    fixed = [str(fold(name)) for name in SimConfig.model_fields if name not in others]
-    for key in data:
-        if fold(key) not in (known := [*_Axes.model_fields, *fixed]):
-            raise PlacedError((key,), unknown("key", key, known))
-    return (
-        {key: value for key, value in data.items() if fold(key) not in fixed},
-        {key: value for key, value in data.items() if fold(key) in fixed},
-    )
+def _variants(
+    taken: Mapping[str, Mapping[str, Sequence[object]]], setting: SimConfig
+) -> Iterator[dict[str, object]]:
+    """The fields `policy` and `options`, for each policy and each combination of its options' values."""
+    for policy, options in taken.items():
+        for values in product(*options.values()):
+            fields: dict[str, object] = {"policy": policy, "options": dict(zip(options, values, strict=True))}
+            with _at(("options",)):
+                if options or setting.policy_flags:
+                    policy_of(setting.model_copy(update=fields))
+            yield fields
 
 
-def _check_axes(axes: _Axes) -> None:
-    runs = math.prod(len(getattr(axes, key)) for key in AXES.values())
-    if runs > MAX_RUNS:
-        raise InputError(f"{runs:,} runs are more than the {MAX_RUNS:,} that a grid may have")
-    for key in AXES.values():
-        if not (values := getattr(axes, key)):
-            raise PlacedError((key,), "should have at least one value")
-        seen = set()
-        for index, value in enumerate(values):
-            if value in seen:
-                raise PlacedError((key, index), f"{value} is given twice")
-            seen.add(value)
+def _warn_of_idle_flags(runs: Sequence[SimConfig]) -> None:
+    """Of those that do nothing in any run that sets them."""
+    idle = Counter(sentence for run in runs for sentence in run.idle_flags())
+    for sentence, count in idle.items():
+        name = sentence.split()[0].removeprefix("--").replace("-", "_")
+        if count == sum(getattr(run, name) != SimConfig.model_fields[name].default for run in runs):
+            warnings.warn(sentence, HireWarning, stacklevel=1)
 
 
-def _located(config: SimConfig, folder: Path) -> SimConfig:
-    """The configuration with its files checked, and their paths taken from the grid's folder."""
+def _files(
+    folder: Path,
+    traces: Sequence[Path],
+    store: Path | None,
+    topology: str,
+    preset: Preset | None,
+    profiles: Sequence[str],
+) -> dict[str, object]:
+    """The fields that name files, checked, and with their paths taken from the grid's folder."""
 
     def find(path: str | Path) -> Path:
         return (folder / expanduser(path)).resolve()  # noqa: PTH111 (pathlib's may raise)
 
-    traces = tuple(map(find, config.trace))
+    traces = tuple(map(find, traces))
     for index, trace in enumerate(traces):
         if not trace.is_file():
             raise PlacedError(("trace", index), f"there is no file {trace}")
-    store = config.compstore and find(config.compstore)
+    store = store and find(store)
     with _at(("compstore",)):
         compstore = load_compstore(store)
-    is_file = find(config.topology).is_file() or Path(config.topology).suffix
-    topology = str(find(config.topology)) if is_file else str(fold(config.topology))
+    is_file = find(topology).is_file() or Path(topology).suffix
+    topology = str(find(topology)) if is_file else str(fold(topology))
     with _at(("topology",)):
-        compstore.topology(topology, config.preset)
-    profiles = tuple(str(find(name) if find(name).is_file() else name) for name in config.profile)
+        compstore.topology(topology, preset)
+    profiles = tuple(str(find(name) if find(name).is_file() else name) for name in profiles)
     with _at(("profile",)):
         load_profiles(profiles)
-    return config.model_copy(
-        update={"trace": traces, "compstore": store, "topology": topology, "profile": profiles}
-    )
+    return {"trace": traces, "compstore": store, "topology": topology, "profile": profiles}
 
 
 @contextmanager

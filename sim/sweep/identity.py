@@ -8,9 +8,9 @@ import hashlib
 import json
 import site
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,7 +19,15 @@ from hire.scheduler.framework.loading import locate, policy_file
 from hire.sim.config import SimConfig
 
 _SIMULATOR = ("hire.common", "hire.topologies", "hire.scheduler", "hire.sim")
-_DECIDE_NOTHING = ("sweep/", "report/")
+_DECIDE_NOTHING = (
+    "sweep/",
+    "report/",
+    "results/notebook.py",
+    "results/story.py",
+    *(f"workload/{name}.py" for name in ("analysis", "outliers", "page", "plots", "summary")),
+)
+MOST_SENT_BYTES = 1_000_000
+"""Of a policy's files, which travel with each run."""
 _SOURCE_SUFFIXES = (".py", ".so", ".yaml", ".json")
 _LIBRARIES = ("numpy", "ortools", "polars")
 """Their random streams and tie-breaks may change with a release."""
@@ -45,14 +53,15 @@ class Identity:
         return _digest([settings, self.inputs(config), self.software, self.policies[config.policy]])
 
     def inputs(self, config: SimConfig) -> str:
-        return _digest({role: self.files[str(path)] for role, path in _input_files(config).items()})
+        return _digest({role: self.files[str(path)] for role, path in input_files(config).items()})
 
     def code(self) -> str:
         return _digest(self.software)
 
 
-def identify(configs: Sequence[SimConfig]) -> Identity:
-    paths = {path for config in configs for path in _input_files(config).values()}
+def identify(configs: Sequence[SimConfig], but: Collection[str] = ()) -> Identity:
+    """The policies in `but` are left out."""
+    paths = {path for config in configs for path in input_files(config).values()}
     sources = {
         f"{package}/{name}": _file_digest(path)
         for package in _SIMULATOR
@@ -66,15 +75,18 @@ def identify(configs: Sequence[SimConfig]) -> Identity:
     }
     return Identity(
         software,
-        {policy: _policy_digest(policy) for policy in sorted({config.policy for config in configs})},
+        {
+            policy: _policy_digest(policy)
+            for policy in sorted({config.policy for config in configs} - set(but))
+        },
         {str(path): _file_digest(path) for path in sorted(paths)},
     )
 
 
-def mismatch(configs: Sequence[SimConfig], expected: Identity) -> str | None:
+def mismatch(configs: Sequence[SimConfig], expected: Identity, but: Collection[str] = ()) -> str | None:
     """Why this machine would not give the results that `expected` stands for."""
     try:
-        found = identify(configs)
+        found = identify(configs, but)
     except InputError as error:
         return str(error)
     for name, release in found.software.items():
@@ -89,7 +101,7 @@ def mismatch(configs: Sequence[SimConfig], expected: Identity) -> str | None:
     return None
 
 
-def _input_files(config: SimConfig) -> dict[str, Path]:
+def input_files(config: SimConfig) -> dict[str, Path]:
     files = {f"trace {index}": path for index, path in enumerate(config.trace)}
     files |= {f"profile {n}": Path(name) for n, name in enumerate(config.profile) if Path(name).is_absolute()}
     if config.compstore:
@@ -99,25 +111,46 @@ def _input_files(config: SimConfig) -> dict[str, Path]:
     return files
 
 
+def files_to_send(policy: str) -> dict[str, bytes]:
+    """A policy's file and the modules beside it that it imports, by their paths within its folder.
+
+    Empty for an installed policy, and for one that is too large to send.
+    """
+    if not isinstance(found := locate(policy), tuple):
+        return {}
+    folder = found[0].resolve().parent
+    paths = [found[0].resolve(), *(path.resolve() for path in _imported(_imports(found[0])).values())]
+    paths = [path for path in paths if path.is_relative_to(folder)]
+    if sum(path.stat().st_size for path in paths) > MOST_SENT_BYTES:
+        return {}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 def _policy_digest(name: str) -> str:
     """Covers the package of a user's policy, and whatever it imports that is not an installed library."""
-    digests: dict[str, str] = {}
     origin: list[object]
     if isinstance(found := locate(name), tuple):
-        own, origin, packages = "", [found[1], _file_digest(found[0])], list(_imports(found[0]))
+        origin, files = [found[1], _file_digest(found[0])], _imported(_imports(found[0]))
     else:
-        own, origin = found.module.partition(".")[0], [found.value, found.dist and found.dist.version]
-        packages = [own]
-    libraries = [*site.getsitepackages(), site.getusersitepackages()]
+        own = found.module.partition(".")[0]
+        origin, files = [found.value, found.dist and found.dist.version], _imported([own], own)
+    return _digest([*origin, {file: _file_digest(path) for file, path in files.items()}])
+
+
+def _imported(roots: Iterable[str], own: str = "") -> dict[str, Path]:
+    """The files of these packages and of all that they import. Of installed libraries, only `own` counts."""
+    files, packages = {}, list(roots)
+    beside_numpy = str(distribution("numpy").locate_file(""))  # which may be on PYTHONPATH
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), beside_numpy]
     seen = {"hire", "__main__", *sys.stdlib_module_names}
     while packages:
         if (package := packages.pop()) not in seen:
             seen.add(package)
             for file, path in _sources(package).items():
                 if package == own or not any(map(path.is_relative_to, libraries)):
-                    digests[f"{package}/{file}"] = _file_digest(path)
+                    files[f"{package}/{file}"] = path
                     packages += _imports(path)
-    return _digest([*origin, digests])
+    return files
 
 
 def _sources(package: str) -> dict[str, Path]:

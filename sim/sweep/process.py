@@ -1,5 +1,6 @@
 """The process of one run: `python -m hire.sim.sweep.process SCRATCH PARENT_PID`. Its order is in SCRATCH."""
 
+import os
 import pickle
 import socket
 import sys
@@ -20,7 +21,26 @@ from hire.sim.sweep.task import ORDER, PROGRESS, RESULT, VERDICT, RunRequest, Ru
 _PROGRESS_EVERY_S = 0.5
 
 
+def _with_sent_policy(order: RunRequest, scratch: Path) -> RunRequest:
+    """Runs the copy that came along, unless this machine has the same files at the same path."""
+    policy = Path(order.config.policy)
+    if all(_holds(policy.parent / name, content) for name, content in order.policy_files.items()):
+        return order
+    folder = scratch / "policy"
+    for name, content in order.policy_files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    os.chdir(folder)  # so that the result names the policy as mine.py, and not by a scratch path
+    identity = replace(order.identity, policies={policy.name: order.identity.policies[order.config.policy]})
+    return replace(order, config=order.config.model_copy(update={"policy": policy.name}), identity=identity)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and path.read_bytes() == content
+
+
 def _carry_out(order: RunRequest, scratch: Path) -> RunVerdict:
+    order = _with_sent_policy(order, scratch)
     if reason := mismatch([order.config], order.identity):
         return RunVerdict(f"on {socket.gethostname()}, {reason}")
     pilot = Pilot(order.config) if order.pilot else None
@@ -73,4 +93,4 @@ def main(scratch: Path, parent_pid: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]))

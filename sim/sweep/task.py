@@ -10,7 +10,7 @@ import pickle
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +36,8 @@ class RunRequest:
     identity: Identity
     pilot: bool = False
     """Stop as soon as the run's time can be foretold."""
+    policy_files: Mapping[str, bytes] = field(default_factory=dict)
+    """For a worker that may lack them: see `files_to_send`."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,9 @@ class RunOutcome:
     output: bytes = b""
 
 
-async def check_worker(configs: Sequence[SimConfig], expected: Identity) -> str | None:
+async def check_worker(configs: Sequence[SimConfig], expected: Identity, sent: Collection[str]) -> str | None:
     """Reading a large trace must not hold up the worker's heartbeats."""
-    return await asyncio.to_thread(mismatch, configs, expected)
+    return await asyncio.to_thread(mismatch, configs, expected, sent)
 
 
 def hire_run(order: RunRequest, topic: str) -> RunOutcome:

@@ -31,6 +31,38 @@ def test_faults_and_fairness_are_axes(tmp_path):
     assert [(r.slow, r.failures, r.fairness) for r in runs] == [(s, 2, f) for s in (0, 0.1) for f in (0, 1)]
 
 
+def test_any_flag_is_an_axis_and_a_longer_one_keeps_the_runs_of_a_shorter(tmp_path):
+    runs = load(tmp_path, "topology: [single, fat-tree:2]\nLoad: {from: 1, to: 2, step: 1}\nseeds: [0, 1]")
+    cells = [(s, t, x) for s in (0, 1) for t in ("single", "fat-tree:2") for x in (1, 2)]
+    assert [(run.seed, run.topology, run.load) for run in runs] == cells
+    assert load(tmp_path, "topology: single\nload: 2") == (runs[1],)
+
+
+def test_a_list_of_traces_is_one_input_and_a_list_of_lists_an_axis(tmp_path):
+    for name in "ab":
+        (tmp_path / name).touch()
+    assert [len(run.trace) for run in load(tmp_path, "topology: single\ntrace: [a, b]")] == [2]
+    assert [len(run.trace) for run in load(tmp_path, "topology: single\ntrace: [[a], [a, b]]")] == [1, 2]
+
+
+def test_an_option_varies_only_the_policies_that_have_it(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Mine:\n    def __init__(self, limit=1): ...\n    def round(): ..."
+    )
+    runs = load(tmp_path, "topology: single\npolicies: [k8, mine.py]\noptions: {limit: [1, 2]}")
+    assert [run.options for run in runs] == [{}, {"limit": "1"}, {"limit": "2"}]
+    assert load_grid(tmp_path / "grid.yaml").varied(runs[2]) == {"options": {"limit": "2"}}
+    with pytest.raises(InputError, match="option limit=many"):
+        load(tmp_path, "topology: single\npolicies: [mine.py]\noptions: {limit: [1, many]}")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_flag_is_idle_only_if_it_is_so_in_every_run(tmp_path):
+    load(tmp_path, "topology: single\nnetwork: [none, fluid]\nbandwidth: 5Mbit")
+    with pytest.warns(UserWarning, match="--bandwidth has no effect"):
+        load(tmp_path, "topology: single\nbandwidth: [null, 5Mbit]")
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     clean = load(tmp_path, "topology: fat-tree:2\nwarm-up: 1m\npolicies: [hire]\n")
     assert load(tmp_path, "\ufeffTopology: Fat-Tree:2\r\n\r\nWARM_UP: 60\r\nPolicies: HIRE\r\n") == clean
@@ -59,6 +91,11 @@ def test_files_are_found_from_the_folder_of_the_grid(tmp_path):
         ("duration: soon", "duration: 'soon' is not a time"),
         ("trace: absent.csv", r"trace\[0\]: there is no file .*absent.csv"),
         ("topology: fat-tree:3", "topology: "),
+        ("load: [1, -1]", r"load\[1\]: should be greater than 0"),
+        ("load: []", "load: should have at least one value"),
+        ("load: {from: 1, to: 2}", "load.step: this key is required"),
+        ("duration: [60, 1m]", r"duration\[1\]: 1m is given twice"),
+        ("topology: [single, fat-tree:3]", r"topology\[1\]: "),
         ("version: 2", "version: should be 1"),
     ],
 )

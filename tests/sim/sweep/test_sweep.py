@@ -18,9 +18,12 @@ import hire.scheduler
 import hire.sim
 import hire.topologies
 from hire.common.errors import InputError
+from hire.sim.config import SimConfig
 from hire.sim.results.store import SCHEMAS, load_result
 from hire.sim.run import simulate
-from hire.sim.sweep.cluster import connect
+from hire.sim.sweep.cluster import WorkerPool, connect
+from hire.sim.sweep.identity import identify
+from hire.sim.sweep.task import RunRequest
 
 COMMAND = "from hire.cli.main import main; main()"
 GATED = """
@@ -180,3 +183,21 @@ def test_a_cluster_loses_a_worker_and_refuses_another_version(lab):
 def test_an_address_that_cannot_work_is_refused_at_once(address):
     with pytest.raises(InputError, match=r"not the address|needs certificates"), connect(address, None, None):
         pass
+
+
+def test_a_worker_that_lacks_a_policys_files_runs_those_that_came_along(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (home := tmp_path / "home").mkdir()
+    (home / "my_base.py").write_text("from hire.scheduler.policies.baselines.k8 import K8\n")
+    (home / "mine.py").write_text("import my_base\nclass Mine(my_base.K8): ...\n")
+    (home / "unrelated.py").touch()
+    trace = write_batch_tasks(tmp_path / "t.csv", jobs=2)
+    config = SimConfig(policy=f"{home}/mine.py:Mine", trace=trace, topology="fat-tree:2")
+    order = RunRequest(config, identity := identify([config]))
+    with connect(None, 1, tmp_path) as local:
+        pool = WorkerPool(local._client, remote=True)
+        pool.check([config], identity)
+        shutil.rmtree(home)
+        ((_, outcome),) = pool.run([order], lambda _: None)
+    assert outcome.verdict.error is None
+    assert json.loads(outcome.files["run.json"])["config"]["policy"] == "mine.py:Mine"
