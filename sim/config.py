@@ -131,6 +131,8 @@ class SimConfig(Section):
     duration: Annotated[Seconds, Field(gt=0)] | None = None
     """It includes the warm-up. None runs until nothing more can happen."""
     warm_up: Seconds = 0
+    detail: bool = False
+    """Also record where each task ran, and why each group waited. It changes no figure."""
 
     @model_validator(mode="before")
     @classmethod

@@ -67,6 +67,8 @@ def simulate(
     `progress` is told the share of the trace that has been played, from 0 to 1.
     """
     began = time.process_time()
+    if config.detail and out is None:
+        warnings.warn("--detail has no effect without --out", HireWarning, stacklevel=2)
     run = Run(config)
     _warn_of_idle_traffic(config, run.trace)
     with scratch_tables(None if out is None else Path(out)) as tables:
@@ -101,6 +103,7 @@ class Run:
                 f"--equal-terms has no effect on {policy_name(config.policy)}", HireWarning, stacklevel=3
             )
         cluster.switches.shared_per_task = per_task and not config.equal_terms
+        cluster.detailed = config.detail
         profiles = load_profiles(config.profile)
         trace = load_trace(config)
         if check:
@@ -176,4 +179,4 @@ class Run:
             "config": config.model_dump(mode="json"),
             "measured_from_ms": trace.start + config.warm_up_ms,
         }
-        tables.publish(out, run, summary)
+        tables.publish(out, run, summary, config.detail)

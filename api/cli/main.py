@@ -57,7 +57,7 @@ COMMANDS = {
     "cancel": "requests:cancel",
     "status": "requests:status",
     "logs": "logs:logs",
-    "explain": "requests:explain",
+    "explain": "explain:explain",
     "drain": "requests:drain",
     "dump": "requests:dump",
     "reset": "requests:reset",
@@ -74,7 +74,7 @@ COMMANDS = {
     "build": "machine:build",
 }
 """Each command's module in `hire.cli`, and its function."""
-PORTABLE = ("example", "doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay")
+PORTABLE = ("example", "doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay", "explain")
 """These run on any system. The others' modules are not even loaded without Unix."""
 
 

@@ -51,14 +51,6 @@ def status(state: options.StateFolder = options.DEFAULT_STATE, as_json: options.
     options.show(as_json, document, tables.report(document))
 
 
-def explain(
-    name: Name, state: options.StateFolder = options.DEFAULT_STATE, as_json: options.AsJson = False
-) -> None:
-    """Say why a request went where it did, waits, or fell back to servers."""
-    document = Remote(state).explain(name)
-    options.show(as_json, document, tables.explanation(document))
-
-
 def drain(
     switch: Annotated[str, typer.Argument(metavar="SWITCH")],
     undo: Annotated[bool, typer.Option("--undo", help="Let it take instances again.")] = False,

@@ -121,6 +121,9 @@ def sim(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the result there, as Parquet.")
     ] = None,
+    detail: Annotated[
+        bool, typer.Option("--detail", help="With --out: also record where tasks ran, and why they waited.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Play a trace through a policy, with no packets, and report how well it was served."""

@@ -1,25 +1,23 @@
 """The event loop: jobs arrive, a policy holds rounds, tasks end, servers slow down or fail."""
 
-import gc
 import heapq
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-
 from hire.scheduler.framework.policy import Policy, PolicyRunner
 from hire.scheduler.model import MOVE_PAUSE_MS, Cluster, Decisions, Gang, Group, Job, Move
 from hire.sim.engine.gangs import GangQueue
 from hire.sim.engine.history import JobHistory, Screen
+from hire.sim.engine.injection import FaultInjector
 from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
+from hire.sim.engine.runtime import tuned_runtime
 from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
-from hire.sim.models.faults import Damage, Fault, LinkOutage, Outage, Slowness, SwitchOutage
+from hire.sim.models.faults import Fault, Outage, Slowness
 from hire.sim.network.carrier import Carrier
 from hire.sim.results.recorder import JobOutcome, Recorder
 
@@ -34,23 +32,6 @@ Its faults cease once every job has arrived, and for as long no task has had a h
 HOPELESS_LOSSES = 20
 """For each task of a group."""
 _GANG = attrgetter("gang")
-
-
-@contextmanager
-def _tuned_runtime() -> Iterator[None]:
-    """Two defaults that are slow for a run.
-
-    Python looks for garbage after every 700 new objects. NumPy copies an operand that it broadcasts along
-    rows shorter than its buffer, which has 8,192 elements.
-    """
-    usual = gc.get_threshold()
-    gc.set_threshold(300_000, *usual[1:])
-    try:
-        with np.errstate():  # restores the buffer's size
-            np.setbufsize(256)
-            yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Rules(NamedTuple):
@@ -93,14 +74,18 @@ class Engine:
         self._pauses = rules.pause or getattr(policy, "pauses_when_full", False)
         self._gangs = GangQueue(cluster, getattr(policy, "gang_order", None))
         self._jobs = jobs
-        self._faults = faults
         self._progress = Progress(self._at, self._tasks_end, faults is not None, slowdowns, self._paced)
-        self._damage = Damage(cluster.topology)
+        self._faults: FaultInjector | None = None
+        if faults is not None:
+            self._faults = FaultInjector(
+                faults, cluster, self._progress, self._at, self._faults_go_on, self._struck
+            )
         self._network = network
         self._network_alarm: tuple[int, int, Callable[[], None]] | None = None
         """Its one entry in `_events`."""
         self._tenants = tenants or Tenants()
         self._recorder = recorder
+        self._detail = recorder.detail
         self._now = self._changed_at = self._sample_at = start
         self._events: list[tuple[int, int, Callable[[], None]]] = []
         self._order = count()
@@ -113,20 +98,25 @@ class Engine:
         self._more_jobs = True
         self._faults_until: float = start
 
-    @_tuned_runtime()
+    @tuned_runtime()
     def run(self, end: int | None = None) -> int:
         """Run up to and including `end`, or until nothing more can happen. Returns the time reached."""
         last = math.inf if end is None else end
         self._faults_until = self._now if end is None else math.inf
         self._expect_next_job()
-        self._expect_next_fault()
+        if self._faults:
+            self._faults.expect_next()
         time: float = self._now
         while time <= last and time < math.inf and not self._only_faults_remain():
             self._advance(int(time))
             if self._gangs.changed:
                 for gang in self._gangs.admit(self._now):
                     self._submit(self._stage_of(gang))
+                if self._detail:
+                    self._detail.gangs_wait(self._gangs.queued, self._now)
             time = self._round() if self._next_round() <= time else self._next_change()
+            if self._detail:
+                self._detail.look(self._now, self._pauses and self._next_round() == math.inf)
         end = self._changed_at if end is None else end
         self._advance(end)
         if self._network:
@@ -283,6 +273,8 @@ class Engine:
         self._wake_network(self._network.next_event())
 
     def _review(self, job: Job) -> None:
+        if self._detail:
+            self._detail.changed(job, self._now)
         if not job.is_pending(self._now):
             self._pending.pop(job, None)
         elif job not in self._pending:
@@ -360,6 +352,8 @@ class Engine:
         self._review(job)
 
     def _tasks_end(self, batch: Batch, fate: Fate) -> None:
+        if self._detail:
+            self._detail.ended(batch, fate, self._now)
         if self._network and batch.group.exchanges and fate is not Fate.FINISHED:
             self._network.stop(batch.group, self._now)
             self._wake_network(self._now)
@@ -395,49 +389,22 @@ class Engine:
             history.duration(group) is not None and history.groups[group].lost < HOPELESS_LOSSES * group.count
         )
 
-    def _expect_next_fault(self) -> None:
-        if self._faults and (fault := next(self._faults, None)):
-            self._at(fault.time, partial(self._fault_comes, fault))
+    def _faults_go_on(self) -> bool:
+        hope = map(self._may_finish, self._progress.groups)
+        return self._more_jobs or self._now <= self._faults_until or any(hope)
 
-    def _fault_comes(self, fault: Fault) -> None:
-        if (
-            self._more_jobs
-            or self._now <= self._faults_until
-            or any(map(self._may_finish, self._progress.groups))
-        ):
-            self._suffer(fault)
-            self._expect_next_fault()
-            return
-        for server in range(len(self._cluster.server_free)):
-            self._suffer(Slowness(self._now, server, 1))
-            self._suffer(Outage(self._now, server, failed=False))
-        for switch in sorted(self._damage.switches):
-            self._suffer(SwitchOutage(self._now, switch, failed=False))
-        for link in sorted(self._damage.links):
-            self._suffer(LinkOutage(self._now, link, failed=False))
-
-    def _suffer(self, fault: Fault) -> None:
+    def _struck(self, fault: Fault, hit: list[Group], broken_links: set[int]) -> None:
+        if self._detail:
+            self._detail.fault(fault)
         if isinstance(fault, Slowness):
-            self._progress.set_slowness(fault.server, fault.factor, self._now)
             return
-        self._damage.note(fault)
-        down = self._damage.servers_down
-        hit = [
-            g
-            for server in sorted(down - self._cluster.cordoned)
-            for g in self._progress.fail(server, self._now)
-        ]
-        if isinstance(fault, SwitchOutage):
-            hit += self._progress.fail_switch(fault.switch, self._now)
-            self._cluster.cordon_switch(fault.switch, fault.failed)
         for gang in dict.fromkeys(g.gang for g in hit if g.gang and g.gang not in self._gangs.admitted):
             self._restart(gang)
         if self._pending and not fault.failed:
             self._something_changed()
         self._gangs.room_changed()
-        self._cluster.cordon(down)
         if self._network and not isinstance(fault, Outage):
-            self._network.reroute(self._damage.broken_links, self._now)
+            self._network.reroute(broken_links, self._now)
             self._wake_network(self._now)
 
     def _restart(self, gang: Gang) -> None:

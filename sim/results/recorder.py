@@ -15,6 +15,7 @@ from hire.scheduler.framework.mincost import FlowNetwork, Solver
 from hire.scheduler.framework.policy import Policy, checked
 from hire.scheduler.model import SERVER, Cluster, Decisions, Flavor, Group, Job, Move
 from hire.sim.engine.history import JobHistory
+from hire.sim.results.detail import DetailRecorder
 from hire.sim.results.fairness import tenant_fairness
 from hire.sim.results.groups import GroupRows, Running
 from hire.sim.results.store import Tables
@@ -40,6 +41,7 @@ class Recorder:
         self._cluster = cluster
         self._tables = tables
         self._on_sample = on_sample
+        self.detail = DetailRecorder(cluster, tables) if cluster.detailed else None
         self._groups = GroupRows(cluster.topology, tables)
         # [resource]: the whole cluster
         self._in_largest_servers = list(map(truediv, cluster.servers.total, cluster.servers.largest))
@@ -76,6 +78,8 @@ class Recorder:
             decisions.think_ms = think_ms
         placed = sum([len(machines) for _, machines in decisions.placements])
         self._tables.add("rounds", (now, len(pending), placed, decisions.think_ms, wall_ms, self._solver_ms))
+        if self.detail:
+            self.detail.decided(decisions)
         return decisions
 
     def sample(
@@ -149,6 +153,8 @@ class Recorder:
         self._tables.add("jobs", row)
         if state != "rejected":
             self._groups.add(history, now, running)
+            if self.detail:
+                self.detail.job(history, now, running)
 
     def move(self, move: Move, now: int) -> None:
         source = move.source

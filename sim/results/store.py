@@ -1,8 +1,8 @@
 """A run's result on disk: Parquet tables and `run.json`. docs/simulator.md explains each column."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,15 +10,28 @@ from typing import Any, Literal
 
 import polars as pl
 
-from hire.common.errors import HireError, InputError
+from hire.common.errors import HireError, InputError, unknown
 from hire.sim.config import SimConfig
+from hire.sim.results import notebook
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 """Written last, so a directory that has it holds a whole result."""
 ROWS_IN_MEMORY = 20_000
 
-TableName = Literal["jobs", "composites", "groups", "samples", "rounds", "traffic", "links", "moves"]
+TableName = Literal[
+    "jobs",
+    "composites",
+    "groups",
+    "samples",
+    "rounds",
+    "traffic",
+    "links",
+    "moves",
+    "tasks",
+    "reasons",
+    "faults",
+]
 _RESOURCES = ("stages", "sram", "recirculation")
 SCHEMAS: Mapping[TableName, pl.Schema] = {
     "jobs": pl.Schema(
@@ -111,6 +124,19 @@ SCHEMAS: Mapping[TableName, pl.Schema] = {
         {"time_ms": pl.Int64} | dict.fromkeys(("job", "composite", "source", "target", "reason"), pl.String)
     ),
 }
+_OF_GROUP = dict.fromkeys(("job", "composite", "flavor", "group"), pl.String)
+DETAIL_SCHEMAS: Mapping[TableName, pl.Schema] = {
+    "tasks": pl.Schema(
+        _OF_GROUP
+        | {"on_switches": pl.Boolean, "machine": pl.String}
+        | dict.fromkeys(("tasks", "start_ms", "end_ms"), pl.Int64)
+        | dict.fromkeys(("fate", "need", "terms"), pl.String)
+    ),
+    "reasons": pl.Schema({"time_ms": pl.Int64} | _OF_GROUP | {"event": pl.String, "reason": pl.String}),
+    "faults": pl.Schema({"time_ms": pl.Int64, "kind": pl.String, "machine": pl.String, "failed": pl.Boolean}),
+}
+"""Only a run with `detail` has these."""
+_ALL_SCHEMAS = {**SCHEMAS, **DETAIL_SCHEMAS}
 _ADDED_WITH = {"traffic": "network", "links": "network", "moves": "moves"}
 """The tables that older results lack, each with a key that their summaries lack too."""
 
@@ -120,8 +146,8 @@ class Tables:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._rows: dict[TableName, list[tuple[object, ...]]] = {name: [] for name in SCHEMAS}
-        self._parts: dict[TableName, list[Path]] = {name: [] for name in SCHEMAS}
+        self._rows: dict[TableName, list[tuple[object, ...]]] = {name: [] for name in _ALL_SCHEMAS}
+        self._parts: dict[TableName, list[Path]] = {name: [] for name in _ALL_SCHEMAS}
 
     def add(self, name: TableName, row: tuple[object, ...]) -> None:
         rows = self._rows[name]
@@ -132,7 +158,9 @@ class Tables:
     def extend(self, name: TableName, table: pl.DataFrame) -> None:
         """Many rows at once, with their columns in any order."""
         part = self._scratch / f"{name}-{len(self._parts[name])}.part"
-        table.select(SCHEMAS[name].names()).cast(SCHEMAS[name]).write_parquet(part, compression="lz4")
+        table.select(_ALL_SCHEMAS[name].names()).cast(_ALL_SCHEMAS[name]).write_parquet(
+            part, compression="lz4"
+        )
         self._parts[name].append(part)
 
     def scan(self, name: TableName) -> pl.LazyFrame:
@@ -140,20 +168,26 @@ class Tables:
             self._spill(name)
         return pl.scan_parquet(self._parts[name], glob=False, hive_partitioning=False)
 
-    def publish(self, out: Path, run: Mapping[str, object], summary: Mapping[str, object]) -> None:
+    def publish(
+        self, out: Path, run: Mapping[str, object], summary: Mapping[str, object], detail: bool = False
+    ) -> None:
         """Replace the result in `out`. `run` says how it came about, and goes into every file."""
         run = {"version": FORMAT_VERSION, **run}
-        files = [self._scratch / f"{name}.parquet" for name in SCHEMAS]
-        for name, file in zip(SCHEMAS, files, strict=True):
+        names = _ALL_SCHEMAS if detail else SCHEMAS
+        files = [self._scratch / f"{name}.parquet" for name in names]
+        for name, file in zip(names, files, strict=True):
             self.scan(name).sink_parquet(file, metadata={"hire": json.dumps(run)})
         files.append(self._scratch / RUN_FILE)
         files[-1].write_text(json.dumps({**run, "summary": summary}, indent=2) + "\n")
+        with suppress(InputError):
+            for name in DETAIL_SCHEMAS if load_result(out).detailed else ():
+                (out / f"{name}.parquet").unlink(missing_ok=True)
         (out / RUN_FILE).unlink(missing_ok=True)
         for file in files:
             file.replace(out / file.name)
 
     def _spill(self, name: TableName) -> None:
-        self.extend(name, pl.DataFrame(self._rows[name], SCHEMAS[name], orient="row"))
+        self.extend(name, pl.DataFrame(self._rows[name], _ALL_SCHEMAS[name], orient="row"))
         self._rows[name].clear()
 
 
@@ -184,14 +218,68 @@ class Result:
     """The end of the warm-up, in trace time."""
     summary: Mapping[str, Any]
 
+    @property
+    def detailed(self) -> bool:
+        return self.config.detail
+
+    @property
+    def tables(self) -> list[TableName]:
+        return list(_ALL_SCHEMAS if self.detailed else SCHEMAS)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The summary, with dots between the levels of a key."""
+        return _flat(self.summary)
+
     def scan(self, name: TableName) -> pl.LazyFrame:
+        if name not in self.tables:
+            detail = f"only a run with --detail has the table {name}"
+            raise InputError(detail if name in DETAIL_SCHEMAS else unknown("table", name, self.tables))
         path = self.directory.absolute() / f"{name}.parquet"
-        if _ADDED_WITH.get(name, "jobs") not in self.summary:
+        if name in _ADDED_WITH and _ADDED_WITH[name] not in self.summary:
             return SCHEMAS[name].to_frame().lazy()
         table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         if name == "composites" and "moves" not in self.summary:
             return table.with_columns(inc_ms=pl.col("switch_ms") * pl.col("served"))
         return table
+
+    def read(
+        self, name: TableName, query: Callable[[pl.LazyFrame], pl.LazyFrame] = pl.LazyFrame.lazy
+    ) -> pl.DataFrame:
+        """`scan` and collect, with a plain error for a damaged file."""
+        try:
+            return query(self.scan(name)).collect()
+        except (OSError, pl.exceptions.PolarsError):
+            cause = "missing or damaged; remove the run, or let its sweep make it again"
+            raise InputError(f"{self.directory / name}.parquet: {cause}") from None
+
+    def to_pandas(self, name: TableName = "jobs") -> Any:
+        """One table, as a pandas DataFrame."""
+        return notebook.as_pandas(self.read(name))
+
+    def __repr__(self) -> str:
+        return f"<Result in {self.directory}: {self._title()}>"
+
+    def _repr_html_(self) -> str:
+        rows: dict[str, int] = {
+            n: self.read(n, lambda table: table.select(pl.len())).item() for n in self.tables
+        }
+        return notebook.as_html(self._title(), self.figures, rows)
+
+    def _title(self) -> str:
+        config = self.config
+        source = ", ".join(path.name for path in config.trace) or "a synthetic workload"
+        settings = f"{config.topology}, {config.switches}, mu {config.mu:g}, seed {config.seed}"
+        return f"{config.policy} on {source}: {settings}"
+
+
+def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in summary.items():
+        if key == "flavors" and isinstance(value, list):
+            value = {f"{each['pattern']}.{each['flavor']}": each for each in value}
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
 
 
 def load_result(directory: str | Path) -> Result:
