@@ -18,6 +18,7 @@ from hire.common.units import counted
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from hire.sim.sweep.grid import Grid
     from hire.sim.sweep.run import SweepRun, SweepStatus
 
 _STATES = ("done", "reused", "failed", "pending")
@@ -62,10 +63,10 @@ def sweep(
     except KeyboardInterrupt:
         interrupted = True
     status, wall_s = job.status, time.monotonic() - began
-    synthetic = not grid.runs[0].trace
+    synthetic = not all(run.trace for run in grid.runs)
     if as_json:
         options.print_json(
-            {"grid": grid.name, "out": str(out), "synthetic": synthetic} | _facts(status, wall_s)
+            {"grid": grid.name, "out": str(out), "synthetic": synthetic} | _facts(grid, status, wall_s)
         )
     elif not dry_run or not status.count("pending"):
         counts = ", ".join(f"{status.count(state):,} {state}" for state in _STATES if status.count(state))
@@ -77,7 +78,7 @@ def sweep(
     if interrupted:
         raise typer.Exit(_INTERRUPTED)
     if status.count("failed"):
-        raise HireError(_failures(status))
+        raise HireError(_failures(grid, status))
 
 
 def report(
@@ -87,19 +88,28 @@ def report(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the page and its files go.")] = Path(
         "report"
     ),
+    baseline: Annotated[
+        str | None,
+        flag("POLICY", "Compare the others with it, seed by seed. Default: hire, or else the first."),
+    ] = None,
+    against: Annotated[
+        str | None, flag("FLAG|OPTION", "What curves run along. Default: whatever has the most values.")
+    ] = None,
     png: Annotated[bool, typer.Option("--png", help="Also write each figure as PNG.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Draw the figures of some runs: one HTML page, and a PDF and a CSV file for each."""
+    """Say which policy wins and draw the figures: one HTML page, with PDF, CSV and LaTeX files."""
     from hire.sim.report.write import write_report
 
     with options.progress_bar() as bar:
         task = bar.add_task("Drawing", total=1)
-        written = write_report(directories, out, png, lambda share: bar.update(task, completed=share))
+        written = write_report(
+            directories, out, png, lambda share: bar.update(task, completed=share), baseline, against
+        )
     lines = []
     for experiment in written["experiments"]:
         lines.append(f"{experiment['title']}: {counted(experiment['runs'], 'run')}")
-        lines += [f"  {note}" for note in experiment["notes"]]
+        lines += [f"  {note}" for note in (*experiment["findings"], *experiment["notes"])]
     where = f"The report is {written['page']}, with a PDF and a CSV file of each figure beside it."
     options.show(as_json, written, [*lines, *written["notes"], where])
 
@@ -165,8 +175,8 @@ def _stopping_cleanly() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _facts(status: "SweepStatus", wall_s: float) -> dict[str, object]:
-    from hire.sim.sweep.grid import AXES
+def _facts(grid: "Grid", status: "SweepStatus", wall_s: float) -> dict[str, object]:
+    from hire.sim.sweep.axes import AXES
 
     return {
         "total": len(status.runs),
@@ -176,13 +186,14 @@ def _facts(status: "SweepStatus", wall_s: float) -> dict[str, object]:
         "wall_s": round(wall_s, 1),
         "runs": [
             run.config.model_dump(include=set(AXES))
+            | {"varied": grid.varied(run.config)}
             | {"state": run.state, "directory": str(run.directory), "error": run.error}
             for run in status.runs
         ],
     }
 
 
-def _failures(status: "SweepStatus") -> str:
+def _failures(grid: "Grid", status: "SweepStatus") -> str:
     by_cause: dict[str | None, list[SweepRun]] = {}
     for run in status.runs:
         if run.state == "failed":
@@ -190,6 +201,7 @@ def _failures(status: "SweepStatus") -> str:
     lines = [f"{status.count('failed'):,} of {counted(len(status.runs), 'run')} failed"]
     for cause, (run, *others) in list(by_cause.items())[:_MOST_CAUSES]:
         cell = f"{run.config.policy}, {run.config.switches}, mu {run.config.mu:g}, seed {run.config.seed}"
+        cell += "".join(f", {name} {value}" for name, value in grid.varied(run.config).items() if value != {})
         more = f" and {len(others):,} more" if others else ""
         lines.append(f"  {cell}{more}: {cause}" + (f" (see {run.log})" if run.log else ""))
     return "\n".join(lines)

@@ -28,6 +28,21 @@ def geometric_over_seeds(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFram
     return _intervals(logarithms, by).with_columns(col("mean", "low", "high", "margin").exp())
 
 
+def paired_over_seeds(
+    values: pl.DataFrame, by: Sequence[str], baseline: str, geometric: bool = False
+) -> pl.DataFrame:
+    """Like `over_seeds`, for each other `policy`'s value less the baseline's of the same `seed`.
+
+    Runs of one seed meet the same jobs, so this cancels most of the noise. `geometric` gives their ratio.
+    """
+    if geometric:
+        values = values.with_columns(col("value").clip(_LEAST_MS).log())
+    theirs = values.filter(policy=baseline).select(*by, "seed", theirs="value")
+    pairs = values.filter(col("policy") != baseline).join(theirs, [*by, "seed"], maintain_order="left")
+    table = _intervals(pairs.with_columns(value=col("value") - col("theirs")), ["policy", *by])
+    return table.with_columns(col("mean", "low", "high", "margin").exp()) if geometric else table
+
+
 def _intervals(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     cells = (
         values.drop_nulls("value")

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from polars import col
 
-from hire.common.errors import InputError
 from hire.common.types import Floats
-from hire.sim.report.bands import geometric_over_seeds, over_seeds
+from hire.sim.report.bands import geometric_over_seeds, over_seeds, paired_over_seeds
 from hire.sim.report.experiments import Experiment, GridCell
 from hire.sim.results.store import Result, TableName
 
-CELL = {"policy": pl.String(), "switches": pl.String(), "mu": pl.Float64(), "seed": pl.Int64()}
-POINT = ("policy", "switches", "mu")
+CELL = {
+    "policy": pl.String(),
+    "switches": pl.String(),
+    "mu": pl.Float64(),
+    "level": pl.String(),
+    "seed": pl.Int64(),
+}
+POINT = ("policy", "switches", "mu", "level")
 RESOURCES = ("stages", "sram", "recirculation")
 MILLISECONDS = np.logspace(-3, 9, 12 * 20 + 1)
 """Where distributions of times are read: 20 points a decade."""
@@ -28,38 +33,82 @@ class Measure:
 
     key: str
     """Its key in the summary, with dots between levels."""
-    label: str
+    name: str
+    unit: str = ""
+    better: Literal["higher", "lower"] | None = None
     most: float | None = None
     """The largest value that it can have."""
+    digits: int = 1
+    """The decimals that a table gives at least."""
     needs_inc: bool = False
     """It means nothing at mu = 0."""
     needs_profiles: bool = False
     logarithmic: bool = False
-    """Its means are geometric."""
-    from_zero: bool = True
-    """Whether its axis starts at 0."""
+    """Its means are geometric, and it is compared by ratios."""
+    rare: bool = False
+    """It is left out if it is 0 in every run."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+    @property
+    def difference_unit(self) -> str:
+        return "points" if self.unit == "%" else self.unit
 
 
 def every_run(experiment: Experiment) -> pl.DataFrame:
     """One row a run, with its whole summary."""
     rows = [
-        cell._asdict() | _flat(run.result.summary) | {"directory": run.result.directory.name}
+        cell._asdict() | run.figures | {"directory": run.result.directory.name}
         for cell, run in experiment.runs.items()
     ]
     return pl.DataFrame(rows, schema_overrides=CELL, infer_schema_length=None)
 
 
-def against_mu(experiment: Experiment, measure: Measure) -> pl.DataFrame:
+def for_export(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
+    """The column `level` takes the name of the axis, and its numbers if it has any."""
+    axis = experiment.axis
+    if axis.name == "mu" and "mu" in table.columns:
+        return table.drop("level")
+    if axis.numeric:
+        table = table.with_columns(col("level").replace_strict(axis.numbers, return_dtype=pl.Float64))
+    return table.drop(axis.name, strict=False).rename({"level": axis.name})
+
+
+def values_of(experiment: Experiment, measure: Measure) -> pl.DataFrame:
+    """The `value` of each run that has one."""
     rows = [
-        (*cell, _flat(run.result.summary).get(measure.key))
+        (*cell, run.figures.get(measure.key))
         for cell, run in experiment.runs.items()
         if (cell.mu > 0 or not measure.needs_inc)
         and (run.result.config.profile or not measure.needs_profiles)
     ]
-    values = pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row")
+    values = pl.DataFrame(rows, CELL | {"value": pl.Float64()}, orient="row").drop_nulls("value")
+    return values.clear() if measure.rare and not values["value"].sum() else values
+
+
+def along_axis(experiment: Experiment, measure: Measure) -> pl.DataFrame:
+    values = values_of(experiment, measure)
     if measure.logarithmic:
         return geometric_over_seeds(values, POINT)
     return over_seeds(values, POINT, measure.most)
+
+
+def against_baseline(experiment: Experiment, measure: Measure) -> pl.DataFrame:
+    """Each rival's paired difference from the baseline, or its ratio to it."""
+    values = values_of(experiment, measure).filter(col("policy").is_in(experiment.rivals))
+    baseline = experiment.baseline or experiment.rivals[0]
+    pairs = paired_over_seeds(values, POINT[1:], baseline, measure.logarithmic)
+    return pairs.with_columns(baseline=pl.lit(baseline))
+
+
+def by_tier(experiment: Experiment, key: str) -> pl.DataFrame:
+    def loads(result: Result) -> Iterator[tuple[object, ...]]:
+        for tier, figures in (result.summary.get("network") or {}).get("tiers", {}).items():
+            yield tier, figures.get(key)
+
+    return _banded(_at_top(experiment), {"tier": pl.String()}, loads, most=100)
 
 
 def by_service(experiment: Experiment, key: str) -> pl.DataFrame:
@@ -67,7 +116,7 @@ def by_service(experiment: Experiment, key: str) -> pl.DataFrame:
         for service, figures in result.summary.get("services", {}).items():
             yield service, figures.get(key)
 
-    return _banded(_at_top_mu(experiment), {"service": pl.String()}, served, most=100)
+    return _banded(_at_top(experiment), {"service": pl.String()}, served, most=100)
 
 
 def latency_tail(experiment: Experiment) -> pl.DataFrame:
@@ -77,11 +126,11 @@ def latency_tail(experiment: Experiment) -> pl.DataFrame:
         measured = (col("arrival_ms") >= result.measured_from_ms) & ~col("dead")
         return _longer_than(_column(result, "groups", "latency_ms", measured))
 
-    return _without_flat_ends(_banded(_at_top_mu(experiment), {"ms": pl.Float64()}, tail, most=1))
+    return _without_flat_ends(_banded(_at_top(experiment), {"ms": pl.Float64()}, tail, most=1))
 
 
 def solver_tail(experiment: Experiment) -> pl.DataFrame:
-    """The share of solves that took longer than `ms`, at the lowest, the middle and the highest mu."""
+    """The share of solves that took longer than `ms`, at the first, the middle and the last level."""
 
     def tail(result: Result) -> Iterator[tuple[object, ...]]:
         return _longer_than(_column(result, "rounds", "solver_ms", pl.lit(True)))
@@ -89,12 +138,13 @@ def solver_tail(experiment: Experiment) -> pl.DataFrame:
     solving = {
         cell: run.result
         for cell, run in experiment.runs.items()
-        if _flat(run.result.summary).get("solver_ms.p50") is not None
+        if run.figures.get("solver_ms.p50") is not None
     }
     policy = next((p for p in experiment.policies if any(cell.policy == p for cell in solving)), None)
-    mus = sorted({cell.mu for cell in solving if cell.policy == policy})
-    shown = mus and [mus[0], mus[(len(mus) - 1) // 2], mus[-1]]
-    results = {cell: result for cell, result in solving.items() if cell.policy == policy and cell.mu in shown}
+    solved = {cell.level for cell in solving if cell.policy == policy}
+    levels = [level for level in experiment.axis.levels if level in solved]
+    shown = levels and [levels[0], levels[(len(levels) - 1) // 2], levels[-1]]
+    results = {c: result for c, result in solving.items() if c.policy == policy and c.level in shown}
     return _without_flat_ends(_banded(results, {"ms": pl.Float64()}, tail, most=1))
 
 
@@ -111,7 +161,7 @@ def utilisation(experiment: Experiment) -> pl.DataFrame:
                     yield resource, percentile, load
 
     keys = {"resource": pl.String(), "percentile": pl.Int64()}
-    return _banded(_at_top_mu(experiment), keys, percentiles, most=100)
+    return _banded(_at_top(experiment), keys, percentiles, most=100)
 
 
 def completion_times(experiment: Experiment) -> pl.DataFrame:
@@ -128,24 +178,15 @@ def completion_times(experiment: Experiment) -> pl.DataFrame:
 def paired_completions(simulated: Result, measured: Result) -> pl.DataFrame:
     """Seconds from each job's arrival to its end, and error = |simulated - testbed| / testbed."""
     seconds = (col("end_ms") - col("arrival_ms")) / 1000
-    pairs = _rows(simulated, "jobs", lambda jobs: jobs.select("job", simulated_s=seconds)).join(
-        _rows(measured, "jobs", lambda jobs: jobs.select("job", testbed_s=seconds)), "job"
-    )
+    theirs = measured.read("jobs", lambda jobs: jobs.select("job", testbed_s=seconds))
+    ours = simulated.read("jobs", lambda jobs: jobs.select("job", simulated_s=seconds))
+    pairs = ours.join(theirs, "job").drop_nulls()
     return pairs.with_columns(error=(col("simulated_s") / col("testbed_s") - 1).abs()).sort("job")
 
 
-def _flat(summary: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in summary.items():
-        if key == "flavors" and isinstance(value, list):
-            value = {f"{each['pattern']}.{each['flavor']}": each for each in value}
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
-def _at_top_mu(experiment: Experiment) -> dict[GridCell, Result]:
-    top = experiment.mus[-1]
-    return {cell: run.result for cell, run in experiment.runs.items() if cell.mu == top}
+def _at_top(experiment: Experiment) -> dict[GridCell, Result]:
+    top = experiment.axis.top
+    return {cell: run.result for cell, run in experiment.runs.items() if cell.level == top}
 
 
 def _banded(
@@ -164,17 +205,8 @@ def _banded(
 
 
 def _column(result: Result, table: TableName, name: str, wanted: pl.Expr) -> Floats:
-    values = _rows(result, table, lambda rows: rows.filter(wanted).select(name))
+    values = result.read(table, lambda rows: rows.filter(wanted).select(name).drop_nulls())
     return values[name].cast(pl.Float64).sort().to_numpy()
-
-
-def _rows(result: Result, table: TableName, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
-    """Those with a null are left out."""
-    try:
-        return query(result.scan(table)).drop_nulls().collect()
-    except (OSError, pl.exceptions.PolarsError):
-        cause = "missing or damaged; remove the run, or let its sweep make it again"
-        raise InputError(f"{result.directory / table}.parquet: {cause}") from None
 
 
 def _longer_than(ordered: Floats) -> Iterator[tuple[object, ...]]:

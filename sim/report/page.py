@@ -1,13 +1,16 @@
 """What the report's page shows. templates/report.html lays it out."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from hire.sim.report.charts import SETUP_NAMES, plus_minus
-from hire.sim.report.experiments import Experiment
-from hire.sim.report.figures import CHAPTERS, HEADLINES, FigureSpec
-from hire.sim.report.measures import against_mu
+import polars as pl
+
+from hire.sim.report.experiments import Experiment, first_few
+from hire.sim.report.figures import CHAPTERS, MEASURES, FigureSpec
 from hire.sim.report.render import render_page
+from hire.sim.report.tables import Table, findings
+from hire.sim.report.verdicts import Verdict
 
 GENERATOR = '<meta name="generator" content="hire report">'
 
@@ -15,51 +18,58 @@ GENERATOR = '<meta name="generator" content="hire report">'
 class Drawing(NamedTuple):
     """One figure, as it was drawn for one experiment."""
 
-    stem: str
-    """The name of its files, without the suffix."""
-    svg: bytes | None = None
-    """None if the runs gave nothing to draw."""
-    inches: float = 0
+    svg: bytes
+    inches: float
+    omissions: list[str]
 
 
 class PageSection(NamedTuple):
     """The part of the page that is about one experiment."""
 
     experiment: Experiment
-    drawings: Mapping[FigureSpec, Drawing]
+    prefix: str
+    """Of its files' names."""
+    verdicts: Sequence[Verdict]
+    tables: Sequence[Table]
+    drawings: Mapping[str, Drawing]
+    """By the figure's name. One for which the runs gave nothing to draw is left out."""
 
     def facts(self) -> dict[str, str]:
         experiment = self.experiment
         return experiment.settings | {
-            "runs": f"{len(experiment.runs):,}",
+            "runs": f"{experiment.size:,}",
             "mu": ", ".join(f"{mu:g}" for mu in experiment.mus),
             "seeds": ", ".join(map(str, experiment.seeds)),
             "HIRE": ", ".join(sorted({str(run.result.hire_version) for run in experiment.runs.values()})),
         }
 
-    def headlines(self) -> dict[str, list[list[str]]]:
-        """For each switch set-up, a row for each policy: its name, and `HEADLINES` at the highest mu."""
-        experiment, texts = self.experiment, {}
-        for measure, digits in HEADLINES.items():
-            show = _times_or_over if measure.logarithmic else plus_minus
-            for cell in against_mu(experiment, measure).filter(mu=experiment.mus[-1]).iter_rows(named=True):
-                texts[measure, cell["switches"], cell["policy"]] = show(cell, digits)
-        return {
-            SETUP_NAMES[setup]: [
-                [policy, *(texts.get((measure, setup, policy), "-") for measure in HEADLINES)]
-                for policy in experiment.policies
-            ]
-            for setup in experiment.setups
-        }
+    def findings(self) -> dict[str, list[str]]:
+        return findings(self.experiment, self.verdicts)
 
 
-def page(sections: Sequence[PageSection], notes: Sequence[str]) -> str:
-    columns = ["Policy", *(measure.label for measure in HEADLINES)]
-    fixed = {"title": "HIRE report", "generator": GENERATOR, "chapters": CHAPTERS, "columns": columns}
-    return render_page("report.html", sections=sections, notes=notes, **fixed)
+def omissions(experiment: Experiment, spec: FigureSpec, table: pl.DataFrame) -> Iterator[str]:
+    """What the experiment has and the figure's table lacks."""
+    if absent := [policy for policy in experiment.policies if policy not in table["policy"]]:
+        yield f"Not drawn ({spec.omits}): {'; '.join(absent)}."
+    if spec.measure is None:
+        return
+    axis, drawn = (
+        experiment.axis,
+        {row[:3]: row[3] for row in table["policy", "switches", "level", "seeds"].rows()},
+    )
+    ran = Counter((cell.policy, cell.switches, cell.level) for cell in experiment.runs)
+    if empty := [level for level in axis.levels if level not in table["level"]]:
+        yield f"Nothing to measure at {first_few([axis.at(level) for level in empty])}."
+    short = [
+        f"{policy}, {switches}, {axis.at(level)}"
+        for (policy, switches, level), seeds in ran.items()
+        if policy not in absent and level not in empty and drawn.get((policy, switches, level), 0) < seeds
+    ]
+    if short:
+        yield f"Seeds with nothing to measure are left out of: {first_few(short)}."
 
 
-def _times_or_over(cell: Mapping[str, Any], digits: int) -> str:
-    """A geometric mean and its interval, which is a factor."""
-    factor = "" if cell["high"] is None else f" \N{MULTIPLICATION SIGN}\N{DIVISION SIGN}{cell['margin']:,.1f}"
-    return f"{cell['mean']:,.{digits}f}{factor}"
+def page(sections: Sequence[PageSection], notes: Sequence[str], formats: Sequence[str]) -> str:
+    """`formats` are the suffixes of each figure's files."""
+    fixed = {"title": "HIRE report", "generator": GENERATOR, "chapters": CHAPTERS, "figure_of": MEASURES}
+    return render_page("report.html", sections=sections, notes=notes, formats=formats, **fixed)

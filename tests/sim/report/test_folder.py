@@ -1,5 +1,7 @@
 """`hire report --out` and `hire workload analyze --out` replace exactly what they wrote."""
 
+import re
+
 import pytest
 from made_up import write_result
 from trace_files import read_lines, swf_job
@@ -20,7 +22,10 @@ def drop_manifest(path):
     """Leaves the page as version 0.1.0 wrote it."""
     body, manifest, _ = path.read_bytes().partition(b"<!-- hire files")
     assert manifest
-    path.write_bytes(body)
+    chart = rb'<div class="wide">(<img alt="[^"]*" width="\d+")[^>]*></div>\s*<small>([\w-]+):'
+    path.write_bytes(re.sub(chart, rb"<small>\2.pdf, \2.csv</small></figcaption>\1", body))
+    for later in path.parent.glob("*.tex"):
+        later.unlink()
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_a_band_is_students_interval_cut_to_the_range_and_one_seed_has_none(tmp_
     for mu, shares in {0: [0], 0.2: [96, 98, 100], 0.5: [50, 60, 70], 1: [40, None]}.items():
         for seed, share in enumerate(shares):
             write_result(tmp_path, {"satisfied_inc_jobs": share}, mu=mu, seed=seed)
-    table = measures.against_mu(only(tmp_path), SATISFIED).drop("policy", "switches")
+    table = measures.along_axis(only(tmp_path), SATISFIED).drop("policy", "switches", "level")
     assert table.rows() == [
         pytest.approx((0.2, 98, 93.03, 100, 4.97, 3), abs=0.01),
         pytest.approx((0.5, 60, 35.16, 84.84, 24.84, 3), abs=0.01),
@@ -47,7 +47,7 @@ def test_a_band_is_students_interval_cut_to_the_range_and_one_seed_has_none(tmp_
 def test_a_percentile_of_time_has_a_geometric_mean(tmp_path):
     for seed, ms in enumerate((10, 100, 1000)):
         write_result(tmp_path, {"latency_ms": {"p99": ms}}, seed=seed)
-    point = measures.against_mu(only(tmp_path), TAIL_LATENCY).select("low", "mean", "high").row(0)
+    point = measures.along_axis(only(tmp_path), TAIL_LATENCY).select("low", "mean", "high").row(0)
     assert point == pytest.approx((100 / 10**2.484, 100, 100 * 10**2.484), rel=0.001)
 
 
@@ -81,12 +81,17 @@ def test_unlike_runs_are_never_averaged(tmp_path):
     write_result(tmp_path / "longer", {"tasks": 6}, trace="c/t.csv", seed=2)
     write_result(tmp_path / "equal", trace="a/t.csv", equal_terms=True)
     experiments, notes = load_experiments([tmp_path, tmp_path / "0"])
-    assert [len(experiment.runs) for experiment in experiments] == [3, 1, 1, 1, 1]
+    assert [(each.size, each.axis.name) for each in experiments] == [
+        (3, "mu"),
+        (2, "duration"),
+        (1, "mu"),
+        (1, "mu"),
+    ]
     assert experiments[0].policies == ["hire", "hire (equal terms)"]
     assert experiments[0].notes == [
         "Missing: 1 of the grid's 4 runs (hire (equal terms), homogeneous, mu 1, seed 1)."
     ]
-    assert "5 unlike configurations" in notes[0]
+    assert "4 unlike configurations" in notes[0]
 
 
 def test_seeds_of_a_workload_model_are_alike_though_their_sizes_differ(tmp_path):
@@ -106,7 +111,7 @@ def test_of_two_results_of_a_run_the_one_that_a_sweep_last_wanted_counts(tmp_pat
     stamp(write_result(tmp_path / "b", {"satisfied_inc_jobs": 2}), wanted_at=1)
     stamp(write_result(tmp_path / "b", seed=1))
     experiment = only(tmp_path)
-    assert measures.against_mu(experiment, SATISFIED)["mean"].to_list() == [1]
+    assert measures.along_axis(experiment, SATISFIED)["mean"].to_list() == [1]
     assert experiment.notes[1:] == [
         "Earlier results of the same runs, left out: 1.",
         "The runs of hire come from more than one version of its code.",

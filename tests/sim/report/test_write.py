@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 
 from hire.cli.sweep import report
 from hire.sim.config import SimConfig
-from hire.sim.report import charts, measures
+from hire.sim.report import curves, measures
 from hire.sim.report.experiments import load_experiments
-from hire.sim.report.figures import CHAPTERS, SATISFIED
+from hire.sim.report.figures import SATISFIED, SPECS
 from hire.sim.report.style import policy_styles
 from hire.sim.report.write import write_report
 from hire.sim.run import simulate
@@ -35,14 +35,21 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     traces = write_batch_tasks(tmp_path / "t.csv", 70), rivals
     profile = saved(VICTIM, tmp_path)
     config = SimConfig(trace=traces, topology="fat-tree:4", duration=130, profile=profile, critical=0.5)
-    summary = simulate(config.model_copy(update={"start": 0}), tmp_path / "run")
+    summary = simulate(config.model_copy(update={"start": 0, "detail": True}), tmp_path / "run")
     app = typer.Typer()
     app.command()(report)
     flags = [str(tmp_path / "run"), "--out", str(tmp_path / "out"), "--json"]
     (experiment,) = json.loads(CliRunner().invoke(app, flags, catch_exceptions=False).stdout)["experiments"]
     assert experiment["notes"] == ["There is one seed, so there are no confidence bands."]
-    names = [spec.name for specs in CHAPTERS.values() for spec in specs]
-    names.remove("against-testbed")
+    absent = (
+        "against-testbed",
+        "moves",
+        "completion-time",
+        "communication-time",
+        "link-load",
+        "busiest-link",
+    )
+    names = [spec.name for spec in SPECS if spec.name not in absent]
     assert list(experiment["figures"]) == names
     for name in names:
         pdf = (tmp_path / f"out/{name}.pdf").read_bytes()
@@ -51,7 +58,9 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     (row,) = read_csv(tmp_path / "out/satisfied-jobs.csv")
     assert (float(row["mean"]), row["low"], row["synthetic"]) == (summary["satisfied_inc_jobs"], "", "false")
     page = (tmp_path / "out/index.html").read_text()
-    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * len(names)
+    assert re.findall(r'src="(\w+)', page) == ["data"] * len(names)
+    links = set(re.findall(r'href="([^#"]+)"', page))
+    assert links == {path.name for path in (tmp_path / "out").iterdir()} - {"index.html"}
 
 
 def test_users_text_stays_text_and_a_synthetic_workload_is_named(tmp_path):
@@ -74,16 +83,22 @@ def test_a_missing_cell_breaks_its_line(tmp_path):
     for policy, mu in (("hire", 0.2), ("hire", 1), ("k8", 0.5)):
         write_result(tmp_path, {"satisfied_inc_jobs": 10 * mu}, policy=policy, mu=mu)
     (experiment,), _ = load_experiments([tmp_path])
-    figure = charts.curves(experiment, measures.against_mu(experiment, SATISFIED), SATISFIED)
+    figure = curves.means(experiment, measures.along_axis(experiment, SATISFIED), SATISFIED)
     np.testing.assert_equal(figure.axes[0].lines[0].get_xydata(), [[20, 2], [50, np.nan], [100, 10]])
 
 
-@pytest.mark.parametrize(("spread", "kind"), [(1, PolyCollection), (40, LineCollection)])
+@pytest.mark.parametrize(("spread", "kind"), [(0.1, PolyCollection), (40, LineCollection)])
 def test_bands_that_would_cover_each_other_become_bars(tmp_path, spread, kind):
     for policy, mu, seed in product(("hire", "k8"), (0.5, 1), (0, 1)):
-        write_result(tmp_path, {"satisfied_inc_jobs": 50 + seed * spread}, policy=policy, mu=mu, seed=seed)
+        write_result(
+            tmp_path,
+            {"satisfied_inc_jobs": 30 + 9 * (policy == "k8") + seed * spread},
+            policy=policy,
+            mu=mu,
+            seed=seed,
+        )
     (experiment,), _ = load_experiments([tmp_path])
-    figure = charts.curves(experiment, measures.against_mu(experiment, SATISFIED), SATISFIED)
+    figure = curves.means(experiment, measures.along_axis(experiment, SATISFIED), SATISFIED)
     assert [isinstance(shape, kind) for shape in figure.axes[0].collections] == [True, True]
 
 

@@ -1,0 +1,141 @@
+"""A measure along an experiment's axis: its means, and each policy's paired difference from the baseline."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from hire.common.types import Floats
+from hire.sim.report.axis import Axis
+from hire.sim.report.experiments import Experiment
+from hire.sim.report.layout import (
+    PANEL_INCHES,
+    ROW_INCHES,
+    banded_line,
+    dot,
+    log_ticks,
+    name_rows,
+    new_figure,
+    setup_panels,
+    shortened,
+    styles_in,
+    where,
+)
+from hire.sim.report.measures import Measure
+from hire.sim.report.style import LineStyle
+
+_MOST_LARGE_MARKERS = 10
+_CHARACTERS_IN_A_ROW = 44
+"""Of the ticks under one panel."""
+
+
+def means(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
+    return _chart(experiment, table, measure.label, measure.logarithmic, None)
+
+
+def differences(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
+    baseline = shortened(table["baseline"][0], 24)
+    if measure.logarithmic:
+        return _chart(experiment, table, f"{measure.name}:\nratio to {baseline}", True, 1)
+    unit = f" [{measure.difference_unit}]" * bool(measure.unit)
+    return _chart(experiment, table, f"{measure.name}:\ndifference from {baseline}{unit}", False, 0)
+
+
+def _chart(
+    experiment: Experiment, table: pl.DataFrame, label: str, ratios: bool, par: float | None
+) -> Figure:
+    """`par` is the baseline's own value. With one level there is no curve, so each policy has a row."""
+    styles, single = styles_in(experiment, table), table["level"].n_unique() == 1
+    if single:
+        figure = new_figure(table, 0.95 + ROW_INCHES * len(styles), {})
+    else:
+        dashes = {k: s if experiment.axis.numeric else s._replace(dash="") for k, s in styles.items()}
+        figure = new_figure(table, PANEL_INCHES, styles := dashes)
+    for axes, panel in setup_panels(figure, table):
+        _fit(axes, "x" if single else "y", table, ratios, par)
+        if single:
+            for place, (policy, style) in enumerate(styles.items()):
+                dot(axes, place, panel.filter(policy=policy), style)
+            name_rows(axes, list(styles))
+            axes.set_xlabel(f"{label} at {where(experiment, table)}")
+        else:
+            _lines(axes, experiment.axis, table, panel, styles)
+            axes.set(xlabel=experiment.axis.label, ylabel=label)
+        if par is not None:
+            (axes.axvline if single else axes.axhline)(par, color="0.25", linewidth=0.7, zorder=1)
+        axes.label_outer()
+    return figure
+
+
+def _lines(
+    axes: Axes, axis: Axis, table: pl.DataFrame, panel: pl.DataFrame, styles: Mapping[str, LineStyle]
+) -> None:
+    """A missing point breaks its line. Lines with bars are set slightly apart."""
+    drawn = set(table["level"])
+    places = {level: x for level, x in zip(axis.levels, axis.positions(), strict=True) if level in drawn}
+    levels = pl.DataFrame({"level": list(places)})
+    scaled = _horizontal_scale(axes, axis, places)
+    unscaled = axes.xaxis.get_transform().inverted().transform
+    with_bars = not axis.numeric or _bands_would_blur(axes, table)
+    step = np.diff(scaled).min() * min(0.035 if axis.numeric else 0.12, 0.6 / len(styles))
+    for place, (policy, style) in enumerate(styles.items()):
+        line = levels.join(panel.filter(policy=policy), "level", "left", maintain_order="left")
+        if with_bars:
+            x = unscaled(scaled + (place - (len(styles) - 1) / 2) * step)
+            mean, low, high = line.select("mean", "low", "high").to_numpy().T
+            axes.vlines(x, low, high, color=style.colour, alpha=0.55, linewidth=0.7)
+            axes.plot(x, mean, **style.line())
+        else:
+            banded_line(axes, np.array(list(places.values())), line, style, None)
+    for each in axes.lines if len(places) > _MOST_LARGE_MARKERS else ():
+        each.set(markersize=2.8, markeredgewidth=0.6)
+
+
+def _horizontal_scale(axes: Axes, axis: Axis, places: Mapping[str, float]) -> Floats:
+    """Sets the scale and the ticks. Returns where the levels lie on that scale."""
+    x = np.array(list(places.values()), np.float64)
+    if axis.name != "mu" and axis.numeric and len(x) > 2 and x[0] > 0 and x[-1] > 5 * x[0]:
+        evenness = [np.diff(each).min() / np.ptp(each) for each in (x, np.log(x))]
+        axes.set_xscale("log" if evenness[1] > evenness[0] else "linear")
+        axes.xaxis.set_minor_locator(NullLocator())
+    scaled: Floats = axes.xaxis.get_transform().transform(x)
+    ticks = [shortened(axis.tick(level), 24) for level in places]
+    room = _CHARACTERS_IN_A_ROW / (max(map(len, ticks)) + 1)
+    if not axis.numeric:
+        slant = {"rotation": 20, "ha": "right"} if len(x) > room else {}
+        axes.set_xticks(x, ticks, minor=False, **slant)
+        axes.set_xlim(-0.5 + x[0], x[-1] + 0.5)
+    elif axis.name != "mu" or np.diff(x).min() > np.ptp(x) / 12:
+        kept = [0]
+        for at in range(1, len(x)):
+            kept += [at] * bool(scaled[at] - scaled[kept[-1]] >= np.ptp(scaled) / room)
+        axes.set_xticks(x[kept], [ticks[at] for at in kept])
+    return scaled
+
+
+def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
+    """Whether the bands, laid side by side, would cover the chart, or two lines each other."""
+    scale = axes.yaxis.get_transform().transform
+    height = np.ptp(scale(np.array(axes.get_ylim())))
+    low, high = (scale(table[end].drop_nulls().to_numpy()) for end in ("low", "high"))
+    points = [np.sort(scale(point["mean"].to_numpy())) for _, point in table.group_by("switches", "level")]
+    hidden = sum(bool((np.diff(point) < height / 50).any()) for point in points)
+    return bool((high - low).sum() > height * len(points) or hidden > len(points) / 2)
+
+
+def _fit(axes: Axes, side: str, table: pl.DataFrame, ratios: bool, par: float | None) -> None:
+    """The range holds every interval and `par`, and little else, so that small differences show."""
+    ends = [*table.select("mean", "low", "high").to_numpy().ravel(), np.nan if par is None else par]
+    bottom, top, axis = np.nanmin(ends), np.nanmax(ends), getattr(axes, f"{side}axis")
+    if ratios and top > 10 * bottom > 0:
+        margin = (top / bottom) ** 0.05
+        axes.set(**{f"{side}scale": "log", f"{side}lim": (bottom / margin, top * margin)})
+        log_ticks(axis, lambda value: f"{value:,.10g}" if 1e-3 <= value < 1e6 else f"{value:.0e}")
+    else:
+        margin = 0.05 * (top - bottom or abs(top) or 1)
+        axes.set(**{f"{side}lim": (bottom - margin, top + margin)})
+        axis.set_major_locator(MaxNLocator(5 if side == "x" else 6, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(lambda value, _: f"{round(value, 9):z,.10g}".replace("-", "\N{MINUS SIGN}"))
