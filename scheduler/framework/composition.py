@@ -54,6 +54,15 @@ class Round:
     """The groups that found no room for some of the tasks that they bid for."""
     roomy: bool = False
     """Whether the servers together have room for all that waits, so that it matters little who goes first."""
+    hopeless: list[tuple[int, ...]] = field(default_factory=list)
+    """Demands (cpu, mem) that the placer has not met, and so will not at any lower bid."""
+
+    def is_hopeless(self, group: Group) -> bool:
+        cpu, mem = group.demand
+        for least_cpu, least_mem in self.hopeless:  # noqa: SIM110 (several times faster than `any`)
+            if cpu >= least_cpu and mem >= least_mem:
+                return True
+        return False
 
 
 class PolicyPlugin(Events):

@@ -61,6 +61,7 @@ class Pool:
         """For shares of `capacity`. One column if all machines are alike, which NumPy divides by faster."""
         self.held: dict[str, list[int]] = {}
         """By tenant, [resource]: the `need` of all its tasks. A list is replaced, and never changed."""
+        self._wholes = [total or 1 for total in self.total[self.priced]]
         self._nothing = [0] * len(self.resources)
 
     def available(self, group: Group) -> Ints:
@@ -81,10 +82,8 @@ class Pool:
 
     def dominant_share(self, tenant: str) -> float:
         """The largest of the tenant's shares of the pool's resources."""
-        held = self.held.get(tenant, ())[self.priced]
-        return max(
-            [amount / total for amount, total in zip(held, self.total, strict=False) if total], default=0
-        )
+        held = self.held.get(tenant)
+        return max(map(truediv, held, self._wholes)) if held else 0
 
     def _charge_tenant(self, group: Group, tasks: int) -> None:
         tenant = group.job.tenant

@@ -91,6 +91,8 @@ def _in_order(queues: dict[object, list[_Entry]], round: Round) -> Iterator[Cand
     heapq.heapify(heads)
     while heads:
         entry, position, queue = heapq.heappop(heads)
+        if round.is_hopeless(entry.candidate.group):
+            continue
         yield entry.candidate
         if position < len(queue) and entry.candidate.group not in round.turned_away:
             heapq.heappush(heads, (queue[position], position + 1, queue))

@@ -66,8 +66,6 @@ class _Packer:
         self._racks = locality.racks
         self._interference = interference
         self._emptiness = self._all_emptiness()
-        self._hopeless: list[tuple[int, ...]] = []
-        """Demands for which no server is left."""
         # Live, the tasks on a held server may never end.
         self._may_hold = not round.cluster.live
 
@@ -78,10 +76,6 @@ class _Packer:
 
     def place(self, group: Group, tasks: int) -> int:
         """Returns for how many of the tasks there was room."""
-        cpu, mem = group.demand
-        for least_cpu, least_mem in self._hopeless:
-            if cpu >= least_cpu and mem >= least_mem:
-                return 0
         partners, sites = self._locality.attractors(group), self._locality.sites(group.job)
         pressures = self._interference and self._interference.pressures_for(group)
         site, unplaced = sites.of(group), self._draft.unplaced(group)
@@ -129,7 +123,7 @@ class _Packer:
 
     def _turn_away(self, group: Group) -> None:
         if not group.constrained:
-            self._hopeless.append(group.demand)
+            self._round.hopeless.append(group.demand)
         if self._may_hold and not group.spread and self._round.now - group.arrival > HOLD_AFTER_MS:
             self._may_hold = False
             hold_server(self._servers.free, group, self._round.cluster)

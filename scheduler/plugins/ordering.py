@@ -25,7 +25,7 @@ def _serve_group(group: Group, round: Round, bid: float, most: float) -> bool:
     tasks = (
         unplaced if most == math.inf else min(unplaced, 1 + int(most / round.draft.servers.task_size(group)))
     )
-    allowed = min(tasks, round.draft.allowance(group))
+    allowed = 0 if round.is_hopeless(group) else min(tasks, round.draft.allowance(group))
     if not allowed or round.placer.allocate(round, group, allowed, bid) < tasks:
         round.turned_away.add(group)
         return False

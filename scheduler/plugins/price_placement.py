@@ -32,7 +32,6 @@ MARGIN_BITS = 2
 """By how much later arrivals must outbid a waiting job for room to be kept from it."""
 REPRICE = 0.02
 """Prices fall even while nothing happens, so they are looked at again after so many mean run times."""
-_NONE = np.zeros(0, dtype=np.int64)
 
 
 class DualPrices:
@@ -108,8 +107,6 @@ class PricePlacer(Placer):
         self.sold_out = False
         # A server that is held for tasks that never end would stay idle for ever.
         self._may_hold = round.now - self._active_at < PATIENCE_RUNS * mean_ms
-        self._beyond_reach: list[tuple[int, ...]] = []
-        """Demands that no server has met in this round, and so none will at a lower bid."""
 
     def allocate(self, round: Round, group: Group, tasks: int, bid: float) -> int:
         if len(servers := self._buy(round, group, tasks, bid, copies=False)):
@@ -129,9 +126,6 @@ class PricePlacer(Placer):
     def _buy(self, round: Round, group: Group, tasks: int, bid: float, copies: bool) -> Ints:
         """A server for as many of the tasks as the bid can pay for."""
         cpu, mem = group.demand
-        for least_cpu, least_mem in self._beyond_reach:
-            if cpu >= least_cpu and mem >= least_mem:
-                return _NONE
         draft, threshold = round.draft, self._prices.threshold(bid)
         affordable = None
         if threshold[CPU] > cpu or threshold[MEM] > mem:
@@ -145,7 +139,7 @@ class PricePlacer(Placer):
         elif len(servers):
             draft.reserve(group, servers)
         if len(servers) < tasks:
-            self._turn_away(draft.servers.free, group, threshold, round.cluster)
+            self._turn_away(round, group, threshold)
         return servers
 
     def _cheapest(self, round: Round, group: Group, tasks: int, room: Ints, copies: bool) -> Ints:
@@ -169,11 +163,12 @@ class PricePlacer(Placer):
         order = servers.take((slack + hops).argsort(kind="stable"))
         return round.draft.first_fit(group, order, room)[:tasks] if group.spread else fill(order, room, tasks)
 
-    def _turn_away(self, free: Ints, group: Group, threshold: list[int], cluster: Cluster) -> None:
+    def _turn_away(self, round: Round, group: Group, threshold: list[int]) -> None:
         """The best bid that is turned away sets the price of one server, which nobody else can pay."""
+        free = round.draft.servers.free
         if not group.constrained:
-            self._beyond_reach.append(group.demand)
+            round.hopeless.append(group.demand)
         if self._may_hold and not group.spread:
             self._may_hold = False
-            hold_server(free, group, cluster)
+            hold_server(free, group, round.cluster)
         self.sold_out = not ((free[CPU] > threshold[CPU]) & (free[MEM] > threshold[MEM])).any()

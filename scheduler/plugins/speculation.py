@@ -166,7 +166,11 @@ class Speculation(PolicyPlugin):
 
     def _copy(self, wave: Wave, group: Group, round: Round, bid: float, _most: float) -> bool:
         originals = wave.servers[: round.draft.allowance(group)]
-        servers = round.placer.allocate_copies(round, group, len(originals), bid) if originals else []
+        servers = (
+            round.placer.allocate_copies(round, group, len(originals), bid)
+            if originals and not round.is_hopeless(group)
+            else []
+        )
         for original, server in zip(originals, servers, strict=False):
             round.decisions.copies.append(Copy(group, original, server))
             wave.track.count(wave.start, {original: 1}, -1)
