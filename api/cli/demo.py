@@ -16,7 +16,8 @@ def demo(
     scenario: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SCENARIO]", help="sharing (the default), training, all-services, faults, or a service."
+            metavar="[SCENARIO]",
+            help="sharing (the default), training, elastic, faults, all-services, or a service.",
         ),
     ] = None,
     switch: options.SwitchKind = "auto",

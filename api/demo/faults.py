@@ -1,94 +1,29 @@
 """The scenario that kills the controller, a link and switches under traffic."""
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import count
-from typing import Any
-
 from hire.common.errors import HireError
-from hire.common.processes import wait_until
 from hire.common.types import Json
 from hire.demo.context import DemoContext
+from hire.demo.steady import PATIENCE_S, SteadyTraffic, eventually, under_traffic
 from hire.demo.workloads import composite_for
-
-PATIENCE_S = 60
-KEYS = 50
-
-
-@dataclass
-class BankTraffic:
-    """Writes a key and reads another, again and again, on each composite."""
-
-    acknowledged: dict[tuple[str, str], bytes] = field(default_factory=dict)
-    steps: int = 0
-    wrong: int = 0
-    retransmitted: int = 0
-
-    def run(self, clients: dict[str, Any], stop: threading.Event) -> None:
-        for step in count():
-            for name, client in clients.items():
-                written, read, value = f"key{step % KEYS}", f"key{step * 7 % KEYS}", b"%d" % step
-                client.put(written, value)
-                self.acknowledged[name, written] = value
-                self.wrong += client.get(read) != self.acknowledged.get((name, read))
-            self.retransmitted = sum(client.retransmitted for client in clients.values())
-            self.steps += 1
-            if stop.wait(0.005):
-                break
-        self.wrong += sum(clients[name].get(key) != value for (name, key), value in self.acknowledged.items())
-
-
-@contextmanager
-def _under_traffic(demo: DemoContext, host: str) -> Iterator[BankTraffic]:
-    traffic, stop = BankTraffic(), threading.Event()
-    with (
-        demo.cluster.open("bank/ledger", host, timeout=PATIENCE_S, retry_after=1.0) as ledger,
-        demo.cluster.open("bank/cache", host, timeout=PATIENCE_S, retry_after=1.0) as cache,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        running = pool.submit(traffic.run, {"ledger": ledger, "cache": cache}, stop)
-        try:
-            yield traffic
-        except BaseException:
-            ledger.timeout = cache.timeout = 0
-            ledger.close()
-            cache.close()
-            raise
-        finally:
-            stop.set()
-        running.result()
-
-
-def _eventually(condition: Callable[[], object]) -> bool:
-    return wait_until(condition, PATIENCE_S, poll_s=0.1)
-
-
-def _makes_progress(traffic: BankTraffic) -> bool:
-    """Whether the traffic completes 20 more steps within PATIENCE_S."""
-    target = traffic.steps + 20
-    return _eventually(lambda: traffic.steps >= target)
 
 
 def _bank(demo: DemoContext) -> Json:
     return demo.cluster.request("bank")
 
 
-def _controller_dies(demo: DemoContext, traffic: BankTraffic) -> None:
+def _controller_dies(demo: DemoContext, traffic: SteadyTraffic) -> None:
     demo.scene("kill -9 the controller")
     before = _bank(demo)["composites"]
     demo.cluster.kill_controller()
     demo.check(
-        "traffic flows with no controller", None, _makes_progress(traffic), f"{traffic.steps} steps so far"
+        "traffic flows with no controller", None, traffic.makes_progress(), f"{traffic.steps} steps so far"
     )
     demo.cluster.start_controller()
     status = demo.cluster.status(wait=PATIENCE_S)
     written = sum(switch["entries_written"] for switch in status["switches"].values())
     same = (
         _bank(demo)["composites"] == before
-        and _makes_progress(traffic)
+        and traffic.makes_progress()
         and not written
         and not traffic.retransmitted
     )
@@ -96,7 +31,7 @@ def _controller_dies(demo: DemoContext, traffic: BankTraffic) -> None:
     demo.check("a new controller adopts the switches", None, same, detail)
 
 
-def _link_dies(demo: DemoContext, traffic: BankTraffic, rack: str) -> None:
+def _link_dies(demo: DemoContext, traffic: SteadyTraffic, rack: str) -> None:
     """Cuts the very link by which the client's rack reaches the head of the chain."""
     head = _bank(demo)["composites"]["ledger"]["switches"][0]
     head_ip = next(e for e in demo.cluster.entries(head)["actual"] if e["table"] == "addresses")["match"][0]
@@ -105,15 +40,15 @@ def _link_dies(demo: DemoContext, traffic: BankTraffic, rack: str) -> None:
     other = next(name for name, port in ports.items() if [port] == route["arguments"])
     demo.scene(f"Cut the link {rack} - {other}, which carries the chain's writes")
     demo.cluster.testbed.set_link(rack, other, up=False)
-    seen = _eventually(lambda: {rack, other} in map(set, demo.cluster.status()["broken_links"]))
-    flows = seen and _makes_progress(traffic)
+    seen = eventually(lambda: {rack, other} in map(set, demo.cluster.status()["broken_links"]))
+    flows = seen and traffic.makes_progress()
     detail = f"found by probes; {traffic.retransmitted} packets retransmitted so far"
     demo.check("routes go round the link", None, flows, detail)
     demo.cluster.testbed.set_link(rack, other, up=True)
-    _eventually(lambda: not demo.cluster.status()["broken_links"])
+    eventually(lambda: not demo.cluster.status()["broken_links"])
 
 
-def _switch_dies(demo: DemoContext, traffic: BankTraffic, composite: str, position: int) -> None:
+def _switch_dies(demo: DemoContext, traffic: SteadyTraffic, composite: str, position: int) -> None:
     before = _bank(demo)["composites"][composite]
     victim = before["switches"][position]
     demo.scene(f"Kill {victim}, which holds the {composite}")
@@ -123,7 +58,7 @@ def _switch_dies(demo: DemoContext, traffic: BankTraffic, composite: str, positi
         bank = _bank(demo)
         return bool(bank["live"]) and victim not in bank["composites"][composite]["switches"]
 
-    ok = _eventually(moved) and _makes_progress(traffic)
+    ok = eventually(moved) and traffic.makes_progress()
     demo.collect_rounds()
     after = _bank(demo)["composites"][composite]
     detail = f"from {', '.join(before['switches'])} to {', '.join(after['switches']) or 'servers'}"
@@ -137,7 +72,7 @@ def _switch_dies(demo: DemoContext, traffic: BankTraffic, composite: str, positi
         return bool(entries["actual"] == entries["desired"])
 
     demo.check(
-        "the restarted switch is refilled", None, _eventually(refilled), f"{victim} reads back as intended"
+        "the restarted switch is refilled", None, eventually(refilled), f"{victim} reads back as intended"
     )
 
 
@@ -152,8 +87,8 @@ def faults(demo: DemoContext) -> None:
     demo.submit({"name": "bank", "composites": composites})
     demo.show()
     client = demo.topology.servers[-1]
-    with _under_traffic(demo, client.name) as traffic:
-        _makes_progress(traffic)
+    with under_traffic(demo, ["bank/ledger", "bank/cache"], client.name) as traffic:
+        traffic.makes_progress()
         _controller_dies(demo, traffic)
         _link_dies(demo, traffic, demo.topology.switches[client.switch].name)
         _switch_dies(demo, traffic, "ledger", 0)

@@ -5,6 +5,7 @@ from functools import partial
 
 from hire.common.types import Json
 from hire.demo.context import DemoContext
+from hire.demo.elastic import elastic
 from hire.demo.faults import faults
 from hire.demo.workloads import WORKLOADS, WorkloadResult, compare, composite_for, exercise
 from hire.scheduler.defaults import DEFAULT_POLICY
@@ -132,5 +133,6 @@ SCENARIOS: dict[str, Callable[[DemoContext], None]] = {
     "sharing": sharing,
     "all-services": all_services,
     "faults": faults,
+    "elastic": elastic,
     **{service: partial(one_service, service) for service in WORKLOADS},
 }

@@ -98,10 +98,12 @@ def test_sums_are_exact_through_moves_in_the_middle_of_a_call(cluster, service):
                 assert np.array_equal(sums[:-1], (ramp + step) * 6)
             else:
                 pairs = client.reduce({"n": step * (client.rank + 1), "stop": int(stop.is_set())})
-                assert (sums := [pairs["n"], pairs["stop"]])[0] == step * 6
+                sums = [pairs["n"], pairs["stop"]]
+                assert sums[0] == step * 6
             met[client.rank] += [client.implementation] * (not step or client.binding.instance != before)
             if sums[-1]:
-                return step
+                break
+        return step
 
     with ExitStack() as stack:
         pool, clients = aggregator(cluster, stack, service, algorithm="ring")
