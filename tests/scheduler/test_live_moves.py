@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from live import ROOT, one
+from live import EXAMPLES, one
 from shuttle import Shuttle, urgent
 
 import hire
@@ -18,7 +18,7 @@ from hire.scheduler.requests.expansion import Assignment
 from hire.scheduler.requests.parsing import parse_request
 
 STORE = load_compstore()
-SHUTTLE = ROOT / "tests/support/shuttle.py"
+SHUTTLE = EXAMPLES / "own-policy/shuttle.py"
 CACHE = one("a", "cache", {"netcache": {}, "server": {}})
 
 
@@ -65,13 +65,13 @@ def test_a_request_that_needs_switches_gets_room_made_and_the_other_returns_when
     assert (down["from"]["switches"], down["to"]["switches"], down["reason"]) == (
         ["s1"],
         [],
-        "it was its turn",
+        "a request of high priority came",
     )
 
     played = replay(run.lines)
     assert (played.differences, played.moves, report(played.scheduler)) == ([], 2, report(run.live))
     number = next(i for i, line in enumerate(run.lines) if '"moved"' in line)
-    run.lines[number] = run.lines[number].replace("its turn", "a whim")
+    run.lines[number] = run.lines[number].replace("high priority", "a whim")
     assert [difference["line"] for difference in replay(run.lines).differences] == [number + 1]
 
 

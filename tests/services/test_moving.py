@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from live import ROOT, SWITCHES, eventually, one
+from live import EXAMPLES, SWITCHES, eventually, one
 from shuttle import urgent
 from traffic import Traffic
 
@@ -17,7 +17,7 @@ from hire.p4src.wire import Packet
 
 @pytest.fixture(scope="module", params=SWITCHES)
 def _cluster(request):
-    shuttle = ROOT / "tests/support/shuttle.py"
+    shuttle = EXAMPLES / "own-policy/shuttle.py"
     with hire.live_cluster("triangle", switch=request.param, net="local", policy=shuttle) as cluster:
         cluster.switch_kind = request.param
         yield cluster

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from chaos import agree
 from in_process import STORE, bench_on
-from live import ROOT, one
+from live import EXAMPLES, one
 from shuttle import Shuttle, urgent
 
 from hire.controlplane.http.metrics import metrics
@@ -17,7 +17,7 @@ from hire.p4src.wire import Record
 from hire.scheduler.model import Move, Placement
 from hire.scheduler.requests.parsing import parse_request
 
-SHUTTLE = ROOT / "tests/support/shuttle.py"
+SHUTTLE = EXAMPLES / "own-policy/shuttle.py"
 LOCKS = one("a", "coordinator", {"netchain": {"ft": 0, "sram": "250kB"}, "server": {}})
 
 
@@ -49,14 +49,15 @@ def test_a_newcomer_waits_for_the_room_and_a_crash_at_any_write_of_a_move_loses_
                 writes, reached = [], asyncio.Event()
 
                 async def stall(switch, request, write, writes=writes, reached=reached, crash_at=crash_at):
-                    pages = [len(d.instance.nodes[0].pages) for d in installed.values() if d.switches]
+                    installed = bench.controller.deployer.deployments.values()
+                    pages = [len(each.instance.nodes[0].pages) for each in installed if each.switches]
                     writes.append(sum(pages))
                     if len(writes) == crash_at:
                         reached.set()
                         await asyncio.Event().wait()
                     return await write(request)
 
-                installed, bench.interfere = bench.controller.deployer.deployments, stall
+                bench.interfere = stall
                 await bench.submit(urgent())
                 await asyncio.wait_for(reached.wait(), 30)
                 assert max(writes) <= 88, "the pages of the switch"
