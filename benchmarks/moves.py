@@ -25,7 +25,7 @@ URGENT = hire.request("urgent", {"x": hire.composite("aggregator", {"sharp": {}}
 WORKERS = 4
 CASES = {
     "netcache": ("cache", "netcache", 100),
-    "netcache-10k": ("cache", "netcache", 10_000),
+    "netcache-9k": ("cache", "netcache", 9_000),
     "distcache": ("cache", "distcache", 100),
     "incbricks": ("cache", "incbricks", 100),
     "netchain": ("coordinator", "netchain", 100),
@@ -114,4 +114,5 @@ with hire.live_cluster("leaf-spine:3,2,2", switch=arguments.switch, policy=SHUTT
         figures = " | ".join(f"{ms:.0f}" for ms in (median(down), median(up), max(down + up), median(drain)))
         print(f"| `{service}` | {f'{keys:,}' if keys else ''} | {figures} |", flush=True)
         every += down + up
-print(f"\n{len(every)} moves: median {median(every):.0f} ms, worst {max(every):.0f} ms; load {os.getloadavg()[0]:.1f}")
+print(f"\n{len(every)} moves: median {median(every):.0f} ms, worst {max(every):.0f} ms")
+print(f"Load average: {os.getloadavg()[0]:.1f}")

@@ -13,7 +13,7 @@ from hire.hosts.container import Exit
 
 MAX_LINE_BYTES = 1 << 28
 PING = b"?"
-"""On a task's standard input, between lines. It answers with an empty line."""
+"""On a task's standard input, between lines. It answers with an empty line, or its count of records."""
 LOADED = b"loaded\n"
 """What a task prints once it has imported the program that its command line names."""
 CRASHED = b"!"
@@ -33,6 +33,8 @@ class Census(NamedTuple):
     """For each task that owes an answer, how many censuses have passed since it was asked."""
     containers: Mapping[str, Exit | None] = {}
     """The known runs of containers, with the exit of each that has ended."""
+    records: Mapping[str, int] = {}
+    """How many each task last said that it holds."""
 
 
 def as_line(message: Json) -> bytes:

@@ -39,6 +39,8 @@ class Binding(NamedTuple):
     parameters: Mapping[str, int]
     outcomes: Sequence[str] = ()
     """How each client's last write to earlier instances ended, where switches hold the data."""
+    closing: bool = False
+    """The instance is about to be moved, and would leave a write that comes too late unanswered."""
 
     def earlier_replies(self) -> dict[int, Packet]:
         """`outcomes` by request, as the replies that their clients may have missed."""

@@ -24,6 +24,8 @@ LONGEST_PAUSE_S = 1.0
 """Retransmissions slow down to this, so that they do not deepen the congestion that delays a reply."""
 FOLLOW_S = 0.02
 """A client that hears nothing looks so often for a new instance, and so does not sit out its retry timer."""
+CLOSING_S = 5.0
+"""The longest that a client holds back for an instance that is closing: the controller may have died."""
 
 Outgoing = tuple[Address, Packet]
 
@@ -200,6 +202,15 @@ class Client:
         if current := self._successor():
             self.binding, self._latencies = current, None
             self._moved()
+
+    def _hold_while_closing(self) -> None:
+        """For a write of which no later instance could say whether it was applied."""
+        deadline = time.monotonic() + min(CLOSING_S, self.timeout)
+        while self._published and self._published.closing:
+            time.sleep(FOLLOW_S)
+            self._follow()
+            if time.monotonic() > deadline:
+                self._published = None
 
     def _receive(self, timeout: float) -> Packet | None:
         if self._recalled:

@@ -39,6 +39,10 @@ class TaskServer:
         """Its data, when the instance is about to move. None says that whatever it held is lost."""
         return None
 
+    def records_held(self) -> int:
+        """About how many records `save` would return. A policy does not move a composite with too many."""
+        return 0
+
     def send(self, address: Address, packet: Packet) -> None:
         self._sent[packet.op] += 1
         self._transport.send(address, self.binding.sign(packet))
@@ -85,7 +89,7 @@ def main() -> None:
         if sys.stdin in select.select([transport, sys.stdin], [], [], timeout)[0]:
             if (order := os.read(sys.stdin.fileno(), 1)) != PING:
                 break
-            print(file=agent, flush=True)
+            print(server.records_held() if orders.get("count") else "", file=agent, flush=True)
     if order:
         data = server.save()
         print(json.dumps(None if data is None else data.as_json()), file=agent, flush=True)

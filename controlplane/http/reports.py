@@ -63,6 +63,7 @@ def request_status(controller: Controller, reconciler: RequestReconciler) -> Jso
         composite["crashes"] = crashes and {"count": crashes.count, "at": crashes.at, "error": crashes.error}
         composite["unavailable"] = _unavailable(reconciler, name)
         composite["missing_switches"] = _missing_switches(controller, reconciler, name)
+        composite["unmovable"] = reconciler.why_unmovable(name)
         composite |= reconciler.containers.describe(name)
         deployment = reconciler.deployments.get(name)
         followed = controller.deployer.routes.followed.get(deployment.instance.id, ()) if deployment else ()

@@ -61,7 +61,8 @@ class AgentClient:
         reply = await self.ask("census")
         running, known, dead_hosts = (frozenset(reply[field]) for field in ("running", "known", "dead_hosts"))
         exits = {task: ending and Exit(*ending) for task, ending in reply.get("containers", {}).items()}
-        return Census(running, known, dead_hosts, reply.get("dead", {}), reply.get("silent", {}), exits)
+        dead, silent, records = (reply.get(field, {}) for field in ("dead", "silent", "records"))
+        return Census(running, known, dead_hosts, dead, silent, exits, records)
 
     async def ask(self, op: str, **fields: object) -> dict[str, Any]:
         try:

@@ -58,6 +58,8 @@ class Deployment:
     export_error: str | None = None
     """Why its driver could not make a snapshot of the records, which are still on its switches."""
     paths: tuple[Route, ...] = ()
+    used_slots: tuple[int, ...] = ()
+    """As found just before a move."""
 
     @property
     def instance(self) -> Instance:
@@ -181,6 +183,14 @@ class Deployer:
             return []
         return sorted({self._host(servers[task]) for task in stalled})
 
+    async def survey(self, deployment: Deployment) -> None:
+        """Finds its records while it still serves, so that its pause need not be spent on blank slots."""
+        if deployment.data_on_switches:
+            with suppress(SwitchError):
+                deployment.used_slots = tuple(
+                    await self.inspector.dump(deployment.wiring, deployment.switches[0])
+                )
+
     async def quiesce(self, deployment: Deployment) -> None:
         """Before a move: takes nothing new, and lets what it has taken be answered, to all workers alike."""
         instance = deployment.instance
@@ -291,7 +301,7 @@ class Deployer:
         for switch in deployment.intact:
             try:
                 await self.manager.sync([switch], deployment.instance.id)
-                records = await self.inspector.dump(deployment.wiring, switch)
+                records = await self.inspector.dump(deployment.wiring, switch, deployment.used_slots)
                 with _driver_call():
                     data = deployment.wiring.driver.export_state(records)
                     return data.after(from_text(deployment.instance.outcomes)), True

@@ -98,6 +98,7 @@ class FailureDetector:
             self.agent_error = str(error)
             return
         self.agent_error = None
+        self._context.moves.records = census.records
         # In the same step as the hosts, so that no container restarts on one that has just died.
         self._context.runtime.take_census(census.containers, self._containers)
         servers = self._manager.network.topology.servers

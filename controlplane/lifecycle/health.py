@@ -5,7 +5,7 @@ from collections.abc import Callable
 from hire.controlplane.lifecycle.containers import ContainerSet
 from hire.controlplane.lifecycle.context import ControllerContext
 from hire.controlplane.lifecycle.deployer import Deployment
-from hire.controlplane.lifecycle.moves import move_of
+from hire.controlplane.lifecycle.moves import MOST_RECORDS, move_of
 from hire.controlplane.lifecycle.outages import CRASH_LOOP, Crashes
 from hire.controlplane.lifecycle.wiring import Gate
 from hire.controlplane.timing import now_ms
@@ -64,17 +64,28 @@ class RequestHealth:
     @property
     def pinned(self) -> frozenset[str]:
         """Its composites that could use switches, but cannot be moved now."""
-        composites, catalogue = self.state.request.composites, self._deployer.catalogue
         return frozenset(
             name
             for name in self.state.assignments
-            if any(option.switches for option in self.state.viable.get(name, ()))
-            and not (
-                self.is_live(name)
-                and not move_of(self.state, name)
-                and catalogue.can_carry(composites[name], self.state.viable[name])
-            )
+            if self._wants_switches(name)
+            and (not self.is_live(name) or move_of(self.state, name) or self.why_unmovable(name))
         )
+
+    def why_unmovable(self, composite: str) -> str | None:
+        """What keeps a policy from moving a composite that could use switches, even when all is well."""
+        asked, deployment = self.state.request.composites[composite], self.deployments.get(composite)
+        if not self._wants_switches(composite):
+            return None
+        if not asked.movable:
+            return "its request says `movable: false`"
+        if not self._deployer.catalogue.can_carry(asked, self.state.viable[composite]):
+            return "not all of its implementations can take it over with its data"
+        tasks = deployment.instance.task_ids if deployment else ()
+        if sum(self._moves.records.get(task, 0) for task in tasks) > MOST_RECORDS:
+            return (
+                f"its servers hold over {MOST_RECORDS:,} records, and carrying those would pause it too long"
+            )
+        return None
 
     def awaited(self, composite: str) -> list[Deployment]:
         """The instances that must leave its switches before it goes there."""
@@ -128,6 +139,9 @@ class RequestHealth:
                 not self._must_move(c) if c in commands else self.is_live(c) for c in self.state.assignments
             )
         )
+
+    def _wants_switches(self, composite: str) -> bool:
+        return any(option.switches for option in self.state.viable.get(composite, ()))
 
     def _driver(self, composite: str) -> str | None:
         implementation = self.state.assignments[composite].implementation

@@ -25,6 +25,7 @@ def last_status(reconciler: RequestReconciler, ending: Ending, topology: Topolog
             "crashes": None,
             "unavailable": None,
             "missing_switches": [],
+            "unmovable": None,
         }
         composite |= reconciler.containers.describe(name, ended=True)
     times = {"live_at": reconciler.live_at, "expires_at": reconciler.expires_at, "ended_at": now_ms()}

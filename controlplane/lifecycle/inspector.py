@@ -5,7 +5,7 @@ P4Runtime can neither read nor write BMv2's registers, so the resident program d
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -54,22 +54,22 @@ class Inspector:
     async def summary(self, instance: Instance, switch: int) -> RecordReply:
         return await self._ask(instance, switch, Packet(Op.DUMP, flags=_SUMMARY))
 
-    async def dump(self, wiring: Wiring, switch: int) -> dict[int, Record]:
-        """The records that are not blank, by slot."""
-        instance, length = wiring.instance, wiring.binding.slots
+    async def dump(self, wiring: Wiring, switch: int, likely: Collection[int] = ()) -> dict[int, Record]:
+        """The records that are not blank, by slot. It looks in the `likely` slots first."""
+        instance, order = wiring.instance, list(dict.fromkeys([*likely, *range(wiring.binding.slots)]))
         used = (await self.summary(instance, switch)).used
         # A reply can hold a large payload only if its request had one.
         room = Record(payload=bytes(wiring.driver.payload_bytes))
         records: dict[int, Record] = {}
-        for start in range(0, length, WINDOW):
+        for start in range(0, len(order), WINDOW):
             if len(records) >= used:
                 break
-            slots = range(start, min(start + WINDOW, length))
+            slots = order[start : start + WINDOW]
             reads = [self._ask(instance, switch, Packet(Op.DUMP, slot=slot), room) for slot in slots]
             cells = await asyncio.gather(*reads)
             records |= {slot: c.record for slot, c in zip(slots, cells, strict=True) if c.record != Record()}
             used = cells[-1].used
-        return records
+        return dict(sorted(records.items()))
 
     async def load(self, instance: Instance, switch: int, records: Mapping[int, Record]) -> None:
         writes = list(records.items())

@@ -7,13 +7,16 @@ installed on a switch until every instance that has been moved from it has left.
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from hire.controlplane.lifecycle.deployer import Deployer, Deployment
 from hire.controlplane.lifecycle.instances import MAX_TASKS
 from hire.controlplane.timing import now_ms
 from hire.scheduler.live.state import MoveRecord, RequestState
 from hire.scheduler.requests.expansion import Assignment
+
+MOST_RECORDS = 10_000
+"""On all of a composite's server tasks together. Carrying more would pause it for a second or so."""
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,8 @@ class Moves:
         self.on_vacated: Callable[[], None] = lambda: None
         self.totals: Counter[str] = Counter()
         """Of finished moves: by direction, `failed`, and `pause_ms`."""
+        self.records: Mapping[str, int] = {}
+        """What each server task holds, by the host agent's last census."""
         self._deployer = deployer
         self._prepared: dict[str, tuple[int, list[str]]] = {}
         """By `request/composite`: the id of its next instance, and the tasks that wait for it."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from hire.common.errors import InputError
 from hire.controlplane.lifecycle.context import ControllerContext
-from hire.controlplane.lifecycle.deployer import Deployment, TooSmallError, UnfitError
+from hire.controlplane.lifecycle.deployer import DRAIN_S, Deployment, TooSmallError, UnfitError
 from hire.controlplane.lifecycle.health import RequestHealth
 from hire.controlplane.lifecycle.journal import JournalRecord
 from hire.controlplane.lifecycle.moves import move_of
@@ -151,6 +151,7 @@ class RequestReconciler(RequestHealth):
             self._deployer.catalogue.drivers[service].program_of(placed.implementation) if service else None
         )
         await self._moves.prepare(f"{self.name}/{composite}", self._context.ids.issue, program, placed)
+        await self._deployer.survey(self.deployments[composite])
         if self._may_leave(composite):
             await self._take_down(composite, gently=True)
             if self._installable(composite) and not self.leaving:
@@ -210,6 +211,9 @@ class RequestReconciler(RequestHealth):
         if move := move_of(self.state, composite):
             move.paused_at = move.paused_at or now_ms()
         if gently:
+            if deployment.data_on_switches:
+                self._context.directory.publish(deployment.wiring.binding._replace(closing=True))
+                await asyncio.sleep(2 * DRAIN_S)
             await self._deployer.quiesce(deployment)
         data, whole = await self._deployer.recover_state(deployment, self._is_overdue(composite))
         self._carried[composite] = data

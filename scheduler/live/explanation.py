@@ -45,7 +45,9 @@ def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None =
         if state.phase != "rejected" and (described["fell_back_from"] or not placed):
             wanting[name] = [each for each in state.viable[name] if each.switches or not placed]
     for fresh in expand(request, wanting, cluster, 0, scheduler.avoided(state)).composites if wanting else ():
-        status["composites"][fresh.name]["now"] = list(map(sentence, _now(state, fresh, cluster)))
+        described = status["composites"][fresh.name]
+        stays = [f"It will not be moved: {cause}"] if (cause := described.get("unmovable")) else []
+        described["now"] = list(map(sentence, [*_now(state, fresh, cluster), *stays]))
     return status
 
 

@@ -22,6 +22,9 @@ class CacheStore(TaskServer):
     def save(self) -> Snapshot:
         return self._store.snapshot()
 
+    def records_held(self) -> int:
+        return self._store.size
+
     def tick(self, now: float) -> float | None:
         if now >= self._sweep_at:
             self._store.sweep(clock_ms())

@@ -225,6 +225,8 @@ class KeyProtocol(Client):
 
     def _call(self, packet: Packet, basis: Answer | None = None) -> Operation[Answer]:
         """Takes a request to its key's record. `basis` is the answer that a conditional write rests on."""
+        if packet.op != Op.GET and self._router.forgets_writers:
+            self._hold_while_closing()
         first = instance = self.binding.instance
         probe = basis.probe if basis and basis.instance == first else 0
         tries: list[int] = []

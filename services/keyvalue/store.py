@@ -53,7 +53,7 @@ class KeyValueStore:
         self._absent = Record()
         """What any other key holds. Its version is past that of every swept key, so no key's ever falls."""
         self._outcomes = {outcome.extra >> 32: outcome for outcome in outcomes}
-        self._free_bytes = capacity_bytes
+        self._free_bytes = self._capacity_bytes = capacity_bytes
         self._deadlines: dict[bytes, int] = {}
         """By key: when its record may be swept, which for a tombstone is at once."""
         self._blobs: dict[bytes, dict[bytes, bytes]] = {}
@@ -129,6 +129,12 @@ class KeyValueStore:
                 self._loose[name] = now_ms + LOOSE_BLOB_MS
             elif deadline_ms <= now_ms:
                 del self._loose[name], self._blobs[name]
+
+    @property
+    def size(self) -> int:
+        """About how many records its snapshot has."""
+        chunks = (self._capacity_bytes - self._free_bytes) // CHUNK_BYTES if self._blobs else 0
+        return len(self._records) + len(self._outcomes) + chunks
 
     def snapshot(self) -> Snapshot:
         records = tuple(filter(is_live, self._records.values()))

@@ -64,6 +64,9 @@ class Replica(TaskServer):
     def save(self) -> Snapshot:
         return self._store.snapshot()._replace(position=self._applied)
 
+    def records_held(self) -> int:
+        return self._store.size
+
     def tick(self, now: float) -> float | None:
         if self.index or not self._latest.needs_sweeps:
             return None

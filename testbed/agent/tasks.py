@@ -27,6 +27,7 @@ class _Task:
         self.child = child
         self.loaded, self.ready = (asyncio.get_running_loop().create_future() for _ in range(2))
         self.ordered = False
+        self.records = 0
         self.freezing = False
         self.data: object = None
         self.error: str | None = None
@@ -42,7 +43,7 @@ class _Task:
     async def order(self, orders: Json) -> None:
         self.ordered = True
         _, writer = await self._connection
-        writer.write(as_line(orders))
+        writer.write(as_line(orders | {"count": True}))
 
     def ping(self) -> None:
         if self.ready.done() and not self.ended.done():
@@ -68,6 +69,8 @@ class _Task:
                 self.unanswered = 0
                 if line == b"ready\n" and not self.ready.done():
                     self.ready.set_result(None)
+                elif line.strip().isdigit():
+                    self.records = int(line)
                 elif line == LOADED and not self.loaded.done():
                     self.loaded.set_result(None)
                 elif line.startswith(CRASHED):
@@ -144,6 +147,7 @@ class Tasks:
                 n: task.error for n, task in self._tasks.items() if n not in alive and task.data is None
             },
             "silent": silent,
+            "records": {name: task.records for name, task in alive.items() if task.records},
         }
 
     async def spawn(

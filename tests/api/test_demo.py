@@ -74,6 +74,14 @@ def test_the_faults_scenario_loses_nothing(setup, scratch):
     assert [check["ok"] for check in report["checks"]] == [True] * 9
 
 
+@pytest.mark.parametrize("setup", [SETUPS[3]])
+def test_the_default_policy_moves_a_cache_up_down_and_up_with_pauses_under_a_second(setup, scratch):
+    report = hire_json("demo", "elastic", *flags(setup), env=scratch)
+    assert max(move["client_pause_ms"] for move in report["moves"]) < 1000
+    assert [move["to"]["implementation"] for move in report["moves"]] == ["netcache", "server", "netcache"]
+    assert [check["ok"] for check in report["checks"]] == [True] * 9
+
+
 def test_one_service_is_compared_with_its_server_flavor_in_words(scratch):
     lines = hire("demo", "DAIET", *LOCAL, "--topology", "single", env=scratch).stdout.splitlines()
     assert lines[0] == "switch builtin, net local (as asked)"

@@ -12,7 +12,10 @@ from shuttle import urgent
 from traffic import Traffic
 
 import hire
+from hire.demo.context import DemoContext
+from hire.demo.elastic import elastic
 from hire.p4src.wire import Packet
+from hire.scheduler.requests.compstore import load_compstore
 
 
 @pytest.fixture(scope="module", params=SWITCHES)
@@ -67,6 +70,40 @@ def test_a_store_is_moved_up_down_and_up_under_traffic_with_a_linearizable_histo
     assert (traffic.judge()[0], cluster.request("a")["composites"]["x"]["state_lost"]) == ([], False)
     if cluster.switch_kind == "bmv2":
         assert max(call.end - call.start for call in traffic.history) < 1
+
+
+def test_a_store_with_too_much_data_is_not_moved_until_it_has_less(cluster):
+    cluster.submit(urgent(switches=3), wait=60)
+    cluster.submit(one("a", "cache", {"netcache": {}, "server": {"containers": 1}}), wait=60)
+    with cluster.open("a/x") as client:
+        client.put_many({f"key{i}": bytes(1 << 20) for i in range(10)})
+        eventually(lambda: cluster.request("a")["composites"]["x"]["unmovable"])
+        cluster.cancel("urgent")
+        assert cluster.status(wait=60)["requests"][0]["moves"] == []
+        client.update_many([f"key{i}" for i in range(10)], lambda _: (None, None), fetch=False)
+        eventually(lambda: cluster.request("a")["moves"])
+
+
+def test_a_chain_that_is_closing_gets_reads_but_no_writes(cluster):
+    cluster.submit(one("a", "coordinator", {"netchain": {"sram": "250kB"}}), wait=60)
+    directory = cluster.testbed.site(None).directory
+    with cluster.open("a/x") as writer, cluster.open("a/x") as reader, ThreadPoolExecutor(1) as pool:
+        directory.publish(reader.binding._replace(closing=True))
+        write = pool.submit(writer.put, "k", "v")
+        assert ([reader.get("k") for _ in range(20)], writer.sent) == ([None] * 20, 0)
+        directory.publish(reader.binding)
+        assert (write.result(), reader.get("k")) == (None, b"v")
+
+
+def test_the_demo_checks_its_three_moves(cluster):
+    demo = DemoContext(cluster, load_compstore().topology("triangle"), 0, lambda _: None)
+    demo.play(elastic)
+    assert [check["ok"] for check in demo.checks] == [True] * 9, demo.checks
+    assert [move["to"]["implementation"] for move in demo.results["moves"]] == [
+        "netcache",
+        "server",
+        "netcache",
+    ]
 
 
 def test_calls_to_a_load_balancer_go_on(cluster):
