@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 
 import psutil
@@ -29,6 +30,23 @@ def die_with_parent() -> None:
 
 def descendants() -> list[psutil.Process]:
     return psutil.Process().children(recursive=True)
+
+
+def usage_below(supervisors: Mapping[str, int]) -> dict[str, tuple[float, int]]:
+    """For each process id: the CPU seconds so far and the resident bytes of all that descends from it."""
+    children: dict[int, list[psutil.Process]] = {}
+    for process in psutil.process_iter(["ppid"]):
+        children.setdefault(process.info["ppid"], []).append(process)
+    usage = {}
+    for name, pid in supervisors.items():
+        below, cpu_s, resident = children.pop(pid, []), 0.0, 0
+        for process in below:
+            below += children.pop(process.pid, [])
+            with suppress(psutil.Error):
+                cpu_s += sum(process.cpu_times()[:4])  # with those of the children that it has waited for
+                resident += process.memory_info().rss
+        usage[name] = cpu_s, resident
+    return usage
 
 
 def tell(processes: list[psutil.Process], number: int) -> None:

@@ -7,6 +7,8 @@ from hire.common.units import parse_duration
 
 GIVE_UP_AFTER = "1h"
 """The default of `Timing.give_up_after`, as `hire up` takes it."""
+IDLE_BITS_A_SECOND = 2500
+"""A link with less carries hardly more than the controller's probes."""
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ COMMANDS = {
     "submit": "requests:submit",
     "cancel": "requests:cancel",
     "status": "requests:status",
+    "page": "up:page",
     "logs": "logs:logs",
     "explain": "explain:explain",
     "drain": "requests:drain",
@@ -71,10 +72,23 @@ COMMANDS = {
     "switch": "net:switch",
     "compile": "net:compile_sources",
     "replay": "plan:replay",
+    "view": "view:view",
     "build": "machine:build",
 }
 """Each command's module in `hire.cli`, and its function."""
-PORTABLE = ("example", "doctor", "plan", "sim", "policies", "sweep", "report", "profile", "replay", "explain")
+PORTABLE = (
+    "example",
+    "doctor",
+    "plan",
+    "sim",
+    "policies",
+    "sweep",
+    "report",
+    "profile",
+    "replay",
+    "explain",
+    "view",
+)
 """These run on any system. The others' modules are not even loaded without Unix."""
 
 

@@ -10,12 +10,11 @@ from rich.table import Column, Table
 
 from hire.common.types import Json
 from hire.common.units import counted, format_bandwidth, format_size
+from hire.controlplane.timing import IDLE_BITS_A_SECOND
 
 NAMES_SHOWN = 8
 HISTORY_SHOWN = 5
 LINKS_SHOWN = 16
-IDLE_BITS_A_SECOND = 2500
-"""A link with less carries hardly more than the controller's probes."""
 
 
 def table(*columns: str, rows: Iterable[Sequence[object]]) -> Table:
@@ -75,7 +74,10 @@ def notes(requests: Iterable[Json]) -> Iterator[str]:
         elif request["reason"]:
             yield f"{request['name']} is {request['state']}: {request['reason']}"
         for name, composite in request["composites"].items():
-            if composite["reason"]:
+            moves = [move for move in request.get("moves", ()) if move["composite"] == name]
+            if composite["reason"] and moves and moves[-1]["to"]["servers"] == composite["servers"]:
+                yield f"{request['name']}/{name} was moved to servers, because {moves[-1]['reason']}"
+            elif composite["reason"]:
                 yield f"{request['name']}/{name} fell back to servers. Back then, {composite['reason']}"
             if missing := composite.get("missing_switches"):
                 yield f"{request['name']}/{name} is degraded: it runs on without {_names(missing)}"
@@ -223,13 +225,10 @@ def report(document: Json) -> Iterator[Table | str]:
 
 def explanation(request: Json) -> Iterator[Table | str]:
     """The sentences that the live page shows too."""
-    composites = request["composites"]
-    told = (
-        request["state"] == "pending" and not request["error"] and any(c["now"] for c in composites.values())
-    )
-    cause = f": {request['reason']}" if request["reason"] and not told else ""
+    cause = f": {request['reason']}" if request["reason"] and not request["cause_told"] else ""
     yield f"{request['name']} is {_state(request)}{cause}"
-    for name, composite in composites.items():
+    yield from (move["text"] for move in request["moved"])
+    for name, composite in request["composites"].items():
         wanted = " or ".join(composite["fell_back_from"])
         yield ""
         yield f"{name}: {composite['where'] or 'not placed'}" + (f", in place of {wanted}" if wanted else "")

@@ -204,6 +204,22 @@ def _own_testbed(
     return find
 
 
+def page(
+    logs: Annotated[bool, _flag("--logs", "An address that also shows what containers print.")] = False,
+    state_folder: options.StateFolder = options.DEFAULT_STATE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the address of the running controller's live page."""
+    state = StateFolder(state_folder)
+    if not state.endpoint.exists() or not state.in_use:
+        raise HireError(f"no controller is running in {state.folder}; start one with `hire up`")
+    endpoint = state.read_endpoint()
+    if logs and "logs_token" not in endpoint:
+        raise HireError("this controller's page shows no logs; end it and start it again")
+    address = endpoint["page"] + (f"&logs={endpoint['logs_token']}" if logs else "")
+    options.show(as_json, {"page": address}, [address])
+
+
 def down(
     forget: Annotated[
         bool, _flag("--forget", "Also delete the journal and logs, and so the requests.")

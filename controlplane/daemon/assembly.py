@@ -91,7 +91,7 @@ def _is_writable_file(path: Path) -> bool:
     return path.parent.is_dir() and os.access(path.parent, os.W_OK)
 
 
-def _append(recording: Path, line: str) -> None:
+def append_to(recording: Path, line: str) -> None:
     """A full disk spoils the recording, and must not end the controller."""
     try:
         with recording.open("a", encoding="utf-8") as file:
@@ -123,7 +123,7 @@ async def open_controller(
                 await switch_manager.check_vacant()
             raise
         if options.record:
-            record = partial(_append, options.record)
+            record = partial(append_to, options.record)
             options.record.touch()
             make_private(options.record)
             record(opening_line(network.topology, options.compstore, options.policy))

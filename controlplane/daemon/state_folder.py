@@ -30,6 +30,8 @@ class StateFolder:
         """The output of containers."""
         self.endpoint = self.folder / "controller.json"
         """Written once the controller is ready: its process id, and its page's address and token."""
+        self.page = self.folder / "page.json"
+        """The page's port and tokens. They outlast a controller, so that an open page finds the next."""
         self.testbed = self.folder / "testbed"
         """A link to the folder of the testbed that `hire up` started."""
         self._lock = self.folder / "lock"
@@ -61,11 +63,12 @@ class StateFolder:
             raise InputError(f"{self.folder} cannot be written to; choose another --state")
 
     def forget(self) -> None:
-        """Deletes the requests and their logs."""
+        """Deletes the requests and their logs, and the page's address."""
         from hire.controlplane.lifecycle.journal import JOURNAL_ENDINGS  # it loads the whole scheduler
 
         for ending in JOURNAL_ENDINGS:
             Path(f"{self.journal}{ending}").unlink(missing_ok=True)
+        self.page.unlink(missing_ok=True)
         shutil.rmtree(self.logs, ignore_errors=True)
 
     @contextmanager

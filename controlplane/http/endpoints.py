@@ -13,8 +13,9 @@ from aiohttp import web
 
 from hire.common.documents import MAX_DEPTH, MAX_REQUEST_BYTES, PlacedError
 from hire.common.errors import HireError, InputError
-from hire.common.units import parse_duration
+from hire.common.units import parse_count, parse_duration
 from hire.controlplane.http import logs, page_data, reports
+from hire.controlplane.http.live_view import LiveView
 from hire.controlplane.http.metrics import metrics
 from hire.controlplane.lifecycle import maintenance
 from hire.controlplane.lifecycle.controller import (
@@ -24,11 +25,11 @@ from hire.controlplane.lifecycle.controller import (
     UnknownNameError,
 )
 from hire.controlplane.lifecycle.journal import JournalError
+from hire.controlplane.view.assets import ASSETS
+from hire.controlplane.view.paths import paths
 from hire.scheduler.live.explanation import explain
 from hire.scheduler.requests.parsing import parse_request
 
-PAGE = Path(__file__).with_name("page")
-ASSETS = {"/": "index.html", "/page.css": "page.css", "/page.js": "page.js"}
 LONGEST_WAIT_S = 300
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -79,6 +80,8 @@ class Tokens(NamedTuple):
     full: str
     read_only: str
     """For the live page, whose address others may see. It shows no tenant's data or secrets."""
+    logs: str
+    """Reads what containers have printed as well."""
 
 
 def _bears(request: web.Request, token: str) -> bool:
@@ -89,20 +92,23 @@ def _bears(request: web.Request, token: str) -> bool:
 class Api:
     """The HTTP routes of one controller, and their handlers."""
 
-    def __init__(self, controller: Controller, stopping: asyncio.Event) -> None:
+    def __init__(self, controller: Controller, live_view: LiveView, stopping: asyncio.Event) -> None:
+        self._live_view = live_view
         self._controller = controller
         self._stopping = stopping
 
     def application(self, tokens: Tokens | None, takes_commands: bool = False) -> web.Application:
         """With tokens, everything but the page's own files needs one."""
-        readers = (self._view, self._status, self._rounds, self._request, self._explain, self._metrics)
+        readers = [self._view, self._timeline, self._status, self._rounds, self._request, self._explain]
+        readers.append(self._metrics)
 
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
             if tokens and request.path not in ASSETS and not _bears(request, tokens.full):
-                if not _bears(request, tokens.read_only):
+                reads_logs = _bears(request, tokens.logs)
+                if not reads_logs and not _bears(request, tokens.read_only):
                     raise web.HTTPUnauthorized(text="send the token as `Authorization: Bearer TOKEN`")
-                if request.match_info.handler not in readers:
+                if request.match_info.handler not in readers + [self._logs] * reads_logs:
                     raise web.HTTPForbidden(text="this token only watches; use `token` of controller.json")
             return await handler(request)
 
@@ -114,6 +120,7 @@ class Api:
         app.router.add_get("/v1/rounds", self._rounds)
         app.router.add_get("/v1/network", self._network)
         app.router.add_get("/v1/view", self._view)
+        app.router.add_get("/v1/timeline", self._timeline)
         app.router.add_post("/v1/requests", partial(self._submit, takes_commands))
         app.router.add_get("/v1/requests/{name}", self._request)
         app.router.add_delete("/v1/requests/{name}", self._cancel)
@@ -131,7 +138,9 @@ class Api:
 
     async def _asset(self, request: web.Request) -> web.StreamResponse:
         policy = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
-        return web.FileResponse(PAGE / ASSETS[request.path], headers=policy)
+        # A browser runs a module only if it has this type, which a system's own table may lack.
+        kind = {"Content-Type": "text/javascript; charset=utf-8"} if request.path.endswith(".js") else {}
+        return web.FileResponse(ASSETS[request.path], headers=policy | kind | {"Cache-Control": "no-cache"})
 
     async def _metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=await metrics(self._controller), content_type="text/plain", charset="utf-8")
@@ -151,6 +160,10 @@ class Api:
 
     async def _view(self, _: web.Request) -> web.Response:
         return web.json_response(page_data.view(self._controller))
+
+    async def _timeline(self, request: web.Request) -> web.Response:
+        after = parse_count(request.query.get("after", 0))
+        return web.json_response(self._live_view.since(request.query.get("timeline", ""), after))
 
     async def _submit(self, takes_commands: bool, request: web.Request) -> web.Response:
         controller = self._controller
@@ -192,7 +205,8 @@ class Api:
         reconciler = controller.reconciler(request.match_info["name"])
         status = reports.request_status(controller, reconciler)
         explanation = explain(controller.scheduler, reconciler.state, status)
-        explanation["links"] = page_data.paths(reconciler.state, controller.switch_manager.routing)
+        routes, down = controller.switch_manager.routing.topology, controller.context.outages.switches
+        explanation["links"] = paths(reconciler.state, status, routes, down)
         return web.json_response(explanation)
 
     async def _dump(self, request: web.Request) -> web.Response:

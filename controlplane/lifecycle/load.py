@@ -68,7 +68,14 @@ class LoadMonitor:
     async def report(self) -> tuple[list[Json], dict[str, Json]]:
         """Each direction of each link, and the clients of each composite that has had any."""
         earlier = list(self.samples) or [await self._sample()]
-        now = await self._sample()
+        return self._describe(earlier, await self._sample())
+
+    def latest(self) -> tuple[list[Json], dict[str, Json]]:
+        """`report`, as of the last sample."""
+        earlier = list(self.samples)[:-1]
+        return self._describe(earlier, self.samples[-1]) if earlier else ([], {})
+
+    def _describe(self, earlier: list[Sample], now: Sample) -> tuple[list[Json], dict[str, Json]]:
         clients = {
             name: describe_clients(counters, earlier[0].latencies.get(name), now.at - earlier[0].at)
             for name, counters in now.latencies.items()

@@ -31,11 +31,13 @@ def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None =
         services = [each for each in request.composites[name].implementations if each != SERVER]
         # A journal from before there were reasons has only the note.
         noted = [sentence(described["reason"])] if described["reason"] else []
+        # The first sentence, on where it ran before, would only repeat a move's.
+        repeats = reasons and any((m["at"], m["composite"]) == (reasons.at, name) for m in status["moves"])
         described |= {
-            "where": whereabouts(placed, cluster.topology) if placed else None,
+            "where": whereabouts(described) if placed else None,
             "fell_back_from": services if placed and placed.implementation == SERVER else [],
             "placed_at": reasons.at if reasons else None,
-            "then": list(reasons.sentences) if reasons else noted,
+            "then": list(reasons.sentences[bool(repeats) :]) if reasons else noted,
             "costs": [
                 {"machine": machine, "terms": terms} for machine, terms in (reasons.costs if reasons else ())
             ],
@@ -48,7 +50,22 @@ def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None =
         described = status["composites"][fresh.name]
         stays = [f"It will not be moved: {cause}"] if (cause := described.get("unmovable")) else []
         described["now"] = list(map(sentence, [*_now(state, fresh, cluster), *stays]))
+    # Whether `reason` only repeats what a composite's sentences say.
+    openings = tuple(f"{name}{verb}" for name in request.composites for verb in (": ", " is unavailable: "))
+    status["cause_told"] = state.phase != "rejected" and (status["reason"] or "").startswith(openings)
+    status["moved"] = [{"at": move["at"], "text": tell_move(move)} for move in status["moves"]]
     return status
+
+
+def tell_move(move: Json) -> str:
+    """One of a status's `moves`."""
+    source, target = whereabouts(move["from"]), whereabouts(move["to"])
+    verb = "was to move" if move["error"] else "is moving" if move["under_way"] else "moved"
+    way = f"was rebuilt as {target}" if source == target else f"{verb} from {source} to {target}"
+    told = sentence(f"{move['composite']} {way}, because {move['reason']}")
+    if move["error"]:
+        return f"{told} That failed: {sentence(move['error'])}"
+    return told if move["pause_ms"] is None else f"{told} It stood still for {move['pause_ms']:,} ms."
 
 
 def troubles(composite: Json) -> Iterator[str]:

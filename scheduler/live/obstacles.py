@@ -95,7 +95,7 @@ class Obstacles:
         # A machine that is merely closed is the one that its operator can do something about.
         is_open = ~np.logical_or.reduce([np.zeros_like(self.fits), *self._closed.values()])
         closest = blocked[np.lexsort((distance[blocked], is_open[blocked]))].tolist()
-        name = group.flavor.name if group.flavor and group.flavor.inc else "the server flavor"
+        name = group.flavor.name if group.flavor and group.flavor.inc else "The server flavor"
         return f"{name} {tense.needs} {wanted}, {f'and {found}:' if found else 'but'} {self._census(closest)}"
 
     def _census(self, machines: list[int]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hire.common.types import Json
 from hire.common.units import counted
 from hire.common.words import listed, sentence
 from hire.scheduler.live.isolation import EXPLAINED_MACHINES
@@ -15,7 +16,6 @@ from hire.scheduler.live.screening import shortage
 from hire.scheduler.model.jobs import Composite, Flavor, Terms
 from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.requests.expansion import Assignment, expand
-from hire.topologies.graph import Topology
 
 if TYPE_CHECKING:
     from hire.scheduler.live.scheduler import LiveScheduler
@@ -42,13 +42,12 @@ class Reasons:
     """Machines' names, each with the costs by which the policy chose it."""
 
 
-def whereabouts(placed: Assignment, topology: Topology) -> str:
-    """Such as "netcache on tor1, with servers on h1 and h2"."""
-    switches = listed(topology.switches[i].name for i in placed.switches)
-    servers = listed(topology.servers[i].name for i in placed.servers)
+def whereabouts(place: Json) -> str:
+    """Such as "netcache on tor1, with servers on h1 and h2". `place` has the keys of a composite's status."""
+    switches, servers = listed(place["switches"]), listed(place["servers"])
     if not switches:
         return f"servers on {servers}"
-    return f"{placed.implementation} on {switches}" + (f", with servers on {servers}" if servers else "")
+    return f"{place['implementation']} on {switches}" + (f", with servers on {servers}" if servers else "")
 
 
 def note_reasons(
@@ -64,6 +63,8 @@ def note_reasons(
     options = {name: state.viable[name] for name in composites}
     for fresh in expand(state.request, options, cluster, now, scheduler.avoided(state)).composites:
         name, refused = fresh.name, refusals.get(fresh.name, {})
+        if because:
+            refused = {flavor.name: because for flavor in fresh.flavors}
         state.notes.pop(name, None)
         if not state.held[name].inc and (
             causes := _why_on_servers(fresh, cluster, refused) + state.ruled_out[name]
@@ -109,7 +110,12 @@ def _former_place(
         for cause, names in closed
         if names
     )
-    ran = f"Before, it ran {'as ' * bool(before.switches)}{whereabouts(before, cluster.topology)}"
+    place = {
+        "implementation": before.implementation,
+        "switches": [cluster.switches.names[i] for i in before.switches],
+        "servers": [cluster.servers.names[i] for i in before.servers],
+    }
+    ran = f"Before, it ran as {whereabouts(place)}"
     yield f"{ran}. It was moved because {because}" if because else ran
 
 
@@ -140,10 +146,9 @@ def _other_flavors(
         if flavor.name == chosen.name:
             continue
         if not flavor.inc:
-            yield (
-                f"On servers alone it would have taken {_containers(flavor, cluster)};"
-                f" {chosen.name} takes {_containers(chosen, cluster)}"
-            )
+            alone, beside = _containers(flavor, cluster), _containers(chosen, cluster)
+            saving = f"; {chosen.name} takes {'as much' if alone == beside else beside}"
+            yield f"It was chosen over servers alone, which would take {alone}{saving}"
         elif lacking := first_shortage(state, flavor, cluster, PAST):
             yield lacking
         else:
@@ -172,8 +177,10 @@ def _choice_of_machines(state: "RequestState", fresh: Composite, cluster: Cluste
     other = int(others[np.lexsort((~obstacles.fits[others], nearness.total[others]))[0]])
     lead = nearness.total[other] - nearness.total[chosen].max()
     how_near = "as near" if np.isclose(lead, 0) else "nearer" if lead < 0 else "further"
-    if how_near != "as near":
-        how_near += f" ({nearness.describe([other])})"
+    if how_near != "as near" or (
+        len(chosen) == 1 and nearness.describe([other]) != nearness.describe(chosen)
+    ):
+        how_near += f"{' in all' * (how_near == 'as near')} ({nearness.describe([other])})"
     opening = f"The runner-up, {names[other]}, "
     if not obstacles.fits[other]:
         yield (

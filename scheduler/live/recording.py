@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from hire.scheduler.live.screening import Bans, RunFilter, Screening
 from hire.scheduler.live.state import MoveRecord, RequestState, RoundOutcome
 from hire.scheduler.model.decisions import Decisions
 from hire.scheduler.model.feasibility import OverdrawnError
+from hire.scheduler.model.ledger import Cluster
 from hire.scheduler.model.memory import SramUse
 from hire.scheduler.requests.compstore import CompStore, extend
 from hire.scheduler.requests.expansion import Assignment
@@ -199,14 +200,22 @@ class _Absent:
         return Decisions()
 
 
+def _setting(opening: Mapping[str, Any]) -> tuple[CompStore, Topology]:
+    if opening["version"] > RECORDING_VERSION:
+        raise InputError(f"format {opening['version']} is newer than this HIRE reads")
+    compstore = reduce(extend, opening["compstore"], CompStore())
+    return compstore, build(opening["topology"], compstore.services, {})
+
+
+def recorded_cluster(opening: Mapping[str, Any]) -> Cluster:
+    """The empty ledger that a `start` line describes."""
+    compstore, topology = _setting(opening)
+    return compstore.cluster(topology)
+
+
 class _Replayer:
     def __init__(self, opening: Mapping[str, Any]) -> None:
-        if opening["version"] > RECORDING_VERSION:
-            raise InputError(f"format {opening['version']} is newer than this HIRE reads")
-        self._compstore = CompStore()
-        for added in opening["compstore"]:
-            self._compstore = extend(self._compstore, added)
-        topology = build(opening["topology"], self._compstore.services, {})
+        self._compstore, topology = _setting(opening)
         self._obstacles: dict[str, list[tuple[Implementation, str]]] = {}
         options = opening["options"] if opening["version"] > 1 else {}
         name, source = policy_name(opening["policy"]), opening.get("source")

@@ -39,6 +39,7 @@ class _Container:
         self.spec = spec
         self.started = asyncio.Future[int]()
         """The process id of its command, which leads a process group."""
+        self.supervisor = child.pid
         self._child = child
         self._group = group
         self._undo = undo
@@ -143,6 +144,10 @@ class Containers:
 
     def census(self) -> dict[str, Exit | None]:
         return {task: container.exit for task, container in self._containers.items()}
+
+    def supervisors(self) -> dict[str, int]:
+        """The process id of each running container's supervisor."""
+        return {task: each.supervisor for task, each in self._containers.items() if not each.exit}
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.stop, list(self._containers)))

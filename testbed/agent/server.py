@@ -8,6 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+from hire.common.descendants import usage_below
 from hire.common.errors import unknown
 from hire.common.types import Json
 from hire.controlplane.network.description import Description
@@ -155,6 +156,9 @@ class AgentServer:
 
     async def _op_links(self) -> Json:
         return {"links": list(self._fabric.carried())}
+
+    async def _op_usage(self) -> Json:
+        return {"usage": await asyncio.to_thread(usage_below, self._containers.supervisors())}
 
     async def _op_drops(self) -> Json:
         return {"drops": self._fabric.drops()}

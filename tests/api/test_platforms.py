@@ -31,6 +31,7 @@ def test_the_offline_commands_need_nothing_of_unix(tmp_path):
         ["policies"],
         ["plan", str(EXAMPLES / "requests/shop.yaml")],
         ["replay", str(ROOT / "tests/release/e00ef3c/recordings/hire.jsonl")],
+        ["view", str(ROOT / "tests/release/e00ef3c/recordings/hire.jsonl")],
         ["profile", "--from", "sqlite"],
         ["workload", "generate", "--jobs", "30", "--out", "t.csv"],
         ["workload", "analyze", "t.csv"],

@@ -321,7 +321,7 @@ class TestApi:
         _, endpoint = running
         token = endpoint["page"].partition("#token=")[2]
         assert token == endpoint["read_token"] != endpoint["token"]
-        for path in ("/v1/view", "/v1/status", "/v1/requests/shop/explanation", "/metrics"):
+        for path in ("/v1/view", "/v1/timeline", "/v1/status", "/v1/requests/shop/explanation", "/metrics"):
             assert self.call(endpoint, path, token=token)[0] == 200
         for method, path in (
             ("POST", "/v1/requests"),
@@ -329,10 +329,14 @@ class TestApi:
             ("DELETE", "/v1/requests/shop"),
             ("PUT", "/v1/switches/s1/drain"),
             ("GET", "/v1/switches/s1/entries"),
+            ("GET", "/v1/requests/shop/logs"),
             ("GET", "/v1/requests/shop/composites/locks/state"),
             ("DELETE", "/v1/requests/shop/composites/locks/state"),
         ):
             assert self.call(endpoint, path, token=token, method=method)[0] == 403
+            # `shop` has no command, which is bad input.
+            with_logs = self.call(endpoint, path, token=endpoint["logs_token"], method=method)[0]
+            assert with_logs == (400 if path.endswith("/logs") else 403)
 
     @pytest.mark.parametrize(
         ("body", "code", "words"),

@@ -1,0 +1,1 @@
+"""`hire view`: a recording or a simulated run as one HTML file."""

@@ -1,0 +1,1 @@
+"""What the page shows, whether of a live cluster, a recording or a simulated run."""
