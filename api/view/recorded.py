@@ -1,6 +1,8 @@
 """A recording's timeline: the one that its controllers wrote into it or, failing that, a replay's."""
 
 import json
+from collections.abc import Iterable
+from itertools import tee
 from pathlib import Path
 
 from hire.common.errors import InputError
@@ -23,15 +25,16 @@ _REPLAYED = (
 
 def recorded_run(path: Path) -> Run:
     try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-        return _as_written(path.name, lines) or _replayed(path.name, lines)
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines, again = tee(file)
+            return _as_written(path.name, lines) or _replayed(path.name, again)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _as_written(title: str, lines: list[str]) -> Run | None:
+def _as_written(title: str, lines: Iterable[str]) -> Run | None:
     """None if any controller has left no moments. It runs no policy."""
     timeline, clusters, firsts = Timeline(), [], 0
     for number, line in enumerate(lines, 1):
@@ -53,7 +56,7 @@ def _as_written(title: str, lines: list[str]) -> Run | None:
     return Run(title, clusters[0], timeline.moments)
 
 
-def _replayed(title: str, lines: list[str]) -> Run:
+def _replayed(title: str, lines: Iterable[str]) -> Run:
     timelines: dict[LiveScheduler, Timeline] = {}
 
     def watch(scheduler: LiveScheduler, now: int) -> None:

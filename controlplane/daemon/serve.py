@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import secrets
 import socket
 import sys
@@ -33,10 +34,11 @@ THREAD_SWITCH_S = 0.0002
 
 def _earlier_page(state: StateFolder) -> tuple[int, str, str]:
     """The port and the two watching tokens of the folder's last controller, or else new ones."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+    with suppress(OSError, ValueError, LookupError, TypeError):
         page = json.loads(state.page.read_bytes())
-        if page["port"] in range(2**16) and page["read_token"].isascii() and page["logs_token"].isascii():
-            return page["port"], page["read_token"] or _token(), page["logs_token"] or _token()
+        tokens = page["read_token"], page["logs_token"]
+        if all(re.fullmatch(r"[\w-]{32}", token, re.ASCII) for token in tokens):
+            return int(page["port"]) % 2**16, *tokens
     return 0, _token(), _token()
 
 

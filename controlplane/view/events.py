@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hire.common.types import Json
 from hire.common.words import listed
 from hire.controlplane.view.scene import Scene
+from hire.scheduler.live.explanation import change_in_place
 from hire.scheduler.model.jobs import SERVER
 
 _CONDITIONS = {
@@ -84,14 +85,20 @@ class Narrator:
                 return
             if kind == "arrival":
                 words += " again" if before and before.get("live_at") else _flavors(after)
+            elif after["condition"] in ("waiting", "rejected", "failed") and after.get("reason"):
+                words += f": {_cause(after)}"
             yield _event(kind, f"{name} {words}", request=name)
+
+
+def _cause(request: Json) -> str:
+    """Its reason, in a composite's own words if that has any."""
+    composite = request["composites"].get(request["reason"].partition(": ")[0], {})
+    return " ".join(composite.get("now", ())).removesuffix(".") or str(request["reason"])
 
 
 def _flavors(request: Json) -> str:
     phrases = [
-        f"{name} fell back to servers"
-        if each["fell_back_from"]
-        else f"{name} runs as {each['implementation']}"
+        f"{name} fell back to servers" if each["fell_back_from"] else f"{name} as {each['implementation']}"
         for name, each in request["composites"].items()
         if each["fell_back_from"] or each["switches"]
     ]
@@ -117,7 +124,9 @@ def _policys_moves(before: Json | None, after: Json) -> Iterator[Json]:
     for move in after.get("moves", ()) if before else ():
         subject, was = f"{after['name']}/{move['composite']}", known.get((move["at"], move["composite"]))
         if not was:
-            event = _move(subject, move["from"], move["to"], True) or _event("move", f"{subject} is rebuilt")
+            event = _move(subject, move["from"], move["to"], True) or _event(
+                "move", f"{subject} moves {change_in_place(move)}"
+            )
             yield event | {"text": f"{event['text']}, because {move['reason']}"}
         if move != was and move["error"]:
             yield _event("trouble", f"The move of {subject} failed: {move['error']}")

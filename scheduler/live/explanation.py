@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hire.common.types import Ints, Json
+from hire.common.units import format_size
 from hire.common.words import listed, sentence
 from hire.scheduler.live.obstacles import PRESENT
 from hire.scheduler.live.reasons import first_shortage, whereabouts
@@ -57,11 +58,21 @@ def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None =
     return status
 
 
+def change_in_place(move: Json) -> str:
+    """Of a move that keeps its switches, such as "from 6MB to 9MB of SRAM on tor1"."""
+    before, after = (format_size(move[end]["sram_bytes"]) for end in ("from", "to"))
+    if before == after:
+        return f"to a new instance of {whereabouts(move['to'])}"
+    return f"from {before} to {after} of SRAM on {listed(move['to']['switches'])}"
+
+
 def tell_move(move: Json) -> str:
     """One of a status's `moves`."""
     source, target = whereabouts(move["from"]), whereabouts(move["to"])
     verb = "was to move" if move["error"] else "is moving" if move["under_way"] else "moved"
-    way = f"was rebuilt as {target}" if source == target else f"{verb} from {source} to {target}"
+    way = f"{verb} from {source} to {target}"
+    if move["from"]["switches"] and move["from"]["switches"] == move["to"]["switches"]:
+        way = f"{verb} {change_in_place(move)}"
     told = sentence(f"{move['composite']} {way}, because {move['reason']}")
     if move["error"]:
         return f"{told} That failed: {sentence(move['error'])}"

@@ -53,7 +53,8 @@ class Obstacles:
         """[machine]: whether it could take a task if it were empty and up."""
         for cause, allowed in group.filters:
             self.eligible &= allowed | (cause in self._closed)
-        self.fits = cluster.draft_without_quotas().fits(group)
+        self._unlimited = cluster.draft_without_quotas()
+        self.fits = self._unlimited.fits(group)
 
     def of(self, machine: int, many: bool = False) -> str:
         """Completes the name of an eligible machine that takes no task, or the names of `many` like it."""
@@ -82,8 +83,13 @@ class Obstacles:
         if cluster.holds(group):
             return None
         blocked = np.flatnonzero(self.eligible & ~self.fits)
-        room = len(cluster.first_fit(group))
-        if not len(blocked) or (group.on_switches and room + len(blocked) < group.count):
+        room = len(self._unlimited.first_fit(group))
+        # With room enough, it is its tenant's quota that stands in the way.
+        if (
+            room >= group.count
+            or not len(blocked)
+            or (group.on_switches and room + len(blocked) < group.count)
+        ):
             return cluster.why_not(group)
         if group.on_switches:
             have = listed((self._pool.names[i] for i in np.flatnonzero(self.fits)), MACHINES_NAMED)

@@ -44,7 +44,8 @@ class Reasons:
 
 def whereabouts(place: Json) -> str:
     """Such as "netcache on tor1, with servers on h1 and h2". `place` has the keys of a composite's status."""
-    switches, servers = listed(place["switches"]), listed(place["servers"])
+    switches = listed(name for name in place["switches"] if name not in place.get("missing_switches", ()))
+    servers = listed(place["servers"])
     if not switches:
         return f"servers on {servers}"
     return f"{place['implementation']} on {switches}" + (f", with servers on {servers}" if servers else "")
@@ -172,7 +173,7 @@ def _choice_of_machines(state: "RequestState", fresh: Composite, cluster: Cluste
     obstacles = Obstacles(group, cluster, PAST)
     others = np.setdiff1d(np.flatnonzero(obstacles.eligible), chosen)
     if not len(others):
-        yield f"No other {cluster.pool(group).kind} could ever take it"
+        yield f"No other {cluster.pool(group).kind} meets what it asks for"
         return
     other = int(others[np.lexsort((~obstacles.fits[others], nearness.total[others]))[0]])
     lead = nearness.total[other] - nearness.total[chosen].max()

@@ -46,9 +46,10 @@ def test_a_chain_that_loses_a_switch_is_degraded_and_keeps_its_reasons_over_a_re
             assert request()["composites"]["x"]["troubles"] == [
                 f"It is degraded: it has lost {lost}, and runs on {head} and {tail} until a switch has room."
             ]
+            assert request()["composites"]["x"]["where"] == f"netchain on {head} and {tail}"
             assert request()["links"] == [[head, tail]]
             events = [event["text"] for line in lines for event in json.loads(line)["events"]]
-            assert events[:2] == ["locks is live: x runs as netchain", f"{lost} is down; it held locks/x"]
+            assert events[:2] == ["locks is live: x as netchain", f"{lost} is down; it held locks/x"]
             assert f"h3 is cut off, since {lost} is down" in events
             assert events[-1] == "locks runs on, degraded"
             news = view.since("", 0)
@@ -82,7 +83,7 @@ def test_a_policys_move_is_one_event_with_its_reason_and_one_with_its_pause():
             await bench.until(lambda: len(events()) >= 3 and bench.controller.settled)
             (move,) = bench.controller.reconcilers["shop"].state.moves
             assert events()[1:] == [
-                "shop/x moves from netcache on s1 to servers on h1, because it was its turn",
+                f"shop/x moves from netcache on s1 to servers on h1, because {move.reason}",
                 f"shop/x goes on, after a pause of {move.pause_ms:,} ms",
             ]
 

@@ -104,6 +104,13 @@ def test_a_cost_that_a_users_policy_has_named_is_told_by_that_name():
     assert told["then"][-1] == "On h1, the policy counted a cost of 1,200 for “watts”."
 
 
+def test_a_resize_is_told_by_its_sizes():
+    place = {"implementation": "netcache", "switches": ["s1"], "servers": ["h1"]}
+    move = {"composite": "x", "reason": "it was full", "under_way": False, "pause_ms": None, "error": None}
+    move |= {"from": place | {"sram_bytes": 6_000_000}, "to": place | {"sram_bytes": 9_000_000}}
+    assert tell_move(move) == "x moved from 6MB to 9MB of SRAM on s1, because it was full."
+
+
 @pytest.mark.parametrize(
     ("more", "verb", "ending"),
     [

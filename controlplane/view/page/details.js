@@ -183,6 +183,8 @@ function serverDetails(view, name, server) {
 function content(view) {
   const { switches, servers } = view.run.cluster;
   if (view.request) return requestDetails(view);
+  if (view.machine && view.run.has_machines === false)
+    return [heading(view, "machine", view.machine), paragraph(view.run.note)];
   if (view.machine)
     return Object.hasOwn(switches, view.machine)
       ? switchDetails(view, view.machine, switches[view.machine])

@@ -30,7 +30,7 @@ export function nameOf(name) {
 }
 
 // Makes `parent` show these children, but leaves alone what already looks so.
-// That keeps the scroll position, the focus, selected text and running animations.
+// That keeps the scroll position, the focus, what is unfolded, selected text and running animations.
 // Handlers are kept with their element, so one that has a handler must say in an attribute what it is for.
 export function show(parent, ...children) {
   const wanted = children
@@ -40,6 +40,7 @@ export function show(parent, ...children) {
   const present = [...parent.childNodes];
   wanted.forEach((child, i) => {
     const old = present[i];
+    if (old?.open && child instanceof HTMLDetailsElement) child.open = true;
     if (!old) parent.append(child);
     else if (old.isEqualNode(child)) return;
     else if (old.nodeType === Node.ELEMENT_NODE && old.cloneNode().isEqualNode(child.cloneNode()))

@@ -22,7 +22,7 @@ export function size(bytes) {
 // Both in the unit of the capacity. What is in use never reads as 0.
 export function sizeOf(used, capacity) {
   const [scale, unit] = scaled(capacity, BYTES);
-  return `${used && used < scale / 10 ? "<0.1" : +(used / scale).toFixed(used < 10 * scale ? 1 : 0)}/${number(capacity / scale)} ${unit}`;
+  return `${used && used < scale / 10 ? "<0.1" : used < 10 * scale ? +(used / scale).toFixed(1) : Math.floor(used / scale)}/${number(capacity / scale)} ${unit}`;
 }
 
 export function bitRate(bits) {

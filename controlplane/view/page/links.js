@@ -17,14 +17,14 @@ function busiest(load) {
     .filter(([from, to]) => !seen.has(`${to}\n${from}`) && seen.add(`${from}\n${to}`));
 }
 
-export function drawLinks(view, boxes) {
+export function drawLinks(view, boxes, near) {
   const { cluster } = view.run;
   const shape = ([a, b]) => linkShape(boxes.get(a), boxes.get(b)).d;
   const all = (kind, links) => svg("path", { class: `link ${kind}`, d: links.map(shape).join(" ") });
   const plain = [
     ...cluster.links,
     ...Object.entries(cluster.servers).map(([name, server]) => [name, server.switch]),
-  ];
+  ].filter((link) => link.every(near));
   const ways = busiest(view.moment.load);
   const traffic = ways.map((way) => {
     const style = { "stroke-width": `${(0.14 + 0.26 * Math.sqrt(way[2] / ways[0][2])).toFixed(1)}em` };
@@ -37,16 +37,9 @@ export function drawLinks(view, boxes) {
   return [
     all(plain.length > 200 ? "faint" : "", plain.length > MOST_LINKS ? [] : plain),
     all("chosen", view.request?.links ?? []),
-    svg(
-      "g",
-      {},
-      [...view.scene.links.values()].map((link) => all("broken", [link])),
-    ),
-    svg(
-      "g",
-      {},
-      traffic.sort((a, b) => a.getAttribute("d").localeCompare(b.getAttribute("d"))),
-    ),
+    [...view.scene.links.values()].map((link) => all("broken", [link])),
+    // In a fixed order, so that each keeps its element and its animation.
+    traffic.sort((a, b) => a.getAttribute("d").localeCompare(b.getAttribute("d"))),
   ];
 }
 

@@ -49,7 +49,9 @@ function draw() {
       ? machine
       : null,
     held: new Set(
-      Object.values(request?.composites ?? {}).flatMap((each) => [...each.switches, ...each.servers]),
+      Object.values(request?.composites ?? {}).flatMap((each) =>
+        [...each.switches, ...each.servers].filter((name) => !each.missing_switches?.includes(name)),
+      ),
     ),
     select,
     goTo,
