@@ -53,6 +53,8 @@ class LeastWorkFirst(PolicyPlugin):
         on_new: Callable[[float, list[Group]], None] | None = None,
     ) -> None:
         """`on_new` is told the bid and the groups of each job that was not waiting."""
+        self.probes = True
+        """Whether the first task of each group bids for itself."""
         self.parks = True
         """Whether a simulated job that waits keeps its bids for a while. A live one may leave unannounced."""
         self._running = running
@@ -144,7 +146,7 @@ class LeastWorkFirst(PolicyPlugin):
             groups, key=(lambda g: g.count * running.size(g)) if round.roomy else lambda g: -lengths[g]
         )
         candidates = [Candidate(bid, group, _serve_group) for group in in_order]
-        if not round.roomy:
+        if self.probes and not round.roomy:
             candidates += [
                 Candidate(bonus - math.log2(len(groups) * work), group, _serve_first_task)
                 for group, work in task_work.items()
