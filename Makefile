@@ -7,13 +7,16 @@ FOLDERS := api common topologies scheduler sim profiler p4src hosts services con
 # The editable install is a tree of links to these files, so it is made again when one comes or goes.
 INSTALLED := .venv/installed-$(firstword $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum))
 
-.PHONY: demo test lint install p4 clean
+.PHONY: demo test lint install tools p4 clean
 
 demo: $(INSTALLED)
 	@$(BIN)/hire demo $(ARGS)
 
-test: $(INSTALLED)-dev .venv-shell/installed
-	HIRE_SHELL_PYTHON=$(CURDIR)/.venv-shell/bin/python $(BIN)/pytest --numprocesses=$(JOBS) $(ARGS)
+# With `worksteal` a file's tests mostly stay with one worker, and so share their cluster. Idle threads of
+# OpenBLAS spin in every process that loads NumPy.
+test: tools
+	OPENBLAS_NUM_THREADS=1 HIRE_SHELL_PYTHON=$(CURDIR)/.venv-shell/bin/python \
+		$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)
 test: JOBS ?= auto
 
 lint: $(INSTALLED)-dev
@@ -23,6 +26,8 @@ lint: $(INSTALLED)-dev
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+tools: $(INSTALLED)-dev .venv-shell/installed
 
 # Needs p4c. The example's program has ours in it.
 p4: $(INSTALLED)

@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import hire.common.own_process  # noqa: F401
 from hire.common.errors import HireError
 from hire.common.processes import report_start
 from hire.controlplane.daemon.assembly import Options

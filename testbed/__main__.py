@@ -7,6 +7,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import hire.common.own_process  # noqa: F401
 from hire.common.processes import report_start, stop_event
 from hire.controlplane.network.description import Description
 from hire.testbed.agent.serving import serving

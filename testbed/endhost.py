@@ -5,6 +5,7 @@ import sys
 import traceback
 from contextlib import suppress
 
+import hire.common.own_process  # noqa: F401
 from hire.hosts.agent import CRASHED
 from hire.hosts.server import main
 

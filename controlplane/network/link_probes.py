@@ -5,8 +5,6 @@ import struct
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-import networkx as nx
-
 from hire.controlplane.network.description import Network
 from hire.controlplane.network.routing import Link
 from hire.controlplane.network.suspicion import LONGEST_GAP, SILENT_GAPS, Suspicion, confidence
@@ -102,11 +100,13 @@ def largest_component(
     network: Network, connected: Collection[int], broken: Collection[Link]
 ) -> frozenset[int]:
     """The switches that can be used: of the parts that failures leave, the one with the most servers."""
-    graph: nx.Graph[int] = nx.Graph()
-    graph.add_nodes_from(sorted(connected))
-    graph.add_edges_from(link for link in network.topology.links if link not in broken)
-    racks = network.topology.racks.tolist()
-    parts = nx.connected_components(graph)
+    # By hand, since loading NetworkX would be an eighth of the controller's start-up.
+    parts = {switch: {switch} for switch in sorted(connected)}
+    for a, b in (link for link in network.topology.links if link not in broken):
+        if (ours := parts.setdefault(a, {a})) is not (theirs := parts.setdefault(b, {b})):
+            ours |= theirs
+            parts.update(dict.fromkeys(theirs, ours))
+    distinct, racks = {id(part): part for part in parts.values()}, network.topology.racks.tolist()
     return frozenset(
-        max(parts, key=lambda part: (sum(rack in part for rack in racks), len(part)), default=())
+        max(distinct.values(), key=lambda part: (sum(rack in part for rack in racks), len(part)), default=())
     )

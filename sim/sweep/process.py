@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import hire.common.own_process  # noqa: F401
 from hire.common.errors import HireError, InputError, InputWarning
 from hire.common.processes import exit_with_parent
 from hire.sim.run import simulate

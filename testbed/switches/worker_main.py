@@ -13,6 +13,7 @@ from pathlib import Path
 from types import CoroutineType
 from typing import Any
 
+import hire.common.own_process  # noqa: F401
 from hire.common.errors import HireError
 from hire.common.files import private_listener
 from hire.common.processes import report_start, stop_event

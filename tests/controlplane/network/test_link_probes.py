@@ -2,11 +2,12 @@
 
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from hire.controlplane.network.description import Network
-from hire.controlplane.network.link_probes import ONE_WAY_ROUNDS, LinkProbes
+from hire.controlplane.network.link_probes import ONE_WAY_ROUNDS, LinkProbes, largest_component
 from hire.controlplane.network.suspicion import DOUBT, SILENT_GAPS, Suspicion
 from hire.p4src.program import SIZES
 from hire.scheduler.requests.compstore import load_compstore
@@ -69,3 +70,18 @@ def test_patience_grows_with_gaps_and_false_alarms_and_shrinks_again():
         return suspicion.usual_gap
 
     assert [usual_gap_after(2, 1), usual_gap_after(1000, 1), usual_gap_after(0, 200)] == [3, 6, 1]
+
+
+@pytest.mark.parametrize(
+    ("connected", "whole", "usable"),
+    [
+        ({0, 1, 2}, [(0, 2), (1, 2)], {0, 1, 2}),
+        ({0, 1, 2}, [(1, 2)], {1, 2}),
+        ({1, 2}, [], {1}),
+        (set(), [], set()),
+    ],
+)
+def test_the_part_with_the_most_servers_is_usable(connected, whole, usable):
+    topology = load_compstore().topology("triangle")
+    broken = [link for link in topology.links if tuple(sorted(link)) not in whole]
+    assert largest_component(SimpleNamespace(topology=topology), connected, broken) == usable
