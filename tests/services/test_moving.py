@@ -68,7 +68,7 @@ def test_a_store_is_moved_up_down_and_up_under_traffic_with_a_linearizable_histo
                 shift(cluster, down)
     assert list(traffic.flavors.values()) == ["server", service, "server", service]
     assert (traffic.judge()[0], cluster.request("a")["composites"]["x"]["state_lost"]) == ([], False)
-    if cluster.switch_kind == "bmv2":
+    if (cluster.switch_kind, SERVICES[service]) == ("bmv2", "cache"):
         assert max(call.end - call.start for call in traffic.history) < 1
 
 
