@@ -53,7 +53,7 @@ class Round:
     turned_away: set[Group] = field(default_factory=set)
     """The groups that found no room for some of the tasks that they bid for."""
     roomy: bool = False
-    """Whether the servers together have room for all that waits, so that it matters little who goes first."""
+    """Whether nothing has had to wait and the servers together have room, so that turns do not matter."""
     hopeless: list[tuple[int, ...]] = field(default_factory=list)
     """Demands (cpu, mem) that the placer has not met, and so will not at any lower bid."""
 

@@ -57,7 +57,9 @@ class FairShare(PolicyPlugin):
         return self._weights[tenant]
 
     def take_turns(self, round: Round) -> None:
-        queues = _by_tenant(round)
+        queues = (
+            {"": iter(sorted(round.candidates, key=_BID, reverse=True))} if round.roomy else _by_tenant(round)
+        )
         if len(queues) == 1:
             for bid, group, serve in queues.popitem()[1]:
                 if not round.placer.sold_out:
@@ -68,7 +70,9 @@ class FairShare(PolicyPlugin):
         shares = {tenant: dominant_share(draft, tenant) for tenant in queues}
         overruns = {tenant: self._running.tenant_bits(tenant) for tenant in queues}
         least, least_overrun = min(shares.values()), min(overruns.values())
-        most = BITS_A_TURN / bits * draft.servers.size / tenants if bits and not round.roomy else math.inf
+        most = (
+            BITS_A_TURN / bits * draft.servers.size / tenants if bits and not round.cluster.live else math.inf
+        )
 
         def turn(tenant: str, candidate: Candidate) -> tuple[float, str, Candidate]:
             handicap = bits * min((shares[tenant] - least) * tenants, 1) + overruns[tenant] - least_overrun

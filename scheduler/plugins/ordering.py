@@ -54,7 +54,7 @@ class LeastWorkFirst(PolicyPlugin):
     ) -> None:
         """`on_new` is told the bid and the groups of each job that was not waiting."""
         self.probes = True
-        """Whether the first task of each group bids for itself."""
+        """Whether the first task of each group bids for itself. Not live, where a request starts whole."""
         self.parks = True
         """Whether a simulated job that waits keeps its bids for a while. A live one may leave unannounced."""
         self._running = running
@@ -65,6 +65,8 @@ class LeastWorkFirst(PolicyPlugin):
         self.bids: dict[Job, float] = {}
         """Of the jobs that wait for servers."""
         self._backlog = Backlog()
+        self._was_short = False
+        """Whether the last round turned a group away."""
         self._longest_ms: dict[Job, float] = {}
         self._offered: dict[Job, tuple[list[Candidate], float]] = {}
         """In this round: each job's candidates, and until when they stand."""
@@ -81,20 +83,37 @@ class LeastWorkFirst(PolicyPlugin):
         self._backlog.begin(round)
 
     def offer(self, round: Round) -> None:
+        groups = round.server_groups
+        round.roomy = bool(groups) and self._is_roomy(round)
+        if round.roomy and not self._on_new:
+            # Narrow groups go first, so that they can share a server with their partners.
+            size = self._running.size
+            round.candidates += [
+                Candidate(PRIORITY_BITS * g.job.high_priority - math.log2(g.count * size(g)), g, _serve_group)
+                for g in groups
+            ]
+            return
         waiting: dict[Job, list[Group]] = {}
-        asked = [0] * len(round.draft.servers.resources)
-        for group in round.server_groups:
+        for group in groups:
             waiting.setdefault(group.job, []).append(group)
-            for resource, amount in enumerate(group.need):
-                asked[resource] += amount * (group.count - group.started)
-        if waiting and not self._backlog:
-            free = round.draft.servers.free.sum(axis=1).tolist()
-            round.roomy = all(map(le, asked, free))
         self._offered = {job: self._bid(job, groups, round) for job, groups in waiting.items()}
         for candidates, _ in self._offered.values():
             round.candidates += candidates
 
+    def _is_roomy(self, round: Round) -> bool:
+        """Live, a request that was short of room comes back as a new job, so that cannot be told."""
+        if self._backlog or self._was_short or round.cluster.live:
+            return False
+        asked = [0] * len(round.draft.servers.resources)
+        for group in round.server_groups:
+            for resource, amount in enumerate(group.need):
+                asked[resource] += amount * (group.count - group.started)
+        return all(map(le, asked, round.draft.servers.free.sum(axis=1).tolist()))
+
     def finish(self, round: Round) -> None:
+        self._was_short = bool(round.turned_away)
+        if not self._offered:
+            return
         busy = round.contested.union([group.job for group, _ in round.draft.placements])
         parks = self.parks and not round.cluster.live
         for job, (candidates, until) in self._offered.items():
@@ -141,12 +160,9 @@ class LeastWorkFirst(PolicyPlugin):
         if self._on_new and job not in self.bids:
             self._on_new(bid, groups)
         self.bids[job] = bid
-        # With room for all, narrow groups go first, so that they can share a server with their partners.
-        in_order = sorted(
-            groups, key=(lambda g: g.count * running.size(g)) if round.roomy else lambda g: -lengths[g]
-        )
+        in_order = sorted(groups, key=lengths.__getitem__, reverse=True)
         candidates = [Candidate(bid, group, _serve_group) for group in in_order]
-        if self.probes and not round.roomy:
+        if self.probes and not round.roomy and not round.cluster.live:
             candidates += [
                 Candidate(bonus - math.log2(len(groups) * work), group, _serve_first_task)
                 for group, work in task_work.items()

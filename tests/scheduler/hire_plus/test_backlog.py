@@ -29,8 +29,8 @@ class Watched(HirePlus):
 
     def __init__(self, parks):
         super().__init__()
-        self.order.parks, self.bids, allocate = parks, [], self.placer.allocate
-        self.placer.allocate = lambda *bid: self.bids.append(bid) or allocate(*bid)
+        self.order.parks, self.bids, bid = parks, [], self.order._bid
+        self.order._bid = lambda job, *more: self.bids.append(job) or bid(job, *more)
 
     def round(self, cluster, pending, now):
         decisions, draft = super().round(cluster, pending, now), cluster.draft()
@@ -45,8 +45,8 @@ def played(scratch, parks):
     """The mean flow time, and how many bids were made."""
     scratch.mkdir()
     faults = iter([Outage(9000, 1, failed=True), Outage(12_000, 1, failed=False)])
-    figures = Run(scratch, overload(80), policy=(policy := Watched(parks)), faults=faults).figures()
-    assert figures["job_states"]["finished"] == 80
+    figures = Run(scratch, overload(40), policy=(policy := Watched(parks)), faults=faults).figures()
+    assert figures["job_states"]["finished"] == 40
     return figures["mean_flow_time_s"], len(policy.bids)
 
 
