@@ -227,7 +227,6 @@ def explanation(request: Json) -> Iterator[Table | str]:
     """The sentences that the live page shows too."""
     cause = f": {request['reason']}" if request["reason"] and not request["cause_told"] else ""
     yield f"{request['name']} is {_state(request)}{cause}"
-    yield from (move["text"] for move in request["moved"])
     for name, composite in request["composites"].items():
         wanted = " or ".join(composite["fell_back_from"])
         yield ""
@@ -236,3 +235,5 @@ def explanation(request: Json) -> Iterator[Table | str]:
         for heading, sentences in (("When it was placed", composite["then"]), ("Now", composite["now"])):
             if sentences:
                 yield from (f"  {heading}:", *(f"    {each}" for each in sentences))
+    if request["moved"]:
+        yield from ("", "Moves, oldest first:", *(f"  {move['text']}" for move in request["moved"]))

@@ -21,8 +21,8 @@ from hire.controlplane.view.timeline import Timeline
 from hire.scheduler.live.recording import VIEW
 
 LOOK_EVERY_S = 0.5
-CPU_SHARE = 0.02
-"""The most of a core that looking may take while no page asks."""
+CPU_SHARE, CPU_SHARE_IF_WATCHED = 0.02, 0.2
+"""The most of a core that looking may take: by itself, and for pages that ask."""
 USAGE_EVERY_S = 2.0
 MOMENTS_KEPT = 1000
 ENDED_SHOWN = 5
@@ -42,21 +42,23 @@ class LiveView:
         self._cpu_seconds: dict[str, float] = {}
         self._containers: Json = {}
         self._containers_at = 0.0
+        self._looked_at, self._look_s = 0.0, 0.0
+        """When the last look ended, and the CPU time that it took."""
 
     async def run(self) -> None:
         """If it fails, the controller goes on."""
         try:
             while True:
                 await self._measure_containers()
-                started = time.thread_time()
                 self.look()
-                await asyncio.sleep(max(LOOK_EVERY_S, (time.thread_time() - started) / CPU_SHARE))
+                await asyncio.sleep(max(LOOK_EVERY_S, self._look_s / CPU_SHARE))
         except Exception:
             logging.getLogger(__name__).exception("the live page's timeline has stopped")
 
     def since(self, timeline: str, number: int) -> Json:
         """The moments after that one. A page that knows another controller's timeline gets all of them."""
-        self.look()
+        if time.monotonic() - self._looked_at >= self._look_s / CPU_SHARE_IF_WATCHED:
+            self.look()
         known = timeline == self._id
         return {
             "timeline": self._id,
@@ -66,7 +68,7 @@ class LiveView:
         }
 
     def look(self) -> None:
-        controller = self._controller
+        controller, started = self._controller, time.thread_time()
         status = reports.status(controller)
         inc_time_share = status.pop("inc_time_share")
         latest = {name: record for record in controller.rounds for name in record.requests}
@@ -81,6 +83,7 @@ class LiveView:
         if (moment := self._timeline.observe(now_ms(), self._scene, self._load)) and self._record:
             self._record(json.dumps({"call": VIEW, **moment}) + "\n")
         self._timeline.thin_out(MOMENTS_KEPT)
+        self._looked_at, self._look_s = time.monotonic(), time.thread_time() - started
 
     def _measure(self) -> Json:
         monitor = self._controller.load

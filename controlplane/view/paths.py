@@ -14,6 +14,11 @@ End = tuple[int, int | None]
 """A switch, and the server on it if that is what is meant."""
 
 
+def _both_ways(these: list[End], those: list[End]) -> list[tuple[End, End]]:
+    """A reply may take another route than its request."""
+    return [*product(these, those), *product(those, these)]
+
+
 def paths(
     state: RequestState, status: Json, topology: Topology, down: Collection[int] = ()
 ) -> list[list[str]]:
@@ -29,14 +34,14 @@ def paths(
         ]
         need = state.request.composites[name].implementations[placed.implementation].switches
         entrances[name] = switches or servers
-        pairs += product(switches, servers)
+        pairs += _both_ways(switches, servers)
         if need and need.shape == "chain":
             pairs += pairwise(switches)
         elif need and need.shape == "tree":
             pairs += [(child, switches[(i - 1) // 2]) for i, child in enumerate(switches) if i]
             entrances[name] = switches[len(switches) // 2 :]
     for source, target in state.request.connections:
-        pairs += product(entrances.get(source, ()), entrances.get(target, ()))
+        pairs += _both_ways(entrances.get(source, []), entrances.get(target, []))
 
     # Paths that the policy chose take the place of the usual routes.
     chosen = {
@@ -59,4 +64,4 @@ def paths(
             hop = topology.next_hop(at, target_switch, target_switch if to_server is None else to_server)
             links.add((topology.switches[at].name, topology.switches[hop].name))
             at = hop
-    return sorted(map(list, links))
+    return sorted({frozenset(link): list(link) for link in sorted(links, reverse=True)}.values())

@@ -21,7 +21,7 @@ from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.ledger import Cluster
 from hire.topologies.graph import Topology
 
-REQUESTS_SHOWN = 200
+REQUESTS_SHOWN = 100
 _UNDER_WAY = ("waiting for a round", "being placed")
 _SETTLED = ("live", "placed")
 

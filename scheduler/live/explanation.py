@@ -32,13 +32,11 @@ def narrate(scheduler: LiveScheduler, state: RequestState, status: Json | None =
         services = [each for each in request.composites[name].implementations if each != SERVER]
         # A journal from before there were reasons has only the note.
         noted = [sentence(described["reason"])] if described["reason"] else []
-        # The first sentence, on where it ran before, would only repeat a move's.
-        repeats = reasons and any((m["at"], m["composite"]) == (reasons.at, name) for m in status["moves"])
         described |= {
             "where": whereabouts(described) if placed else None,
             "fell_back_from": services if placed and placed.implementation == SERVER else [],
             "placed_at": reasons.at if reasons else None,
-            "then": list(reasons.sentences[bool(repeats) :]) if reasons else noted,
+            "then": list(reasons.sentences) if reasons else noted,
             "costs": [
                 {"machine": machine, "terms": terms} for machine, terms in (reasons.costs if reasons else ())
             ],
@@ -68,7 +66,8 @@ def change_in_place(move: Json) -> str:
 
 def tell_move(move: Json) -> str:
     """One of a status's `moves`."""
-    source, target = whereabouts(move["from"]), whereabouts(move["to"])
+    ends = move["from"], move["to"]
+    source, target = (whereabouts(end | {"servers": []} if end["switches"] else end) for end in ends)
     verb = "was to move" if move["error"] else "is moving" if move["under_way"] else "moved"
     way = f"{verb} from {source} to {target}"
     if move["from"]["switches"] and move["from"]["switches"] == move["to"]["switches"]:

@@ -74,7 +74,8 @@ class Obstacles:
                 lacks.append(f"reached the limit of {limit}")
             else:
                 wanted = format_amount(name, need).removesuffix(" of SRAM")
-                lacks.append(f"{format_amount(name, free)} free, of the {wanted} needed")
+                left = format_amount(name, free).replace("0B of", "no", not free)
+                lacks.append(f"{left} free, of the {wanted} needed")
         return f"{has} {', and '.join(lacks)}"
 
     def shortage(self, distance: Floats) -> str | None:

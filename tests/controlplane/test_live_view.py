@@ -34,6 +34,7 @@ def test_a_chain_that_loses_a_switch_is_degraded_and_keeps_its_reasons_over_a_re
             view = LiveView(bench.controller, lines.append)
 
             def request():
+                view.look()
                 news = view.since("", 0)
                 return scene_after([*news["moments"], news["present"]])["requests"]["locks"]
 
@@ -74,6 +75,7 @@ def test_a_policys_move_is_one_event_with_its_reason_and_one_with_its_pause():
             view = LiveView(bench.controller)
 
             def events():
+                view.look()
                 told = (event for moment in view.since("", 0)["moments"] for event in moment["events"])
                 return [event["text"] for event in told if event["request"] == "shop"]
 

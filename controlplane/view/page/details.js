@@ -7,7 +7,7 @@ import { RESOURCES, clock, counted, number, size } from "./format.js";
 import { serverIn, switchIn } from "./machines.js";
 import { chip, swatch } from "./requests.js";
 
-const MOVES_SHOWN = 3;
+const MOVES_SHOWN = 5;
 const EVENTS_SHOWN = 6;
 
 const paragraph = (text, look) => html("p", { class: look }, text);
@@ -113,17 +113,19 @@ function heading(view, kind, name, ...more) {
 function requestDetails(view) {
   const { request } = view;
   const composites = Object.entries(request.composites).sort((a, b) => interest(view, b) - interest(view, a));
-  const moves = (request.moved ?? []).slice(-MOVES_SHOWN).reverse();
+  const moves = (request.moved ?? []).map(({ at, text }) => `${clock(at, view.run.simulated)} ${text}`);
+  const underWay = moves.filter((_, i) => request.moves[i].under_way);
   const { installed } = request;
   return [
     heading(view, "request", request.name, [request.condition, ...request.marks].map(chip)),
     request.reason &&
       !request.cause_told &&
       paragraph(request.reason, request.condition === "placing" ? "" : "trouble"),
-    moves.map(({ at, text }) => paragraph(`${clock(at, view.run.simulated)}: ${text}`, "moved")),
+    underWay.map((text) => paragraph(text, "moved")),
     story(view),
     composites.map((entry) => compositeSection(view, entry)),
     drawLogs(view),
+    moves.length > 0 && html("section", {}, passage("Its latest moves", moves.slice(-MOVES_SHOWN).reverse())),
     request.live &&
       installed &&
       paragraph(
@@ -140,13 +142,14 @@ function tenant(view, name, text) {
 
 function switchDetails(view, name, { capacity }) {
   const held = switchIn(view.scene, name);
+  const [cause, ...technical] = held.reason?.split(": ") ?? [];
   const amounts = (part) =>
     RESOURCES.filter(([key]) => part[key])
       .map(([key, , one]) => one(part[key]))
       .join(", ");
   return [
     heading(view, "machine", name, held.state !== "up" && html("span", { class: "chip bad" }, held.state)),
-    held.reason && paragraph(held.reason, "trouble"),
+    held.reason && [paragraph(`${cause}.`, "trouble"), paragraph(technical.join(": "), "source")],
     html(
       "table",
       {},

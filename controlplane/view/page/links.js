@@ -59,7 +59,12 @@ function drawLabels(view, boxes, em) {
   );
 }
 
-function arrow(from, to, colour, em) {
+function arrow(source, target, colour, em) {
+  // A server's box is too small to be drawn over.
+  const [from, to] = [source, target].map((box) => ({
+    x: box.x,
+    y: box.height < 3 * em ? box.y - box.height / 2 - 0.5 * em : box.y,
+  }));
   const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
   const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
   const bend = (Math.sign(to.x - from.x || 1) * Math.min(0.3 * length, 5 * em)) / length;
