@@ -5,6 +5,7 @@
     python benchmarks/network.py hour FILE          all of them, alone
     python benchmarks/network.py averaging          averaged steps against steps played one by one
     python benchmarks/network.py training           10,000 training jobs in rings on 1,024 servers
+    python benchmarks/network.py paths              training jobs, with and without chosen paths
 
 FILE is FB2010-1Hr-150-0.txt of the Coflow-Benchmark. SimGrid is Debian's python3-simgrid. Its flows are
 written out here from each pattern's definition, and its routes come from the control plane's `next_hop`.
@@ -28,6 +29,7 @@ from reporting import table
 
 from hire import SimConfig, load_result, simulate
 from hire.scheduler.model import Cluster, Decisions, Job, Placement
+from hire.sim.report.bands import over_seeds
 from hire.topologies.graph import Topology
 
 SIMGRID = ["/usr/bin/python3", str(Path(__file__).with_name("simgrid_peer.py"))]
@@ -184,6 +186,28 @@ def averaging() -> None:
     table("Averaged against played, 30 cases of 51 to 100 steps", SPREAD, [spread(np.concatenate(errors))])
 
 
+def paths() -> None:
+    flags: dict[str, Any] = {"workload": "training", "topology": "fat-tree:16", "oversubscription": 4}
+
+    def row(mu: float) -> list[object]:
+        runs = [
+            [ours(mu=mu, seed=seed, options={"paths": on}, **flags)[1] for on in (False, True)]
+            for seed in range(1, 6)
+        ]
+        # [seed, (ordinary routes, chosen paths)]
+        times = np.array([[run["network"]["mean_completion_s"] for run in pair] for pair in runs])
+        sooner = over_seeds(pl.DataFrame({"mu": mu, "value": 100 * (1 - times[:, 1] / times[:, 0])}), ["mu"])
+        return [
+            mu,
+            *(f"{s:,.0f}" for s in times.mean(axis=0)),
+            "{:.0f} ± {:.0f}".format(*sooner.select("mean", "margin").row(0)),
+        ]
+
+    table(
+        "Mean completion time", ["mu", "Ordinary routes, s", "Chosen paths, s", "Sooner, %"], map(row, (0, 1))
+    )
+
+
 def cost(**flags: Any) -> None:
     _, summary = ours(**flags)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
@@ -201,6 +225,8 @@ if __name__ == "__main__":
             cost(trace=file, **PORTS)
         case ["averaging"]:
             averaging()
+        case ["paths"]:
+            paths()
         case ["training"]:
             cost(workload="training", topology="fat-tree:16", duration="44h", mu=0)
         case _:

@@ -15,6 +15,8 @@ REST_MS = 25_000
 """The back-off of a policy that can do nothing. An arrival, a release or a timer ends it."""
 MOVE_PAUSE_MS = 500
 """How long a composite stands still when it is moved."""
+MOVE_GAP_MS = 10 * MOVE_PAUSE_MS
+"""The rate limit of our own policies: the least time between two moves of a composite."""
 
 
 class Placement(NamedTuple):

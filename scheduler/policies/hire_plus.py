@@ -12,6 +12,7 @@ from hire.scheduler.plugins.near_placement import NearPlacer
 from hire.scheduler.plugins.ordering import LeastWorkFirst
 from hire.scheduler.plugins.paths import LeastLoadedPaths
 from hire.scheduler.plugins.running import RunningTasks
+from hire.scheduler.plugins.sizing import Sizing
 from hire.scheduler.plugins.speculation import Speculation
 
 PATIENCE_MS = 1900
@@ -32,6 +33,7 @@ class HirePlus(Composition):
         fairness: options.Fairness = DEFAULT_FAIRNESS,
         speculation: options.WithSpeculation = False,
         paths: options.WithPaths = True,
+        sizing: options.WithSizing = True,
     ) -> None:
         near, running = LinkLocality(locality), RunningTasks()
         self.order, fair = LeastWorkFirst(running, fairness), FairShare(running, fairness)
@@ -39,8 +41,9 @@ class HirePlus(Composition):
         self.speculation = Speculation(running, self.order) if speculation else None
         apart = InterferenceCosts() if interference else None
         self.flow, placer = SwitchFlow(self.admission, near), NearPlacer(near, apart)
+        resizer = Sizing(running) if sizing else None
         router = LeastLoadedPaths() if paths else None
         plugins = [running, fair, near, apart, self.order, self.admission, self.flow, placer]
-        super().__init__([*plugins, self.speculation, router], placer, fair.take_turns)
+        super().__init__([*plugins, self.speculation, resizer, router], placer, fair.take_turns)
         self.running, self.fair_share = running, fair
         self.gang_order = self.order.gang_order
