@@ -13,6 +13,10 @@ from hire.view.recorded import recorded_run
 
 pytestmark = pytest.mark.chromium
 MARKUP = "</script><img src=x onerror=alert(1)>"
+HIDE = """(main, display) => new Promise((resolve) => {
+    main.style.display = display;
+    requestAnimationFrame(() => requestAnimationFrame(resolve));
+})"""
 CLIENT = f"""
 import hire, time
 print({MARKUP!r}, flush=True)
@@ -155,5 +159,7 @@ def test_a_large_cluster_fits_each_screen_and_a_selection_comes_into_view(page, 
         page.wait_for_function(f"() => !({outside})('.machine')")
         assert page.evaluate("() => document.documentElement.scrollWidth") <= width
     page.locator("#requests button").last.click()
+    for display in ("none", ""):
+        page.locator("main").evaluate(HIDE, display)
     expect(page.locator(".switch.chosen .label").first).to_be_visible()
     assert page.evaluate(outside, ".chosen.machine") == 0 < page.evaluate(outside, ".machine")

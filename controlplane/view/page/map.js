@@ -79,6 +79,8 @@ function bringIntoView(names) {
 
 export function drawMap(next = view) {
   view = next;
+  // A map that has no width, as in a hidden frame, would need an endless zoom.
+  if (!viewport.clientWidth) return;
   const names = view.machine ? [view.machine] : [...view.held];
   const wanted = [viewport.clientWidth, ...names].join();
   // Between two placements it holds nothing, and the map stays where it is.
