@@ -1,11 +1,12 @@
 """What has happened to a job so far, and whether anything can."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import gt
 
 from hire.common.types import Ints
 from hire.scheduler.model import Cluster, Composite, Group, Job, Move
-from hire.sim.engine.progress import Batch, Fate
+from hire.sim.engine.progress import Batch, Fate, share_done
 from hire.sim.engine.stages import Stages
 
 
@@ -90,10 +91,13 @@ class JobHistory:
         for group, machines in move.placements:
             self.started(group, machines, first_start)
 
-    def inc_share(self, composite: Composite, on_switches: bool) -> float:
-        """Of its work, if all since its last move is done `on_switches`, or else on servers."""
-        share, before = self.moved_at.get(composite, (0, 0))
-        return min(before + on_switches * (1 - share), 1)
+    def inc_share(self, composite: Composite, on_switches: bool, running: Iterable[Batch], now: int) -> float:
+        """Of the work that it has done. `on_switches` and `running` tell of the time since its last move."""
+        if composite not in self.moved_at:
+            return on_switches
+        share, before = self.moved_at[composite]
+        done = max(share, share_done(running, now) or 1)
+        return min((before + on_switches * (done - share)) / done, 1)
 
     def killed(self, group: Group, tasks: int) -> None:
         if past := self.groups.get(group):

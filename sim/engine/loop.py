@@ -13,7 +13,7 @@ from hire.scheduler.model import MOVE_PAUSE_MS, Cluster, Decisions, Gang, Group,
 from hire.sim.engine.gangs import GangQueue
 from hire.sim.engine.history import JobHistory, Screen
 from hire.sim.engine.injection import FaultInjector
-from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns
+from hire.sim.engine.progress import Batch, Fate, Progress, Slowdowns, share_done
 from hire.sim.engine.runtime import tuned_runtime
 from hire.sim.engine.stages import Stage, Stages
 from hire.sim.models.estimates import Tenants
@@ -221,8 +221,9 @@ class Engine:
         share = self._network.suspend(move.source, self._now) if self._network else None
         # Traffic ends the tasks that carry it, and a gang's have no end until it is whole.
         timed = share is None and first.gang not in self._gangs.admitted
-        done = progress.share_done(move.source.groups, self._now) if share is None else share
-        start = self._now - round(done * (history.duration(move.placements[0].group) or 0))
+        batches = (batch for group in move.source.groups for batch in progress.running(group))
+        done = share_done(batches, self._now) if share is None else share
+        start = resume_at - round(done * (history.duration(move.placements[0].group) or 0))
         self._recorder.move(move, self._now)
         history.moved(move, done)
         for group in move.leaving:

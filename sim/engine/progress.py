@@ -56,6 +56,11 @@ class Batch:
         return left if left == math.inf else self.since + max(round(left), 0)
 
 
+def share_done(batches: Iterable[Batch], now: int) -> float:
+    """Of the work of the task that lags most. 0 if there is none, or its work has no end."""
+    return min((batch.done_at(now) / (batch.work or 1) for batch in batches), default=0)
+
+
 class Progress:
     """The running tasks. One event stands for a whole placement, until the paces of its servers differ.
 
@@ -114,13 +119,6 @@ class Progress:
             batch.alarm = math.inf
             batch.done, batch.since, batch.head_start = 0, start, batch.start - start
             self._set_alarm(batch)
-
-    def share_done(self, groups: Iterable[Group], now: int) -> float:
-        """Of the work of the task that lags most."""
-        return min(
-            (batch.done_at(now) / (batch.work or 1) for group in groups for batch in self.running(group)),
-            default=0,
-        )
 
     def pause(self, group: Group, now: int, until: int) -> None:
         for batch in self.running(group):

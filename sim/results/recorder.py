@@ -132,7 +132,7 @@ class Recorder:
                 flavor = next((flavor for flavor in composite.flavors if flavor.name != SERVER), None)
             if flavor:
                 choices += 1
-                served += self._composite(history, flavor, now)
+                served += self._composite(history, flavor, now, running)
         tasks, server_ms, alone_ms = self._size(history)
         finished = state == "finished"
         row = (
@@ -188,10 +188,10 @@ class Recorder:
             max(last_end - job.arrival, *map(truediv, shares, self._in_largest_servers)),
         )
 
-    def _composite(self, history: JobHistory, flavor: Flavor, now: int) -> bool:
+    def _composite(self, history: JobHistory, flavor: Flavor, now: int, running: Running | None) -> bool:
         """`flavor` is its chosen INC flavor, or else its first. Returns whether it was served.
 
-        That is whether it does most of its work on switches, if from now on it stays where it is.
+        That is whether it has done most of its work on switches.
         """
         arrival, served, given_up = flavor.groups[0].arrival, flavor is flavor.composite.chosen, False
         switch_tasks = switch_ms = 0
@@ -206,7 +206,9 @@ class Recorder:
         if arrival > now:
             return False
         names = history.job.name, flavor.composite.name, flavor.name
-        share = history.inc_share(flavor.composite, served)
+        chosen = flavor.composite.chosen
+        batches = (batch for group in chosen.groups for batch in running(group)) if chosen and running else ()
+        share = history.inc_share(flavor.composite, served, batches, now)
         figures = switch_tasks, switch_ms, share > 0.5, given_up, round(share * switch_ms)
         self._tables.add("composites", (*names, arrival, *figures))
         return share > 0.5
