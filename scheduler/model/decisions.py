@@ -15,7 +15,7 @@ REST_MS = 25_000
 """The back-off of a policy that can do nothing. An arrival, a release or a timer ends it."""
 MOVE_PAUSE_MS = 500
 """How long a composite stands still when it is moved."""
-MOVE_GAP_MS = 10 * MOVE_PAUSE_MS
+MOVE_GAP_MS = 3000
 """The rate limit of our own policies: the least time between two moves of a composite."""
 
 

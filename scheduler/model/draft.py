@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hire.common.types import Ints
-from hire.scheduler.model.decisions import REST_MS, Decisions, Placement
+from hire.scheduler.model.decisions import REST_MS, Decisions, Move, Placement
 from hire.scheduler.model.feasibility import Feasibility, count_each
 from hire.scheduler.model.jobs import Composite, Flavor, Group, Job
 
@@ -54,6 +54,19 @@ class Draft(Feasibility):
             group, machines = self.placements.pop()
             self.pool(group).book(group, count_each(machines), -1)
             self._assumed[group] -= len(machines)
+
+    def assume_move(self, move: Move) -> None:
+        """Unchecked. The move does not become one of the `placements`."""
+        self._book_move(move, +1)
+
+    def undo_move(self, move: Move) -> None:
+        self._book_move(move, -1)
+
+    def _book_move(self, move: Move, change: int) -> None:
+        for group in move.leaving:
+            self.pool(group).book(group, group.running, -change)
+        for group, machines in move.placements:
+            self.pool(group).book(group, count_each(machines), change)
 
     def waiting(self, job: Job, now: int) -> Iterator[Group]:
         """The job's groups to place now, with each open composite as it would best start at this point.

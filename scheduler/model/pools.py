@@ -240,11 +240,14 @@ class SwitchPool(Pool):
         charge[SRAM] += -group.demand[SRAM] % self.page_size.take(switches)
         return charge
 
-    def by_service_after(self, group: Group, switches: Ints) -> Ints:
-        """`by_service` of these switches, had each taken a task of the group."""
-        due = self.due.take(switches, axis=2)
-        due[:, group.service] = 0
-        return _for_demands(self.free.take(switches, axis=1) - self.charge(group, switches), due)
+    def available_without(self, group: Group, switches: Ints, services: Ints, demands: Ints) -> Ints:
+        """[resource, task]: `available` on each task's switch, had it left. `demands` is [resource, task]."""
+        available: Ints = self.available(group).take(switches, axis=1)
+        available[:INSTANCES] += demands
+        available[INSTANCES] += 1
+        last = (self.service_tasks[services, switches] == 1) & (services != group.service)
+        available += self._contexts[:, services, switches] * last
+        return available
 
     def book(self, group: Group, tasks: Mapping[int, int], change: int, machines: Ints | None = None) -> bool:
         service, free, due, counts = group.service, self._cells, self._due_cells, self._task_cells

@@ -7,10 +7,9 @@ from pydantic import BeforeValidator, Field
 from hire.common.documents import fold
 from hire.common.errors import InputError, unknown
 
-OBJECTIVES = {"requests": 0.0, "balanced": 0.3, "switch-seconds": 1.0}
+OBJECTIVES = {"requests": 0.0, "balanced": 0.9, "switch-seconds": 1.0}
 """The share of a request's worth that comes from its switch-seconds. The rest comes from being a request."""
 BALANCED = OBJECTIVES["balanced"]
-DEFAULT_PRICE = 0.65
 
 
 def parse_objective(objective: object) -> float:
@@ -31,11 +30,7 @@ Objective = Annotated[
     BeforeValidator(parse_objective),
     "What to serve on switches: requests, balanced, switch-seconds, or 0 to 1",
 ]
-Price = Annotated[
-    float,
-    Field(ge=0, le=100),
-    "The share of what it shuts out that a composite must be worth. 0 admits all that fits",
-]
+WithMoves = Annotated[bool, "Move running composites as room on switches comes and goes"]
 Fairness = Annotated[float, Field(ge=0, le=1), "How far tenants' shares count, from 0 to 1"]
 WithLocality = Annotated[bool, "Keep a job's groups near each other"]
 WithInterference = Annotated[bool, "Keep programs apart that slow each other, by their profiles"]

@@ -43,8 +43,8 @@ class PathFinder:
         self._choices = lru_cache(CACHED_PAIRS)(self._shortest_paths)
         self._hops = lru_cache(CACHED_PAIRS)(self._routes.hops_towards)
 
-    def choose(self, transfers: Transfers, compute_s: float, loads: Floats) -> Choice:
-        """`loads` are [channel] shares of bandwidth, infinite if broken. `compute_s` is a step's."""
+    def choose(self, transfers: Transfers, computing_s: float, loads: Floats) -> Choice:
+        """`loads` are [channel] shares of bandwidth, infinite if broken. `computing_s` is a step's."""
         pair, share, sources, targets = self._routes.stripes(transfers.sources, transfers.targets)
         sizes = (transfers.sizes * transfers.counts)[pair] * share
         first, last = self._routes.switch_of[sources], self._routes.switch_of[targets]
@@ -52,7 +52,7 @@ class PathFinder:
         if not 0 < len(crossing) <= MOST_PATHS:
             return Choice((), {})
         # The last channel is a server's. No step is shorter than its largest transfer takes there.
-        rates = sizes / max(compute_s, sizes.max() / self._capacity[-1])
+        rates = sizes / max(computing_s, sizes.max() / self._capacity[-1])
         crossing = crossing[(-rates[crossing]).argsort(kind="stable")]
         now, added, routes = loads.tolist(), dict[int, float](), []
         for source, target, start, goal, rate in zip(
@@ -104,26 +104,27 @@ class LeastLoadedPaths(PolicyPlugin):
     def _finder(self) -> PathFinder:
         return PathFinder(self._cluster)
 
-    def loads(self, without: Iterable[Exchange] = ()) -> Floats:
+    def loads(self, without: Iterable[Exchange] = (), measured: bool = True) -> Floats:
         """[channel]: the share in use, or what the running exchanges would send if that is more.
 
-        A measure is late for what has just begun, and shows a link that many wait for as merely full.
+        A measure is late for what has just begun, and shows a link that many wait for as merely full. It
+        cannot leave an exchange out, so it counts only if `measured`.
         """
-        skipped, measured = set(without), self._cluster.link_loads.ravel()
-        wanted = np.zeros_like(measured)
+        skipped, in_use = set(without), self._cluster.link_loads.ravel()
+        wanted = np.zeros_like(in_use)
         for exchange, choice in list(self._chosen.items()):
             if not all(group.running for group in exchange.groups):
                 del self._chosen[exchange]
             elif exchange not in skipped:
                 wanted[list(choice.loads)] += list(choice.loads.values())
-        loads = np.maximum(measured, wanted)
+        loads = np.maximum(in_use, wanted) if measured else wanted
         loads.reshape(-1, 2)[list(self._cluster.broken_links)] = np.inf
         return loads
 
     def flows(self, exchange: Exchange, placed: Mapping[Group, Ints], loads: Floats) -> Flows:
         """Of one step, over the paths that the exchange would get if it were so placed."""
         transfers = self._transfers(exchange, placed)
-        routes = self._finder.choose(transfers, _compute_s(exchange), loads).routes
+        routes = self._finder.choose(transfers, compute_s(exchange), loads).routes
         demand = exchange.switches.demand if exchange.switches else ()
         return self._finder.fabric.flows(transfers, exchange.offload, demand, routes)
 
@@ -135,7 +136,7 @@ class LeastLoadedPaths(PolicyPlugin):
         loads = self.loads(without=touched)
         for exchange in touched:
             if leaving.isdisjoint(exchange.groups) and all(_is_whole(g, placed) for g in exchange.groups):
-                choice = self._finder.choose(self._transfers(exchange, placed), _compute_s(exchange), loads)
+                choice = self._finder.choose(self._transfers(exchange, placed), compute_s(exchange), loads)
                 self._chosen[exchange], round.decisions.paths[exchange] = choice, choice.routes
                 loads[list(choice.loads)] += list(choice.loads.values())
 
@@ -144,7 +145,7 @@ class LeastLoadedPaths(PolicyPlugin):
         return step_transfers(exchange.traffic, Seating.of(exchange, topology, placed), topology)
 
 
-def _compute_s(exchange: Exchange) -> float:
+def compute_s(exchange: Exchange) -> float:
     return (exchange.workers[0].duration or 0) / 1000 / exchange.traffic.steps
 
 

@@ -165,6 +165,8 @@ class Speculation(PolicyPlugin):
             heapq.heappush(self._watched, (due, next(self._order), Wave(track, start)))
 
     def _copy(self, wave: Wave, group: Group, round: Round, bid: float, _most: float) -> bool:
+        if any(group in move.source.groups for move in round.decisions.moves):
+            return False
         originals = wave.servers[: round.draft.allowance(group)]
         servers = (
             round.placer.allocate_copies(round, group, len(originals), bid)

@@ -11,6 +11,8 @@ from hire.scheduler.plugins.ordering import LeastWorkFirst
 from hire.scheduler.plugins.price_placement import PricePlacer
 from hire.scheduler.plugins.running import RunningTasks
 from hire.scheduler.plugins.speculation import Speculation
+from hire.scheduler.plugins.traffic import TrafficPlanner
+from hire.scheduler.plugins.worth import Valuation
 
 
 class FlowTime(Composition):
@@ -19,22 +21,22 @@ class FlowTime(Composition):
     def __init__(
         self,
         objective: options.Objective = options.BALANCED,
-        price: options.Price = options.DEFAULT_PRICE,
         locality: options.WithLocality = True,
         interference: options.WithInterference = True,
         fairness: options.Fairness = DEFAULT_FAIRNESS,
         speculation: options.WithSpeculation = True,
     ) -> None:
         near, running = JobLocality(locality), RunningTasks()
-        # Waiting for switches is flow time, so a composite that can run on servers does not wait.
-        self.admission = Admission(near, objective, price, patience_ms=0)
         apart = InterferenceCosts() if interference else None
         placer = PricePlacer(running, near, apart)
         self.order, fair = (
             LeastWorkFirst(running, fairness, placer.note_arrival),
             FairShare(running, fairness),
         )
+        valuation, planner = Valuation(running, fair, objective), TrafficPlanner(near, router=None)
+        # The pause of a move is flow time, so nothing is moved.
+        self.admission = Admission(near, valuation, planner, residents=None)
         self.speculation = Speculation(running, self.order) if speculation else None
-        plugins = [running, fair, near, apart, self.order, self.admission, placer, self.speculation]
-        super().__init__(plugins, placer, fair.take_turns)
+        plugins = [running, fair, near, apart, self.order, valuation, planner, self.admission, placer]
+        super().__init__([*plugins, self.speculation], placer, fair.take_turns)
         self.gang_order = self.order.gang_order

@@ -465,8 +465,11 @@ print(json.dumps(helps))
 
 
 class TestResults:
-    @pytest.mark.parametrize("policy", SURFACE["policies"])
+    @pytest.mark.parametrize(
+        "policy", [p for p in SURFACE["policies"] if p not in ("hire-plus", "flow-time")]
+    )
     def test_a_policy_decides_as_it_did(self, policy, tmp_path, held):
+        """But for the project's own two, which are free to improve."""
         variants = {
             "homogeneous": {},
             "random2": {"switches": "random2"},

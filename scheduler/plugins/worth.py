@@ -1,0 +1,100 @@
+"""What a flavor gains on switches, in seconds of completion time, and how much room it takes for that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import mul
+
+from hire.scheduler.framework.composition import PolicyPlugin, Round
+from hire.scheduler.model import MOVE_PAUSE_MS, Cluster, Flavor, Group
+from hire.scheduler.model.pools import INSTANCES
+from hire.scheduler.plugins.fair_share import FairShare
+from hire.scheduler.plugins.running import RunningTasks
+
+REQUEST_WORTH_S = 50
+"""What it is taken to gain to serve a mean request whose traffic is not known."""
+MOVE_PRICE_S = MOVE_PAUSE_MS / 1000
+BASE_SIZE = 0.05
+"""The share of a switch that a task takes just by being there."""
+STEEPNESS = 4
+"""A resource counts towards a task's size in proportion to its load ** STEEPNESS."""
+
+
+@dataclass(slots=True, eq=False)
+class SwitchRequest:
+    """The switch side of one flavor."""
+
+    groups: list[Group]
+    tasks: int
+    task_size: float
+    """In switches."""
+    timed: Group
+    """The group whose run time stands for the flavor's."""
+    saving: float | None = None
+    """If its traffic is known: the seconds by which each second on switches brings its end forward."""
+    rate: float = 0
+    """Its worth for each second on switches."""
+    left_s: float = 0
+    """How much longer it would use them. Both are as of the last `Valuation.appraise`."""
+
+    @property
+    def density(self) -> float:
+        return self.rate / (self.tasks * self.task_size)
+
+    @property
+    def measurable(self) -> bool:
+        """Whether its worth rests on more than a guess."""
+        return self.timed.duration is not None or self.saving is not None
+
+
+class Valuation(PolicyPlugin):
+    """worth = REQUEST_WORTH_S * (1 - objective + objective * switch_s / mean_switch_s), or the time saved.
+
+    Either is multiplied by the tenant's weight.
+    """
+
+    def __init__(self, running: RunningTasks, fair_share: FairShare, objective: float) -> None:
+        self.weight = fair_share.weight
+        self._running = running
+        self._objective = objective
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._switches = cluster.switches
+        self._seen, self._mean_switch_s = 0, 1.0
+
+    def prepare(self, round: Round) -> None:
+        self._now = round.now
+        self._prices: list[float] = []
+
+    def size(self, group: Group) -> float:
+        """Of one task, in switches, by the resources that are short."""
+        if not self._prices:
+            switches = self._switches
+            free = switches.free[:INSTANCES].sum(axis=1).tolist()
+            loads = [(1.01 - free[r] / (switches.total[r] or 1)) ** STEEPNESS for r in range(INSTANCES)]
+            self._prices = [loads[r] / sum(loads) / switches.largest[r] for r in range(INSTANCES)]
+        size: float = BASE_SIZE + sum(map(mul, group.demand, self._prices))
+        return size
+
+    def request(self, flavor: Sequence[Group]) -> SwitchRequest:
+        """A new one, given the groups of a flavor, some of which are on switches."""
+        groups = [group for group in flavor if group.on_switches]
+        timed = next((group for group in flavor if not group.on_switches), groups[0])
+        request = SwitchRequest(groups, sum([group.count for group in groups]), 0, timed)
+        switch_s = request.tasks * self._running.expected_ms(timed, self._now) / 1000
+        self._seen += 1
+        self._mean_switch_s += (switch_s - self._mean_switch_s) / self._seen
+        return request
+
+    def appraise(self, request: SwitchRequest, running: Flavor | None = None) -> SwitchRequest:
+        """Brings it up to date. `running` is the flavor as which its composite runs, if it does."""
+        timed = request.timed
+        if running:
+            timed = next((group for group in running.groups if not group.on_switches), running.groups[0])
+        whole_s = self._running.expected_ms(timed, self._now) / 1000
+        request.left_s = self._running.remaining_ms(timed, self._now) / 1000 if running else whole_s
+        rate, objective = request.saving, self._objective
+        if rate is None:
+            rate = (1 - objective) / whole_s + objective * request.tasks / self._mean_switch_s
+            rate *= REQUEST_WORTH_S
+        request.rate, request.task_size = rate * self.weight(timed.job), self.size(request.groups[0])
+        return request

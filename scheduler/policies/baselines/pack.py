@@ -1,0 +1,67 @@
+"""`pack`: the fewest racks for each job, and trees first come, first served, as GPU clusters do."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from hire.common.types import Ints
+from hire.scheduler.framework.gathering import fewest_racks, leaves_of, switches_for
+from hire.scheduler.model import Cluster, Decisions, Draft, Flavor, Group, Job
+from hire.topologies.racks import racks_of
+
+
+class Pack:
+    """A job takes a tree only if its leaves are its workers' own racks, and have room. Nothing is moved."""
+
+    def on_start(self, cluster: Cluster) -> None:
+        self._racks = racks_of(cluster.topology)
+
+    def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
+        draft, choices = cluster.draft(), []
+        for job in sorted(pending, key=lambda job: not job.high_priority):
+            waiting = job.waiting(now)
+            self._place(draft, [group for group in waiting if not group.undecided])
+            for composite in dict.fromkeys(g.flavor.composite for g in waiting if g.flavor and g.undecided):
+                flavor = next(
+                    (each for each in composite.flavors if each.inc and self._try(draft, each)), None
+                )
+                if flavor is None and (flavor := composite.server_flavor):
+                    self._place(draft, [group for group in flavor.groups if group in waiting])
+                choices += [flavor] if flavor else []
+        decisions = draft.decisions()
+        decisions.choices = choices
+        return decisions
+
+    def _place(self, draft: Draft, groups: list[Group]) -> None:
+        for group in groups:
+            if group.on_switches:
+                draft.reserve(group, draft.first_fit(group))
+            else:
+                draft.reserve(
+                    group, fewest_racks(draft, group, self._racks, np.zeros(len(self._racks.sizes)))
+                )
+
+    def _try(self, draft: Draft, flavor: Flavor) -> bool:
+        """Assumes the whole flavor, or nothing."""
+        before = len(draft.placements)
+        self._place(draft, [group for group in flavor.groups if not group.on_switches])
+        for group in flavor.groups:
+            if group.on_switches:
+                draft.reserve(group, self._switches(draft, group))
+        if not any(map(draft.unplaced, flavor.groups)):
+            return True
+        while len(draft.placements) > before:
+            draft.undo()
+        return False
+
+    def _switches(self, draft: Draft, group: Group) -> Ints:
+        exchange = group.exchanges[0] if group.exchanges else None
+        workers = np.array(
+            [server for each in exchange.workers for server in draft.tasks_of(each)] if exchange else []
+        )
+        if exchange is None or not len(workers):
+            return draft.first_fit(group)
+        fitting = draft.fits(group)
+        switches = switches_for(exchange, workers, fitting, self._racks, np.zeros(len(fitting)))
+        too_spread = 0 < leaves_of(exchange) < len(np.unique(self._racks.of_server[workers]))
+        return switches[:0] if too_spread else switches[fitting[switches]]
