@@ -75,7 +75,7 @@ class DetailRecorder:
             notes.look_at = None
             for group in (waiting := job.waiting(now)):
                 otherwise = PASSED_OVER if decisions else PAUSED
-                self._say(now, group, "waits", self._cluster.why_not(group) or otherwise)
+                self._say(now, group, "waits", self._lack(group) or otherwise)
             if waiting:
                 self._look_at(job, now + max(FIRST_LOOK_MS, now - max(group.arrival for group in waiting)))
 
@@ -84,7 +84,7 @@ class DetailRecorder:
         for group in groups:
             if now >= (due := self._of(group.job).gang_look_at).get(group, now):
                 due[group] = now + max(FIRST_LOOK_MS, now - group.arrival)
-                lack = self._cluster.why_not(group)
+                lack = self._lack(group)
                 self._say(
                     now, group, "waits", f"its gang starts as one, and {lack}" if lack else BEHIND_GANGS
                 )
@@ -126,6 +126,11 @@ class DetailRecorder:
     def _of(self, job: Job) -> _Notes:
         return self._notes.get(job) or self._notes.setdefault(job, _Notes())
 
+    def _lack(self, group: Group) -> str | None:
+        """`Cluster.why_not`, which names the flavor, for a row that names it already."""
+        lack = self._cluster.why_not(group)
+        return lack and "it" + lack.removeprefix(group.flavor.name if group.flavor else group.name)
+
     def _look_at(self, job: Job, time: int) -> None:
         if (notes := self._of(job)).look_at != time:
             notes.look_at = time
@@ -142,7 +147,8 @@ class DetailRecorder:
             given_up = flavor.composite in decisions.fallbacks or flavor.groups[0].job in decisions.restarts
             self._say(now, flavor, "given-up" if given_up else "refused", reason)
         for group, _ in decisions.placements:
-            self._of(group.job).reasons.pop(group, None)
+            if not group.unplaced and self._of(group.job).reasons.pop(group, None):
+                self._row(now, group, "placed", None)
         flavors = [*decisions.choices, *(group.flavor for group, _ in decisions.placements if group.flavor)]
         composites = [*(flavor.composite for flavor in flavors), *decisions.fallbacks]
         for composite in (*composites, *(each for job in decisions.restarts for each in job.composites)):
@@ -157,7 +163,7 @@ class DetailRecorder:
         notes.chosen[composite] = chosen
         for other in composite.flavors:
             if other is not chosen and other.inc and other not in notes.reasons:
-                lack = next(filter(None, map(self._cluster.why_not, other.groups)), None)
+                lack = next(filter(None, map(self._lack, other.groups)), None)
                 if other is before:
                     self._say(now, other, "given-up", lack or "the policy gave no reason")
                 else:

@@ -16,7 +16,12 @@ from hire.sim.results.store import SCHEMAS, load_result
 from hire.sim.results.story import job_story
 from hire.sim.run import simulate
 
-NETWORK = "server-types: {small: {cpu: 8, mem: 64GB}}\nservers: {h1: {type: small}}\nswitches: [s1]\nlinks: [[h1, s1]]"
+NETWORK = """
+server-types: {small: {cpu: 8, mem: 64GB}}
+servers: {h1: {type: small}}
+switches: [s1]
+links: [[h1, s1]]
+"""
 
 
 def play(tmp_path, rows, **flags):
@@ -71,10 +76,19 @@ def test_a_job_is_told_what_it_lacked_and_where_it_ran(tmp_path):
         (40_000, "ends"),
     ]
     text = CliRunner().invoke(app, flags).stdout
-    assert "b: 25 s until its last task started. For 25 s of that, b needs 1 container of 4 cores" in text
+    assert "b: 25 s until its last task started. The cause of 25 s of that: it needs 1 container" in text
     assert "(1 short of CPU)" in text
     with pytest.raises(InputError, match="did you mean 'second'"):
         job_story(result, "secnod")
+
+
+def test_a_wait_ends_when_the_group_is_placed_although_it_is_lost_later(tmp_path):
+    result = play(
+        tmp_path, "first,a,0,5,1,6,,\nsecond,b,1,300,1,4,,\n", failures=1440, fault_time=5, duration=300
+    )
+    first, *later = result.read("tasks").filter(job="second").sort("start_ms").to_dicts()
+    assert (first["fate"], bool(later)) == ("lost", True)
+    assert job_story(result, "second")["events"][0]["text"].startswith("b waits 4 s: it needs")
 
 
 def test_parents_and_the_queue_of_gangs_are_named(tmp_path):
