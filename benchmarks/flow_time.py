@@ -22,11 +22,11 @@ from plus import tuned
 from reporting import table
 from scipy import stats
 
+from hire.common.charts import COLUMN_INCHES, SETTINGS
 from hire.scheduler.policies.flow_time import FlowTime
 from hire.sim import run
 from hire.sim.bounds.flow_time import least_mean_flow_time
 from hire.sim.config import SimConfig
-from hire.sim.report.style import COLUMN_INCHES, SETTINGS
 
 FAIRNESS = (0, 0.2, 0.5, 1)
 FAULTS = {"slow": 0.05, "failures": 4}

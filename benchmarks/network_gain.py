@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 from reporting import table
 
 from hire import SimConfig, simulate
-from hire.sim.report.render import finish, paper_style
+from hire.common.charts import paper_style
+from hire.sim.report.render import finish
 
 POLICIES = {
     "rack_trees.py": Path(__file__).parents[1] / "examples/own-policy/rack_trees.py",

@@ -47,10 +47,10 @@ def save(profile: Profile, out: Path | None, plot: Path | None) -> None:
         with _writing(out) as draft:
             draft.write_text(document_text(as_data(profile), out), "utf-8")
     if plot:
-        from hire.profiler.plots import draw  # Matplotlib is slow to load.
+        from hire.profiler.plots import write_plot  # Matplotlib is slow to load.
 
         with _writing(plot) as draft:
-            draw(profile).savefig(draft)
+            write_plot(profile, draft)
 
 
 @contextmanager

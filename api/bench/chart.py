@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hire.bench.comparison import Comparison
+from hire.common.charts import COLUMN_INCHES, paper_style
 from hire.common.output import replacing
 from hire.common.units import significant
-from hire.sim.report.render import paper_style
-from hire.sim.report.style import COLUMN_INCHES
 
 INC_COLOUR = "#D55E00"
 SERVER_COLOUR = "#0072B2"

@@ -95,6 +95,9 @@ def report(
     against: Annotated[
         str | None, flag("FLAG|OPTION", "What curves run along. Default: whatever has the most values.")
     ] = None,
+    at: Annotated[
+        str | None, flag("VALUE", "Where on the curves to name the winners. Default: the highest value.")
+    ] = None,
     png: Annotated[bool, typer.Option("--png", help="Also write each figure as PNG.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -104,7 +107,7 @@ def report(
     with options.progress_bar() as bar:
         task = bar.add_task("Drawing", total=1)
         written = write_report(
-            directories, out, png, lambda share: bar.update(task, completed=share), baseline, against
+            directories, out, png, lambda share: bar.update(task, completed=share), baseline, against, at
         )
     lines = []
     for experiment in written["experiments"]:

@@ -38,7 +38,7 @@ MinPoints = Annotated[int | None, flag("N", "The jobs within that radius that ma
 def analyze(
     traces: Traces,
     out: Annotated[
-        Path | None, flag("DIR|FILE.html", "Write a page of plots; in a DIR, PDFs and the outliers too.")
+        Path | None, flag("DIR|FILE.html", "Write a page of plots; in a DIR, PDF and CSV files too.")
     ] = None,
     trace_format: TraceFormat = None,
     start: Start = None,
@@ -54,7 +54,8 @@ def analyze(
     _keep_inputs(out, traces)
     if keep_outliers and (eps is not None or min_points is not None):
         warnings.warn("--eps and --min-points have no effect with --keep-outliers", HireWarning, stacklevel=1)
-    found = analysis.analyze(_read(traces, trace_format, start, duration), eps, min_points, keep_outliers)
+    log = _read(traces, trace_format, start, duration)
+    found = analysis.analyze(log, eps, min_points, keep_outliers, windowed=bool(start or duration))
     page = None
     if out is not None:
         from hire.sim.workload.page import write_analysis

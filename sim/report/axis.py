@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,21 +42,25 @@ class Axis:
     name: str
     numbers: Mapping[str, float | None]
     """By each value's text."""
+    focus: str
+    """The value at which tables and distributions are taken."""
 
     @classmethod
     def of(cls, name: str, levels: Iterable[Level]) -> "Axis":
         ordered = sorted(
             levels, key=lambda v: (not v.default and v.number is None, v.number or 0, natural_order(v.text))
         )
-        return cls(name, {level.text: level.number for level in ordered})
+        return cls(name, {level.text: level.number for level in ordered}, ordered[-1].text)
+
+    def focused(self, text: str) -> "Axis | None":
+        """None if it has no such value."""
+        number = _option(text).number
+        same = (k for k, n in self.numbers.items() if _plain(k) == _plain(text) or n == number is not None)
+        return next((replace(self, focus=level) for level in same), None)
 
     @property
     def levels(self) -> list[str]:
         return list(self.numbers)
-
-    @property
-    def top(self) -> str:
-        return self.levels[-1]
 
     @property
     def numeric(self) -> bool:
@@ -120,6 +124,10 @@ def _option(value: object) -> Level:
         if isfinite(number := float(str(value))):
             return Level(f"{number:.10g}", number)
     return Level(str(value))
+
+
+def _plain(text: str) -> str:
+    return "".join(text.lower().split())
 
 
 def _time(seconds: float) -> str:

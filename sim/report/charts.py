@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from polars import col
 
+from hire.common.charts import COLUMN_INCHES
 from hire.sim.report.experiments import Experiment
 from hire.sim.report.layout import (
     PANEL_INCHES,
@@ -27,7 +28,7 @@ from hire.sim.report.layout import (
 )
 from hire.sim.report.measures import RESOURCES
 from hire.sim.report.numbers import plus_minus
-from hire.sim.report.style import BY_LEVEL, COLUMN_INCHES, LineStyle
+from hire.sim.report.style import BY_LEVEL, LineStyle
 
 _RESOURCE_NAMES = dict(zip(RESOURCES, ("Stages", "SRAM", "Recirculation"), strict=True))
 _MOST_MARKERS = 6

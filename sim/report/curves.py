@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
@@ -25,9 +26,13 @@ from hire.sim.report.layout import (
     where,
 )
 from hire.sim.report.measures import Measure
+from hire.sim.report.render import footnote
 from hire.sim.report.style import LineStyle
 
 _MOST_LARGE_MARKERS = 10
+_MOST_LEVELS_FOR_BARS = 3
+_REACH = 2
+"""How far beyond the means an axis follows an unusually wide interval, in multiples of their spread."""
 _CHARACTERS_IN_A_ROW = 44
 """Of the ticks under one panel."""
 
@@ -39,9 +44,9 @@ def means(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figu
 def differences(experiment: Experiment, table: pl.DataFrame, measure: Measure) -> Figure:
     baseline = shortened(table["baseline"][0], 24)
     if measure.logarithmic:
-        return _chart(experiment, table, f"{measure.name}:\nratio to {baseline}", True, 1)
+        return _chart(experiment, table, f"{measure.name},\nratio to {baseline}", True, 1)
     unit = f" [{measure.difference_unit}]" * bool(measure.unit)
-    return _chart(experiment, table, f"{measure.name}:\ndifference from {baseline}{unit}", False, 0)
+    return _chart(experiment, table, f"{measure.name},\nminus {baseline}{unit}", False, 0)
 
 
 def _chart(
@@ -67,7 +72,25 @@ def _chart(
         if par is not None:
             (axes.axvline if single else axes.axhline)(par, color="0.25", linewidth=0.7, zorder=1)
         axes.label_outer()
+    if sum(_mark_cut_bars(axes, single) for axes in figure.axes):
+        footnote(figure, "An arrow marks an interval that runs on")
     return figure
+
+
+def _mark_cut_bars(axes: Axes, across: bool) -> int:
+    """Puts an arrow wherever an interval leaves the chart, and counts them."""
+    side, arrows = 0 if across else 1, 0
+    bottom, top = axes.get_xlim() if across else axes.get_ylim()
+    for bars in (each for each in axes.collections if isinstance(each, LineCollection)):
+        for low, high in (segment for segment in bars.get_segments() if len(segment) == 2):
+            for end, limit, marker in ((low, bottom, "<v"), (high, top, ">^")):
+                if not bottom <= end[side] <= top:
+                    x, y = (limit, end[1]) if across else (end[0], limit)
+                    axes.scatter(
+                        x, y, 14, marker=marker[side], color=bars.get_edgecolor(), linewidths=0, clip_on=False
+                    )
+                    arrows += 1
+    return arrows
 
 
 def _lines(
@@ -79,7 +102,7 @@ def _lines(
     levels = pl.DataFrame({"level": list(places)})
     scaled = _horizontal_scale(axes, axis, places)
     unscaled = axes.xaxis.get_transform().inverted().transform
-    with_bars = not axis.numeric or _bands_would_blur(axes, table)
+    with_bars = not axis.numeric or len(places) <= _MOST_LEVELS_FOR_BARS or _bands_would_blur(axes, table)
     step = np.diff(scaled).min() * min(0.035 if axis.numeric else 0.12, 0.6 / len(styles))
     for place, (policy, style) in enumerate(styles.items()):
         line = levels.join(panel.filter(policy=policy), "level", "left", maintain_order="left")
@@ -117,19 +140,33 @@ def _horizontal_scale(axes: Axes, axis: Axis, places: Mapping[str, float]) -> Fl
 
 
 def _bands_would_blur(axes: Axes, table: pl.DataFrame) -> bool:
-    """Whether the bands, laid side by side, would cover the chart, or two lines each other."""
+    """Whether the bands together would cover the chart, leave it or have gaps, or lines overlap."""
     scale = axes.yaxis.get_transform().transform
-    height = np.ptp(scale(np.array(axes.get_ylim())))
+    bottom, top = scale(np.array(axes.get_ylim()))
     low, high = (scale(table[end].drop_nulls().to_numpy()) for end in ("low", "high"))
     points = [np.sort(scale(point["mean"].to_numpy())) for _, point in table.group_by("switches", "level")]
-    hidden = sum(bool((np.diff(point) < height / 50).any()) for point in points)
-    return bool((high - low).sum() > height * len(points) or hidden > len(points) / 2)
+    hidden = sum(bool((np.diff(point) < (top - bottom) / 50).any()) for point in points)
+    cut = (low < bottom).any() or (high > top).any() or 0 < len(low) < len(table)
+    return bool(cut or (high - low).sum() > (top - bottom) * len(points) or hidden > len(points) / 2)
 
 
 def _fit(axes: Axes, side: str, table: pl.DataFrame, ratios: bool, par: float | None) -> None:
-    """The range holds every interval and `par`, and little else, so that small differences show."""
-    ends = [*table.select("mean", "low", "high").to_numpy().ravel(), np.nan if par is None else par]
-    bottom, top, axis = np.nanmin(ends), np.nanmax(ends), getattr(axes, f"{side}axis")
+    """The range holds the intervals and `par`, and little else, so that small differences show.
+
+    Only an interval that is far wider than most, and would flatten the curves, runs off the chart.
+    """
+    scale, unscale = (np.log, np.exp) if ratios else (np.asarray, np.asarray)
+    mean, low, high = scale(table.select("mean", "low", "high").to_numpy().T)
+    centres = np.append(mean, [] if par is None else scale(par))
+    widths = np.nan_to_num(high - low)
+    usual = np.median(widths[widths > 0]) if widths.any() else 0
+    reach = max(_REACH * np.ptp(centres), 1.5 * usual)
+    ends = np.concatenate([centres, low, high]).clip(centres.min() - reach, centres.max() + reach)
+    bottom, top, axis = (
+        float(unscale(np.nanmin(ends))),
+        float(unscale(np.nanmax(ends))),
+        getattr(axes, f"{side}axis"),
+    )
     if ratios and top > 10 * bottom > 0:
         margin = (top / bottom) ** 0.05
         axes.set(**{f"{side}scale": "log", f"{side}lim": (bottom / margin, top * margin)})

@@ -98,7 +98,10 @@ class _Member(NamedTuple):
 
 
 def load_experiments(
-    directories: Sequence[Path], baseline: str | None = None, against: str | None = None
+    directories: Sequence[Path],
+    baseline: str | None = None,
+    against: str | None = None,
+    at: str | None = None,
 ) -> tuple[list[Experiment], list[str]]:
     """The experiments, the largest first, and notes on what could not be read."""
     runs, faults = find_runs(directories)
@@ -113,6 +116,8 @@ def load_experiments(
             and any(other.settings.get(name) != value for other in experiments)
         ]
     _choose_baselines(experiments, baseline)
+    if at is not None:
+        _focus(experiments, at)
     notes = [f"Left out, as unreadable: {first_few(faults)}."] if faults else []
     if len(experiments) > 1:
         notes.append(f"The runs have {len(experiments)} unlike configurations, and each is drawn apart.")
@@ -251,6 +256,16 @@ def _choose_baselines(experiments: list[Experiment], wanted: str | None) -> None
     if wanted is not None and not found:
         known = dict.fromkeys(policy for experiment in experiments for policy in experiment.rivals)
         raise InputError(f"--baseline: {unknown('policy', wanted, known)}")
+
+
+def _focus(experiments: list[Experiment], at: str) -> None:
+    """An experiment that lacks the value keeps its highest."""
+    focused = [experiment.axis.focused(at) for experiment in experiments]
+    if not any(focused):
+        axis = experiments[0].axis
+        raise InputError(f"--at: no run has {axis.name} {at}; choose from {', '.join(axis.levels)}")
+    for experiment, axis_there in zip(experiments, focused, strict=True):
+        experiment.axis = axis_there or experiment.axis
 
 
 def _remarks(experiment: Experiment, superseded: int) -> Iterator[str]:

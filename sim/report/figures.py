@@ -122,7 +122,7 @@ CHAPTERS = {
             "The wall time of a round's min-cost flow. It depends on the machine and on what else ran there.",
             measures.solver_tail,
             charts.solver,
-            omits="only the first policy with a solver is drawn",
+            omits="it is of the first policy with a solver",
         ),
     ),
     "What those figures hide": (
@@ -231,7 +231,8 @@ CHAPTERS = {
             "timeline",
             "Timeline",
             f"The {timeline.MOST_JOBS} jobs that waited longest under any of the policies, in one seed. "
-            "To learn why one waited: hire explain JOB --result DIR, with DIR as in runs.csv.",
+            "Those that never end are taken last. To learn why one waited: hire explain JOB --result DIR, "
+            "with DIR as in runs.csv.",
             timeline.spans,
             timeline.draw,
             omits="not run with --detail",

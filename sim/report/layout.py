@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from hire.common.charts import COLUMN_INCHES
 from hire.common.types import Floats
 from hire.sim.report.experiments import Experiment
-from hire.sim.report.style import COLUMN_INCHES, LineStyle, policy_styles
+from hire.sim.report.style import LineStyle, policy_styles
 
 SETUP_NAMES = {"homogeneous": "Homogeneous switches", "random2": "Two random services a switch"}
 PANEL_INCHES = 2.3
@@ -22,7 +23,7 @@ _LONGEST_LABEL = 32
 
 def dot(axes: Axes, place: int, point: pl.DataFrame, style: LineStyle) -> None:
     for mean, low, high in point.select("mean", "low", "high").to_numpy():
-        axes.plot([low, high], [place, place], color=style.colour)
+        axes.hlines(place, low, high, color=style.colour)
         axes.plot(mean, place, **style.line(), clip_on=False)
 
 

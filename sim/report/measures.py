@@ -108,7 +108,7 @@ def by_tier(experiment: Experiment, key: str) -> pl.DataFrame:
         for tier, figures in (result.summary.get("network") or {}).get("tiers", {}).items():
             yield tier, figures.get(key)
 
-    return _banded(_at_top(experiment), {"tier": pl.String()}, loads, most=100)
+    return _banded(_in_focus(experiment), {"tier": pl.String()}, loads, most=100)
 
 
 def by_service(experiment: Experiment, key: str) -> pl.DataFrame:
@@ -116,7 +116,7 @@ def by_service(experiment: Experiment, key: str) -> pl.DataFrame:
         for service, figures in result.summary.get("services", {}).items():
             yield service, figures.get(key)
 
-    return _banded(_at_top(experiment), {"service": pl.String()}, served, most=100)
+    return _banded(_in_focus(experiment), {"service": pl.String()}, served, most=100)
 
 
 def latency_tail(experiment: Experiment) -> pl.DataFrame:
@@ -126,7 +126,7 @@ def latency_tail(experiment: Experiment) -> pl.DataFrame:
         measured = (col("arrival_ms") >= result.measured_from_ms) & ~col("dead")
         return _longer_than(_column(result, "groups", "latency_ms", measured))
 
-    return _without_flat_ends(_banded(_at_top(experiment), {"ms": pl.Float64()}, tail, most=1))
+    return _without_flat_ends(_banded(_in_focus(experiment), {"ms": pl.Float64()}, tail, most=1))
 
 
 def solver_tail(experiment: Experiment) -> pl.DataFrame:
@@ -161,7 +161,7 @@ def utilisation(experiment: Experiment) -> pl.DataFrame:
                     yield resource, percentile, load
 
     keys = {"resource": pl.String(), "percentile": pl.Int64()}
-    return _banded(_at_top(experiment), keys, percentiles, most=100)
+    return _banded(_in_focus(experiment), keys, percentiles, most=100)
 
 
 def completion_times(experiment: Experiment) -> pl.DataFrame:
@@ -184,9 +184,9 @@ def paired_completions(simulated: Result, measured: Result) -> pl.DataFrame:
     return pairs.with_columns(error=(col("simulated_s") / col("testbed_s") - 1).abs()).sort("job")
 
 
-def _at_top(experiment: Experiment) -> dict[GridCell, Result]:
-    top = experiment.axis.top
-    return {cell: run.result for cell, run in experiment.runs.items() if cell.level == top}
+def _in_focus(experiment: Experiment) -> dict[GridCell, Result]:
+    focus = experiment.axis.focus
+    return {cell: run.result for cell, run in experiment.runs.items() if cell.level == focus}
 
 
 def _banded(

@@ -60,13 +60,9 @@ def omissions(experiment: Experiment, spec: FigureSpec, table: pl.DataFrame) -> 
     ran = Counter((cell.policy, cell.switches, cell.level) for cell in experiment.runs)
     if empty := [level for level in axis.levels if level not in table["level"]]:
         yield f"Nothing to measure at {first_few([axis.at(level) for level in empty])}."
-    short = [
-        f"{policy}, {switches}, {axis.at(level)}"
-        for (policy, switches, level), seeds in ran.items()
-        if policy not in absent and level not in empty and drawn.get((policy, switches, level), 0) < seeds
-    ]
-    if short:
-        yield f"Seeds with nothing to measure are left out of: {first_few(short)}."
+    points = [point for point in ran if point[0] not in absent and point[2] not in empty]
+    if short := sum(drawn.get(point, 0) < ran[point] for point in points):
+        yield f"At {short} of {len(points)} points, some seeds had nothing to measure."
 
 
 def page(sections: Sequence[PageSection], notes: Sequence[str], formats: Sequence[str]) -> str:

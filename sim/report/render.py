@@ -1,19 +1,13 @@
 """Turns figures, tables and templates into files, for `hire report` and `hire workload analyze`."""
 
 import base64
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
 import jinja2
-import matplotlib.style
 import polars as pl
 import polars.selectors as cs
 from matplotlib.figure import Figure
-
-from hire.sim.report.style import SETTINGS
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _TEMPLATES = jinja2.Environment(
@@ -30,18 +24,16 @@ def render_page(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-@contextmanager
-def paper_style() -> Iterator[None]:
-    """Figures drawn inside look the same for everyone, whatever their matplotlibrc says."""
-    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
+def footnote(figure: Figure, text: str) -> None:
+    """Adds to the small print at the bottom right."""
+    text = ". ".join(filter(None, (figure.get_supxlabel(), text)))
+    figure.supxlabel(text, x=0.995, ha="right", size=6.5, color="0.35")
 
 
 def finish(figure: Figure, synthetic: bool) -> bytes:
     """Marks a figure of a synthetic workload, fixes its layout for all later formats, and returns its SVG."""
     if synthetic:
-        figure.supxlabel("Synthetic workload", x=0.995, ha="right", size=6.5, color="0.35")
+        footnote(figure, "Synthetic workload")
     svg = BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     figure.set_layout_engine("none")

@@ -1,4 +1,4 @@
-"""How the figures look: sized for a two-column paper, and told apart by marker and dash without colour."""
+"""How each policy looks in a figure. Marker and dash tell them apart without colour."""
 
 import re
 from collections.abc import Sequence
@@ -7,29 +7,6 @@ from typing import Any, NamedTuple
 
 EQUAL_TERMS = " (equal terms)"
 TESTBED = " (testbed)"
-COLUMN_INCHES = 3.4
-SETTINGS: dict[Any, Any] = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "legend.fontsize": 7.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.linewidth": 0.6,
-    "grid.color": "0.9",
-    "grid.linewidth": 0.5,
-    "lines.linewidth": 1.1,
-    "lines.markersize": 4.2,
-    "lines.markeredgewidth": 0.8,
-    "legend.frameon": False,
-    "legend.handlelength": 2.8,
-    "legend.columnspacing": 1.2,
-    "text.parse_math": False,  # A name may have a dollar sign.
-    "pdf.fonttype": 42,  # Publishers refuse Type 3.
-    "svg.hashsalt": "hire",
-    "savefig.dpi": 160,
-}
 
 
 class LineStyle(NamedTuple):

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from hire.sim.report.axis import Axis
 from hire.sim.report.experiments import Experiment
-from hire.sim.report.figures import MEASURES
+from hire.sim.report.figures import FINISHED, MEASURES
 from hire.sim.report.layout import SETUP_NAMES
 from hire.sim.report.measures import Measure, against_baseline, along_axis
 from hire.sim.report.numbers import MINUS, OVER, TIMES, Cell, difference_text, digits_for, mean_text
@@ -14,9 +15,10 @@ from hire.sim.report.verdicts import Verdict, direction
 
 _ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 _MOST_NAMED = 3
+_ALIKE = 0.95
+"""Counts of finished jobs are alike if the least is this share of the most."""
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
-    **{char: f"{{{char}}}" for char in "[*"},  # which a line break before them would take for its own
     **{char: f"${char}$" for char in "<>|"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -49,7 +51,7 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A row for each measure, at the highest level of the axis."""
+    """A row for each measure, at the focus of the axis."""
 
     name: str
     title: str
@@ -81,17 +83,31 @@ def _latex(text: str, mark: str = "") -> str:
 
 
 def findings(experiment: Experiment, verdicts: Sequence[Verdict]) -> dict[str, list[str]]:
-    """For each switch set-up: who wins what at the highest level, in a few sentences."""
+    """For each switch set-up: who wins what at the axis's focus, in a few sentences."""
     found = {}
     for setup in experiment.setups:
         said: dict[tuple[int, str], list[str]] = defaultdict(list)
         for verdict in verdicts:
-            if (verdict.switches, verdict.level) == (setup, experiment.axis.top):
+            if (verdict.switches, verdict.level) == (setup, experiment.axis.focus):
                 rank, opening, item = _finding(verdict)
                 said[rank, opening].append(item)
         if order := sorted(said, key=lambda key: (key[0], -len(said[key]))):
             found[SETUP_NAMES[setup]] = [f"{key[1]} {'; '.join(said[key])}." for key in order]
+            found[SETUP_NAMES[setup]] += _unequal_finishes(experiment, setup)
     return found
+
+
+def _unequal_finishes(experiment: Experiment, setup: str) -> list[str]:
+    """A policy that leaves long jobs unfinished has a flow time that looks better than it is."""
+    cells = along_axis(experiment, FINISHED).filter(switches=setup, level=experiment.axis.focus)
+    counts = sorted(row for row in cells["mean", "policy"].rows() if row[1] in experiment.rivals)
+    if not counts or counts[0][0] >= _ALIKE * counts[-1][0]:
+        return []
+    (fewest, slow), (most, fast) = counts[0], counts[-1]
+    return [
+        f"Take care with the times and slowdowns of jobs. They count only finished jobs, and {slow} "
+        f"finished {fewest:,.1f} where {fast} finished {most:,.1f}."
+    ]
 
 
 def _finding(verdict: Verdict) -> tuple[int, str, str]:
@@ -99,19 +115,19 @@ def _finding(verdict: Verdict) -> tuple[int, str, str]:
     measure, lead = verdict.measure, verdict.leads[0]
     name = measure.name[0].lower() + measure.name[1:].replace(",", "")
     if verdict.outcome == "within noise":
-        return 2, "No lead exceeds the noise on", name
+        return 2, f"{verdict.best} is ahead, but within the noise, on", name
     if verdict.outcome == "tie":
         return 3, "The best are tied on", name
     if lead["mean"] is not None:
         name += f" ({difference_text({**lead, 'margin': None}, measure, unit=True)} against {lead['policy']})"
     if verdict.outcome == "clear":
         return 0, f"{verdict.best} wins, beyond the noise, on", name
-    return 1, f"{verdict.best} leads, with too few seeds to tell that from noise, on", name
+    return 1, f"{verdict.best} is ahead, with too few seeds to judge the noise, on", name
 
 
 def tables(experiment: Experiment, verdicts: Sequence[Verdict]) -> list[Table]:
     """Those that have a row."""
-    at = experiment.axis.at(experiment.axis.top)
+    at = experiment.axis.at(experiment.axis.focus)
     made = [_verdicts(experiment, verdicts, at), _means(experiment, verdicts, at), _paired(experiment, at)]
     return [table for table in made if table.setups]
 
@@ -129,6 +145,16 @@ def _few(policies: Sequence[str]) -> str:
     return ", ".join(policies)
 
 
+def _wins(axis: Axis, along: Sequence[Verdict]) -> Iterator[str]:
+    """Where on the axis each policy wins beyond the noise."""
+    for policy in dict.fromkeys(verdict.best for verdict in along if verdict.outcome == "clear"):
+        won = [
+            axis.at(v.level).partition(" = ")[2] for v in along if (v.best, v.outcome) == (policy, "clear")
+        ]
+        where = ", ".join(won) if len(won) <= _MOST_NAMED else f"{len(won)} of {len(along)} values"
+        yield f"{policy} at {'all' if len(won) == len(axis.levels) else where}"
+
+
 def _verdicts(experiment: Experiment, verdicts: Sequence[Verdict], at: str) -> Table:
     axis = experiment.axis
 
@@ -138,7 +164,9 @@ def _verdicts(experiment: Experiment, verdicts: Sequence[Verdict], at: str) -> T
         best, second = (f"{c['policy']}: {c['mean']:,.{digits}f}" for c in verdict.ranked[:2])
         answer = {
             "clear": "Yes",
-            "within noise": f"No: not against {_few(verdict.unbeaten)}",
+            "within noise": "No"
+            if len(verdict.unbeaten) == len(verdict.leads)
+            else f"Not against {_few(verdict.unbeaten)}",
             "tie": "All are equal"
             if len(verdict.tied) == len(verdict.ranked)
             else f"Tied: {_few(verdict.tied)}",
@@ -151,11 +179,7 @@ def _verdicts(experiment: Experiment, verdicts: Sequence[Verdict], at: str) -> T
         entries = [Entry(best, mark), Entry(second), Entry(margin), Entry(answer, mark)]
         if len(axis.levels) > 1:
             along = [v for v in verdicts if (v.measure, v.switches) == (measure, verdict.switches)]
-            winners = [v.best for v in along if v.outcome == "clear"]
-            counts = (
-                f"{policy} at {winners.count(policy)} of {len(along)}" for policy in dict.fromkeys(winners)
-            )
-            entries.append(Entry(", ".join(counts) or "-"))
+            entries.append(Entry("; ".join(_wins(axis, along)) or "-"))
         return Row(measure, entries)
 
     caption = (
@@ -163,8 +187,8 @@ def _verdicts(experiment: Experiment, verdicts: Sequence[Verdict], at: str) -> T
         "It is beyond the noise if no such interval, against any other policy, reaches 0, or 1 for a ratio."
     )
     headings = ["Measure", "Best", "Runner-up", "Lead", "Beyond the noise"]
-    headings += [f"Wins over all values of {axis.word}"] * (len(axis.levels) > 1)
-    rows = ((verdict.switches, row(verdict)) for verdict in verdicts if verdict.level == axis.top)
+    headings += [f"Wins, by {axis.word}"] * (len(axis.levels) > 1)
+    rows = ((verdict.switches, row(verdict)) for verdict in verdicts if verdict.level == axis.focus)
     return Table("verdicts", f"Who wins at {at}", caption, headings, _by_setup(rows))
 
 
@@ -176,9 +200,9 @@ def _matrix(
 ) -> Iterator[tuple[str, Row]]:
     """A column for each policy. `entry` is also given the decimals that suit the row."""
     for measure in MEASURES:
-        at_top = [cell for cell in cells_of(measure) if cell["level"] == experiment.axis.top]
+        in_focus = [cell for cell in cells_of(measure) if cell["level"] == experiment.axis.focus]
         for setup in experiment.setups:
-            if cells := {cell["policy"]: cell for cell in at_top if cell["switches"] == setup}:
+            if cells := {cell["policy"]: cell for cell in in_focus if cell["switches"] == setup}:
                 digits = digits_for(max(cell["mean"] for cell in cells.values()), measure.digits)
                 entries = [entry(cells[p], measure, digits) if p in cells else Entry("-") for p in policies]
                 yield setup, Row(measure, entries)

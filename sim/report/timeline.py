@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from polars import col
 
+from hire.common.charts import COLUMN_INCHES
 from hire.sim.report.experiments import Experiment
 from hire.sim.report.layout import SETUP_NAMES, shortened, where
-from hire.sim.report.style import COLUMN_INCHES
 from hire.sim.results.store import Result
 
 MOST_JOBS = 16
@@ -24,18 +24,22 @@ _LANES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def spans(experiment: Experiment) -> pl.DataFrame:
-    """The same jobs under each policy, for the highest level, the first set-up and the first seed."""
+    """The same jobs under each policy, for the axis's focus, the first set-up and the first seed."""
     runs = {cell: run.result for cell, run in experiment.runs.items() if run.result.detailed}
     if not runs:
         return pl.DataFrame()
-    levels = experiment.axis.levels
-    first = min(runs, key=lambda cell: (-levels.index(cell.level), cell.switches, cell.seed))
+    focus = experiment.axis.focus
+    first = min(runs, key=lambda cell: (cell.level != focus, cell.switches, cell.seed))
     runs = {cell: result for cell, result in runs.items() if cell[1:] == first[1:]}
+    # Services that never end come last, since they would fill the rows with bars that are all alike.
+    ranks = {"ends": col("duration_ms").is_not_null().all(), "ms": col("latency_ms").max()}
     longest = pl.concat(
-        result.read("groups", lambda groups: _waits(groups).group_by("job").agg(ms=col("latency_ms").max()))
+        result.read("groups", lambda groups: _waits(groups).group_by("job").agg(**ranks))
         for result in runs.values()
     )
-    jobs = longest.sort("ms", "job", descending=[True, False])["job"].unique(maintain_order=True)
+    jobs = longest.sort("ends", "ms", "job", descending=[True, True, False])["job"].unique(
+        maintain_order=True
+    )
     return pl.concat(
         _spans_of(result, jobs.head(MOST_JOBS).to_list()).select(
             *(pl.lit(value).alias(name) for name, value in cell._asdict().items()), pl.all()
@@ -78,7 +82,12 @@ def draw(experiment: Experiment, table: pl.DataFrame) -> Figure:
     policies = [policy for policy in experiment.policies if policy in table["policy"]]
     jobs = table.sort("from_s", "job")["job"].unique(maintain_order=True).to_list()
     columns = len(policies) if len(policies) <= 3 else 2
-    rows, origin = math.ceil(len(policies) / columns), math.floor(table.select(col("from_s").min()).item())
+    rows, (first, last) = (
+        math.ceil(len(policies) / columns),
+        table.select(pl.min("from_s"), pl.max("to_s")).row(0),
+    )
+    origin = math.floor(first) if first > last - first else 0
+    label = f"Seconds after {origin:,} s" if origin else "Trace time [s]"
     height = 0.75 + rows * (0.4 + _JOB_INCHES * len(jobs))
     figure = Figure((2 * COLUMN_INCHES, height), layout="constrained")
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
@@ -87,7 +96,7 @@ def draw(experiment: Experiment, table: pl.DataFrame) -> Figure:
             own = table.filter(policy=policy, state=state)
             y = [jobs.index(job) + 0.27 * (lane - 1) for job in own["job"]]
             axes.barh(y, own["to_s"] - own["from_s"], 0.27, own["from_s"] - origin, linewidth=0, **look)
-        axes.set(title=shortened(policy), ylim=(len(jobs) - 0.5, -0.5), xlabel=f"Seconds from {origin:,} s")
+        axes.set(title=shortened(policy), ylim=(len(jobs) - 0.5, -0.5), xlabel=label)
         axes.set_yticks(range(len(jobs)), [shortened(job, 20) for job in jobs], size=7)
         axes.set_yticks([row + 0.5 for row in range(len(jobs))], minor=True)
         axes.tick_params("y", which="both", length=0)
@@ -97,6 +106,6 @@ def draw(experiment: Experiment, table: pl.DataFrame) -> Figure:
     for axes in grid.flat[len(policies) :]:
         axes.set_axis_off()
     title = f"{SETUP_NAMES[table['switches'][0]]}, {where(experiment, table)}, seed {table['seed'][0]}"
-    handles = [Patch(label=label, linewidth=0, **look) for label, look in _LANES.values()]
+    handles = [Patch(label=name, linewidth=0, **look) for name, look in _LANES.values()]
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), title=title)
     return figure

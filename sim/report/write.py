@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from hire.common.charts import paper_style
 from hire.common.errors import InputError
 from hire.sim.report import unlisted
 from hire.sim.report.experiments import Experiment, load_experiments
@@ -13,7 +14,7 @@ from hire.sim.report.figures import MEASURES, SPECS, FigureSpec
 from hire.sim.report.folder import replacing_folder
 from hire.sim.report.measures import every_run, for_export
 from hire.sim.report.page import Drawing, PageSection, omissions, page
-from hire.sim.report.render import finish, paper_style, write_csv, write_pdf
+from hire.sim.report.render import finish, write_csv, write_pdf
 from hire.sim.report.tables import tables
 from hire.sim.report.verdicts import verdicts_on
 
@@ -27,9 +28,10 @@ def write_report(
     progress: Callable[[float], None] | None = None,
     baseline: str | None = None,
     against: str | None = None,
+    at: str | None = None,
 ) -> dict[str, Any]:
     """Returns what `hire report --json` prints. An earlier report in `out` is replaced only on success."""
-    experiments, notes = load_experiments(directories, baseline, against)
+    experiments, notes = load_experiments(directories, baseline, against, at)
     if out.suffix.lower() in (".html", ".pdf", ".csv"):
         raise InputError(f"{out}: --out names a directory, which gets {PAGE} and the figures' files")
     specs = [each for spec in SPECS for each in (spec, spec.paired) if each]
@@ -94,11 +96,12 @@ def _describe(section: PageSection, out: Path) -> dict[str, object]:
         "seeds": experiment.seeds,
         "against": axis.name,
         "levels": axis.levels,
+        "at": axis.focus,
         "baseline": experiment.baseline,
         "findings": [
             line
             for setup, sentences in findings.items()
-            for line in (f"{setup}, at {axis.at(axis.top)}:", *(f"  {each}" for each in sentences))
+            for line in (f"{setup}, at {axis.at(axis.focus)}:", *(f"  {each}" for each in sentences))
         ],
         "verdicts": [verdict.record() for verdict in section.verdicts],
         "notes": experiment.notes,

@@ -63,8 +63,13 @@ def without_outliers(groups: pl.DataFrame, eps: float | None, min_points: int | 
 
 
 def analyze(
-    log: Log, eps: float | None = None, min_points: int | None = None, keep_outliers: bool = False
+    log: Log,
+    eps: float | None = None,
+    min_points: int | None = None,
+    keep_outliers: bool = False,
+    windowed: bool = False,
 ) -> Analysis:
+    """`windowed` says that the log is only a stretch of its files."""
     every = jobs_of(log.groups)
     dbscan = Dbscan.suited_to(len(every), eps, min_points)
     removed = pl.repeat(False, len(every), eager=True) if keep_outliers else dbscan.outliers(every)
@@ -84,7 +89,8 @@ def analyze(
         "tasks": every["tasks"].sum(),
         "skipped": dict(log.skipped),
         "endless_jobs": every["run_time_s"].null_count(),
-        **_load(every, log.cores),
+        "window_from_s": log.start / 1000 if windowed else None,
+        **_load(every, log),
         "outliers": None if keep_outliers else _outliers(outliers, every, dbscan),
         "arrivals": {
             "calendar": log.calendar is not None,
@@ -93,6 +99,7 @@ def analyze(
         },
         "bursts": _bursts(jobs["arrival_s"].cast(pl.Int64).to_numpy()),
         **{name: _distribution(jobs[name]) for name in QUANTITIES},
+        "with_outliers": {name: _distribution(every[name]) for name in ("cores", "run_time_s")},
         "common_cores": _commonest(jobs, "cores"),
         "applications": _commonest(jobs.filter(pl.col("application") >= 0), "application", len(jobs)),
         "correlations": _correlations(jobs),
@@ -104,14 +111,20 @@ def _three_decimals(value: object) -> object:
     return round(value, 3) if isinstance(value, float) else value
 
 
-def _load(jobs: pl.DataFrame, cluster_cores: float | None) -> dict[str, float | None]:
-    span, core_s = jobs.select(pl.col("arrival_s").max() - pl.col("arrival_s").min(), pl.sum("core_s")).row(0)
-    busy = core_s / span if span else None
+def _load(jobs: pl.DataFrame, log: Log) -> dict[str, float | None]:
+    """From the first arrival to the last. Work that is done later is offered then, and keeps no core busy."""
+    first, last, core_s = jobs.select(
+        first=pl.min("arrival_s"), last=pl.max("arrival_s"), s=pl.sum("core_s")
+    ).row(0)
+    within_s = (pl.col("duration") / 1000).clip(upper_bound=(last - pl.col("arrival") / 1000).clip(0))
+    span, done = last - first, log.groups.select((cores() * within_s).sum()).item()
+    busy = done / span if span else None
     return {
         "span_s": span,
         "mean_busy_cores": busy,
-        "cluster_cores": cluster_cores,
-        "load": busy / cluster_cores if busy and cluster_cores else None,
+        "offered_cores": core_s / span if span else None,
+        "cluster_cores": log.cores,
+        "load": busy / log.cores if busy and log.cores else None,
     }
 
 

@@ -1,11 +1,12 @@
-"""Writes an analysis as one HTML page that loads nothing, with a PDF of each figure and the outliers."""
+"""Writes an analysis as one HTML page that loads nothing, with each figure as PDF and CSV beside it."""
 
 from pathlib import Path
 
+from hire.common.charts import COLUMN_INCHES, paper_style
 from hire.common.output import writing
 from hire.sim.report import unlisted
 from hire.sim.report.folder import replacing_folder
-from hire.sim.report.render import finish, paper_style, render_page, write_csv, write_pdf
+from hire.sim.report.render import finish, render_page, write_csv, write_pdf
 from hire.sim.workload.analysis import Analysis
 from hire.sim.workload.plots import PLOTS
 from hire.sim.workload.summary import facts, tables
@@ -26,14 +27,17 @@ def write_analysis(analysis: Analysis, title: str, out: Path) -> Path:
     return out / PAGE
 
 
-def _page(analysis: Analysis, title: str, pdf_folder: Path | None) -> str:
+def _page(analysis: Analysis, title: str, folder: Path | None) -> str:
     plots = [plot for plot in PLOTS if plot.name != "applications" or analysis.report["applications"]]
     images = {}
     with paper_style():
         for plot in plots:
-            figure = plot.draw(analysis)
+            figure, numbers = plot.draw(analysis)
             images[plot] = finish(figure, analysis.report["synthetic"])
-            if pdf_folder:
-                write_pdf(figure, plot.title, pdf_folder / f"workload-{plot.name}.pdf")
+            if folder:
+                write_pdf(figure, plot.title, folder / f"workload-{plot.name}.pdf")
+                write_csv(numbers, folder / f"workload-{plot.name}.csv")
     texts = {"summary": facts(analysis.report), "tables": tables(analysis.report)}
-    return render_page("workload.html", title=title, images=images, **texts)
+    return render_page(
+        "workload.html", title=title, images=images, inches=2 * COLUMN_INCHES, linked=bool(folder), **texts
+    )

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from hire.common.units import counted
 from hire.sim.workload.analysis import CATEGORIES, QUANTITIES, WEEKDAYS
 from hire.sim.workload.model import DAY, HOUR
 
 Report = Mapping[str, Any]
-_BARS = " ▁▂▃▄▅▆▇█"
+_BARS = "·▁▂▃▄▅▆▇█"
+"""The dot stands for no job."""
 _MOST_ROWS = 5
 
 
@@ -41,23 +43,29 @@ def _bars(counts: list[int]) -> str:
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
     yield "Format", report["format"] + ", synthetic" * report["synthetic"]
-    yield (
-        "Input",
-        f"{report['rows']:,} rows; {report['jobs']:,} usable jobs over {time_span(report['span_s'])}",
-    )
+    jobs = f"{counted(report['jobs'], 'usable job')} over {time_span(report['span_s'])}"
+    if (start := report["window_from_s"]) is None:
+        yield "Input", f"{counted(report['rows'], 'row')}; {jobs}"
+    else:
+        yield "Input", f"{counted(report['rows'], 'row')} in all"
+        yield "Window", f"{jobs}, from trace time {start:,.0f} s"
     if report["skipped"]:
         yield "Skipped rows", ", ".join(f"{why} {rows:,}" for why, rows in report["skipped"].items())
     if report["endless_jobs"]:
-        yield "Never end", f"{report['endless_jobs']:,} jobs, left out of the run times and the load"
+        yield "Never end", f"{counted(report['endless_jobs'], 'job')}, left out of the run times and the load"
     if report["mean_busy_cores"]:
         share = f", {report['load']:.0%} of {report['cluster_cores']:,.0f}" if report["load"] else ""
-        yield "Load", f"{number(report['mean_busy_cores'])} cores busy on average{share}"
+        busy, offered = (number(report[key]) for key in ("mean_busy_cores", "offered_cores"))
+        yield "Load", f"{busy} cores busy on average until the last arrival{share}"
+        if report["offered_cores"] > 1.01 * report["mean_busy_cores"]:
+            yield "Offered", f"work for {offered} cores, counting what runs on after that"
     if outliers := report["outliers"]:
         text = (
-            "{removed:,} jobs removed by DBSCAN (eps {eps:g}, min-points {min_points}): "
+            "removed by DBSCAN (eps {eps:g}, min-points {min_points}): "
             "{percent_of_jobs:.2f} % of the jobs, {percent_of_work:.1f} % of the work"
         )
-        yield "Outliers", text.format_map(outliers)
+        text += ". All below leaves them out, unless it says otherwise" * bool(outliers["removed"])
+        yield "Outliers", f"{counted(outliers['removed'], 'job')} {text.format_map(outliers)}"
     arrivals, days = report["arrivals"], day_names(report)
     clock = "local time" if arrivals["calendar"] else "counted from time 0"
     yield "By hour", f"0 {_bars(arrivals['by_hour'])} 23, {clock}"
@@ -77,13 +85,14 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def tables(report: Report) -> Iterator[TextTable]:
-    yield TextTable(
-        ["Distribution", *report["cores"]],
-        [
-            [label, *map(number if name == "cores" else time_span, report[name].values())]
-            for name, label in QUANTITIES.items()
-        ],
-    )
+    removed = report["outliers"] and report["outliers"]["removed"]
+    rows = []
+    for name, label in QUANTITIES.items():
+        text = number if name == "cores" else time_span
+        rows.append([label, *map(text, report[name].values())])
+        if removed and name in report["with_outliers"]:
+            rows.append(["\N{EN DASH} with outliers", *map(text, report["with_outliers"][name].values())])
+    yield TextTable(["Without outliers" if removed else "Distribution", *report["cores"]], rows)
     yield TextTable(
         ["Correlation", *QUANTITIES.values()],
         [

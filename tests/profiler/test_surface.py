@@ -8,9 +8,10 @@ import pytest
 
 from hire.common.errors import InputError
 from hire.common.limits import LIMITED
-from hire.profiler import grid
+from hire.profiler import grid, plots
 from hire.profiler.running import Command, Measurement
 from hire.profiler.surface import fit_surface, predict, ranking
+from hire.scheduler.profiles.profile import Profile
 
 
 def hog(limits):
@@ -71,3 +72,12 @@ def test_given_levels_are_the_only_ones_and_a_lacking_limit_is_not_predicted():
     for name in set(LIMITED) - {"cpu"}:
         with pytest.raises(InputError, match=f"no limit on {name}"):
             predict(surface, [{name: 1e6}])
+
+
+def test_the_plot_names_what_matters_most_in_fonts_that_publishers_take(tmp_path):
+    profile = Profile(name="db", surface=explored(thrasher))
+    (legend,) = plots.draw(profile).subfigs[0].legends
+    assert legend.get_title().get_text() == "db depends most on CPU, then memory"
+    plots.write_plot(profile, tmp_path / "db.pdf")
+    pdf = (tmp_path / "db.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf

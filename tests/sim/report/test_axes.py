@@ -33,6 +33,9 @@ def test_the_setting_with_the_most_values_is_the_axis_unless_another_is_asked_fo
     exported = measures.for_export(experiments[0], measures.along_axis(experiments[0], FLOW_TIME))
     assert exported["load", "mean"].rows() == [(0.5, 5), (1, 10), (2, 20)]
     assert [each.axis.name for each in load_experiments([tmp_path], against="MU")[0]] == ["mu"] * 3
+    assert [load_experiments([tmp_path], at=at)[0][0].axis.focus for at in (None, ".50")] == ["2", "0.5"]
+    with pytest.raises(InputError, match=r"--at: no run has load 3; choose from 0\.5, 1, 2"):
+        load_experiments([tmp_path], at="3")
     with pytest.raises(InputError, match="do not vary 'slow'; they vary load, mu"):
         load_experiments([tmp_path], against="slow")
 

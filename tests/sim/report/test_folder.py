@@ -23,8 +23,9 @@ def drop_manifest(path):
     body, manifest, _ = path.read_bytes().partition(b"<!-- hire files")
     assert manifest
     chart = rb'<div class="wide">(<img alt="[^"]*" width="\d+")[^>]*></div>\s*<small>([\w-]+):'
-    path.write_bytes(re.sub(chart, rb"<small>\2.pdf, \2.csv</small></figcaption>\1", body))
-    for later in path.parent.glob("*.tex"):
+    body = re.sub(chart, rb"<small>\2.pdf, \2.csv</small></figcaption>\1", body)
+    path.write_bytes(body.replace(b'Arrivals" width="898"', b'Arrivals" width="900"'))
+    for later in (*path.parent.glob("*.tex"), *path.parent.glob("workload-[!o]*.csv")):
         later.unlink()
 
 
@@ -85,5 +86,6 @@ def test_an_analysis_leaves_no_figure_of_the_last_trace(tmp_path, monkeypatch, l
     write(-1)
     assert contents(written.parent).keys() ^ first.keys() == {
         "workload-applications.pdf",
+        "workload-applications.csv",
         "workload-mine.pdf",
     }

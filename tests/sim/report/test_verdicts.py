@@ -9,7 +9,7 @@ from hire.common.errors import InputError
 from hire.sim.report import curves, measures
 from hire.sim.report.bands import paired_over_seeds
 from hire.sim.report.experiments import load_experiments
-from hire.sim.report.figures import HOPS, SATISFIED, SPECS, TAIL_LATENCY
+from hire.sim.report.figures import FLOW_TIME, HOPS, SATISFIED, SPECS, TAIL_LATENCY
 from hire.sim.report.page import omissions
 from hire.sim.report.tables import findings, tables
 from hire.sim.report.verdicts import verdicts_on
@@ -59,7 +59,7 @@ def test_a_lead_in_every_seed_wins_although_the_intervals_overlap(folder):
     paired = tables(experiment, verdicts)[2].latex("one\nline")
     assert paired.startswith("% one line\n")
     assert r"Measure & hire-plus & my\#1\%\& \\" in paired
-    assert r"$\uparrow$ & \textbf{+3.3 {[}1.9, 4.8]} & $-$13.0" in paired
+    assert r"$\uparrow$ & \textbf{+3.3 [1.9, 4.8]} & $-$13.0" in paired
 
 
 def test_the_baseline_is_chosen_and_a_missing_policy_is_named(folder):
@@ -78,3 +78,25 @@ def test_an_axis_holds_every_interval_and_need_not_start_at_zero(folder):
     table = measures.along_axis(experiment, SATISFIED).filter(policy="hire-plus")
     left, right = curves.means(experiment, table, SATISFIED).axes[0].get_xlim()
     assert 0 < left < table["low"].item() < table["high"].item() < right
+
+
+def test_an_interval_that_would_flatten_the_others_ends_in_an_arrow(tmp_path):
+    for policy, hops in {"hire": (3, 3.01), "k8": (3.1, 3.11), "yarn": (2, 4)}.items():
+        for seed, value in enumerate(hops):
+            write_result(tmp_path, {"mean_hops": value}, policy=policy, seed=seed)
+    (experiment,), _ = load_experiments([tmp_path])
+    figure = curves.means(experiment, measures.along_axis(experiment, HOPS), HOPS)
+    assert figure.axes[0].get_xlim() == pytest.approx((2.75, 3.35), abs=0.05)
+    assert figure.get_supxlabel() == "An arrow marks an interval that runs on"
+
+
+def test_a_flow_time_over_fewer_jobs_gets_a_warning(tmp_path):
+    for policy, jobs in {"hire": 10, "k8": 4}.items():
+        write_result(tmp_path, {"mean_flow_time_s": jobs, "job_states": {"finished": jobs}}, policy=policy)
+    (experiment,), _ = load_experiments([tmp_path])
+    (sentences,) = findings(experiment, list(verdicts_on(experiment, FLOW_TIME))).values()
+    assert sentences[0] == (
+        "k8 is ahead, with too few seeds to judge the noise, on job flow time "
+        "(\N{MINUS SIGN}6.0 s against hire)."
+    )
+    assert "k8 finished 4.0 where hire finished 10.0" in sentences[1]

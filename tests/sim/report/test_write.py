@@ -84,12 +84,12 @@ def test_a_missing_cell_breaks_its_line(tmp_path):
         write_result(tmp_path, {"satisfied_inc_jobs": 10 * mu}, policy=policy, mu=mu)
     (experiment,), _ = load_experiments([tmp_path])
     figure = curves.means(experiment, measures.along_axis(experiment, SATISFIED), SATISFIED)
-    np.testing.assert_equal(figure.axes[0].lines[0].get_xydata(), [[20, 2], [50, np.nan], [100, 10]])
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata(), [[20, 2], [50, np.nan], [100, 10]], 0.03)
 
 
 @pytest.mark.parametrize(("spread", "kind"), [(0.1, PolyCollection), (40, LineCollection)])
 def test_bands_that_would_cover_each_other_become_bars(tmp_path, spread, kind):
-    for policy, mu, seed in product(("hire", "k8"), (0.5, 1), (0, 1)):
+    for policy, mu, seed in product(("hire", "k8"), (0.2, 0.4, 0.5, 1), (0, 1)):
         write_result(
             tmp_path,
             {"satisfied_inc_jobs": 30 + 9 * (policy == "k8") + seed * spread},

@@ -27,6 +27,7 @@ def test_a_planted_outlier_is_named_and_the_pattern_is_found(tmp_path):
     assert report["outliers"]["largest"][0]["job"] == "9999"
     assert report["outliers"]["removed"] < 20
     assert (report["cores"]["max"], analyze(log, keep_outliers=True).report["cores"]["max"]) == (32, 4096)
+    assert report["with_outliers"]["cores"]["max"] == 4096
     by_hour, by_weekday = report["arrivals"]["by_hour"], report["arrivals"]["by_weekday"]
     assert sum(by_hour[9:18]) == sum(by_weekday[:5]) == 1801 - report["outliers"]["removed"]
     assert [row["application"] for row in report["applications"]] == [1, 2]
@@ -42,7 +43,8 @@ def test_bursts_and_load_by_hand(tmp_path):
     assert report["bursts"]["largest"] == [{"arrival_s": 0, "jobs": 3}, {"arrival_s": 30, "jobs": 2}]
     counts = np.bincount(times)[:40]
     assert report["bursts"]["dispersion"] == [{"scale_s": 1, "index": round(counts.var() / counts.mean(), 3)}]
-    assert (report["mean_busy_cores"], report["load"]) == (8, 0.5)
+    # The last job does its work after the last arrival.
+    assert (report["mean_busy_cores"], report["offered_cores"], report["load"]) == (7, 8, round(7 / 16, 3))
 
 
 def test_jobs_that_never_end_have_no_run_time(tmp_path):

@@ -1,6 +1,7 @@
 """`hire workload`, as it is typed."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -56,20 +57,30 @@ def test_the_page_has_every_plot_and_keeps_names_as_text(tmp_path):
     rows = [f"j{i},{60 * i},{10 + i % 7},{1 + i % 2},{i % 3}" for i in range(300)]
     write(tmp_path / "<i>.csv", ["job,arrival_s,duration_s,cores,application", *rows, "=<b>[red],5,1e7,900,"])
     text = hire("analyze <i>.csv --out plots")
-    assert "1 jobs removed by DBSCAN" in text
+    assert "1 job removed by DBSCAN" in text
     assert "=<b>[red]" in text
     page = (tmp_path / "plots/workload.html").read_text("utf-8")
     assert page.count("<img") == len(list(tmp_path.glob("plots/*.pdf"))) == 6
+    assert set(re.findall('href="(.+?)"', page)) == {path.name for path in tmp_path.glob("plots/workload-*")}
+    assert pl.read_csv("plots/workload-arrivals.csv").filter(panel="left")["jobs"].sum() == 300
+    assert "with outliers</th><td>4.49<" in page
     assert "=&lt;b&gt;" in page
     assert "<b>" not in page and "<i>" not in page
     assert pl.read_csv("plots/workload-outliers.csv")["job"].to_list() == ["'=<b>[red]"]
     assert hire("fit <i>.csv --drop-outliers --out m.yaml --json")["outliers"] == 1
 
 
+def test_a_window_is_not_taken_for_the_whole_trace(tmp_path):
+    write(tmp_path / "t.csv", ["job,arrival_s,duration_s,cores", *(f"j{i},{60 * i},9,1" for i in range(9))])
+    text = hire("analyze t.csv --start 2m --duration 3m")
+    assert "9 rows in all" in text
+    assert "4 usable jobs over 3 min, from trace time 120 s" in text
+
+
 def test_one_job_that_never_ends_still_gives_a_page(tmp_path):
     write(tmp_path / "c.csv", [container("c", 0)])
     assert hire("analyze c.csv --out one.html --json")["page"] == "one.html"
-    assert "1 jobs, left out of the run times" in (tmp_path / "one.html").read_text("utf-8")
+    assert "1 job, left out of the run times" in (tmp_path / "one.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
