@@ -216,8 +216,9 @@ def _means(experiment: Experiment, verdicts: Sequence[Verdict], at: str) -> Tabl
         return Entry(mean_text(cell, measure, digits), "good" if leads else "")
 
     caption = (
-        "Means over seeds, with their 95 % intervals. The best is bold. These intervals include how seeds "
-        "differ, so two may overlap although one policy is ahead in every seed."
+        f"Means over seeds, with their 95 % intervals; {TIMES}{OVER} marks a factor. The best is bold. "
+        "These intervals include how seeds differ, so two may overlap although one policy is ahead in every "
+        "seed."
     )
     rows = _matrix(experiment, experiment.policies, lambda m: along_axis(experiment, m).to_dicts(), entry)
     return Table("means", f"Each policy at {at}", caption, ["Measure", *experiment.policies], _by_setup(rows))
