@@ -70,12 +70,28 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta, inout s
         packet.extract(hdr.udp);
         transition select(hdr.udp.dst) {
             INC_PORT: inc;
+            default: to_host;
+        }
+    }
+
+    // A host may listen on any port, so only its length shows that this may be an instance's packet.
+    state to_host {
+        transition select(hdr.udp.length) {
+            INC_UDP_LENGTH: note_instance;
+            INC_UDP_LENGTH + INC_SMALL_BYTES: note_instance;
+            INC_UDP_LENGTH + INC_LARGE_BYTES: note_instance;
             default: accept;
         }
     }
 
+    state note_instance {
+        meta.instance = packet.lookahead<bit<32>>();
+        transition accept;
+    }
+
     state inc {
         packet.extract(hdr.inc);
+        meta.instance = hdr.inc.instance;
         transition select(hdr.udp.length) {
             INC_UDP_LENGTH + INC_SMALL_BYTES: small_payload;
             INC_UDP_LENGTH + INC_LARGE_BYTES: large_payload;
@@ -124,6 +140,18 @@ control HireIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
         size = MAX_ROUTES;
     }
 
+    // Where a path that was chosen for an instance leaves the ordinary route.
+    table instance_routes {
+        key = {
+            meta.instance: exact @name("instance");
+            hdr.ipv4.src: exact @name("source");
+            hdr.ipv4.dst: exact @name("target");
+        }
+        actions = { forward; @defaultonly NoAction; }
+        const default_action = NoAction;
+        size = MAX_INSTANCE_ROUTES;
+    }
+
     apply {
         mark_to_drop(std);
         bit<8> next = NEXT_DROP;
@@ -167,8 +195,10 @@ control HireIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
                 drops.count(DROP_NO_ROUTE);
             } else if (next == NEXT_MULTICAST) {
                 std.mcast_grp = meta.group;
-            } else if (!routes.apply().hit) {
-                drops.count(DROP_NO_ROUTE);
+            } else if (!instance_routes.apply().hit) {
+                if (!routes.apply().hit) {
+                    drops.count(DROP_NO_ROUTE);
+                }
             }
         }
     }

@@ -4,6 +4,7 @@
 const bit<32> MAX_INSTANCES = 64;
 const bit<32> MAX_PAGES = 512;
 const bit<32> MAX_ROUTES = 2048;
+const bit<32> MAX_INSTANCE_ROUTES = 4096;
 const bit<32> MAX_PORTS = 254;
 const bit<32> MAX_CONTEXTS = 512;
 

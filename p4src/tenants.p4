@@ -7,6 +7,7 @@ struct metadata_t {
     @field_list(KEPT) bit<8> pass;
     @field_list(KEPT) bit<32> next_slot;
     bit<16> group;
+    bit<32> instance;  // whose packet it is, or 0. It needs no token, since it only picks among shortest paths
 }
 
 // Where a packet goes once its service has seen it.

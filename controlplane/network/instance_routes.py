@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from hire.controlplane.network.switch_manager import SwitchManager
 from hire.controlplane.p4runtime.entries import INSTANCE_ROUTES
+from hire.p4src.program import SIZES
 from hire.p4src.tables import Action, Entries, Key
 from hire.topologies.routes import Route
 
@@ -27,12 +28,11 @@ class InstanceRoutes:
 
     def choose(self, instance: int, paths: Sequence[Route]) -> None:
         """In place of the instance's earlier ones. Call it again whenever the ordinary routes change."""
-        table, switches = self._manager.codec.tables.get(INSTANCE_ROUTES), self._manager.switches
-        if table is None or (not paths and instance not in self.followed):
+        if not paths and instance not in self.followed:
             return
-        owner = INSTANCE_ROUTES, instance
+        owner, switches = (INSTANCE_ROUTES, instance), self._manager.switches
         before = [switch.wanted.pop(owner, None) for switch in switches]
-        room = [table.size - self._held(switch.switch) for switch in switches]
+        room = [SIZES["MAX_INSTANCE_ROUTES"] - self._held(switch.switch) for switch in switches]
         self.followed[instance] = set()
         for path in paths:
             if (detours := self._detours(instance, path)) is not None and all(map(room.__getitem__, detours)):

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from ipaddress import IPv4Address
+from itertools import product
 
 from finsy.proto import p4r
 from p4_bench import clone_session, digests, group, inserts
@@ -42,6 +43,9 @@ def entries(program):
     for service, operations in OPERATIONS.items():
         for op in sorted(set(operations)):
             yield program.entry("contexts", [service, op], "enable")
+    for target in (0, 2):
+        yield program.entry("instance_routes", [1, HOST_IPS[3], HOST_IPS[target]], "forward", 2)
+        yield program.entry("instance_routes", [1, SWITCH_IP, HOST_IPS[target]], "forward", 2)
     yield program.entry("pins", [1, 1], "pin", 1)
     for n in INSTANCES:
         arguments = {"service": n % 10, "open": 1, "slots": 100, "home": 128 * n, "epoch": n, "group": n}
@@ -67,8 +71,8 @@ def token(instance):
     return 0xC0FFEE0000000000 + instance
 
 
-def udp_frame(destination, payload, ttl=64):
-    udp = struct.pack("!HHHH", 5000, INC_PORT, 8 + len(payload), 0) + payload
+def udp_frame(destination, payload, ttl=64, port=INC_PORT):
+    udp = struct.pack("!HHHH", 5000, port, 8 + len(payload), 0) + payload
     ip = struct.pack("!BBHHHBBHII", 0x45, 0, 20 + len(udp), 1, 0, ttl, 17, 0, HOST_IPS[3], destination)
     return bytes(range(12)) + b"\x08\x00" + ip[:10] + csum16(ip).to_bytes(2) + ip[12:] + udp
 
@@ -145,6 +149,10 @@ def resident(program, rng):
     yield "write", inserts(*entries(program), digests(program))
     for packet in conversations():
         yield "frames", [(4, udp_frame(SWITCH_IP, packet.pack()))]
+    # Only packets of instance 1 leave the ordinary route. To a host's port, their length must be right too.
+    for instance, port, padding in product((1, 2), (INC_PORT, 7000), (0, 1, 128)):
+        payload = Packet(Op.GET, instance).pack() + bytes(padding)
+        yield "frames", [(4, udp_frame(HOST_IPS[0], payload, port=port))]
     # Only the second has room for the large payload in that slot.
     for room in (b"", bytes(1024)):
         yield maintenance(Packet(Op.DUMP, SHARP, token(SHARP), slot=20, payload=room), bytes(50))

@@ -6,7 +6,7 @@ from functools import cache
 import p4_recording as recording
 import pytest
 from p4_bench import PROGRAMS, on_both
-from p4_resident_script import INSTANCES
+from p4_resident_script import INSTANCES, SWITCH_IP
 from p4_scripts import SCRIPTS
 
 from hire.p4src.wire import Op, Packet
@@ -66,7 +66,7 @@ def test_the_resident_traffic_reaches_every_service():
     steps, answers = played("builtin", "resident")
     seen = set()
     for (verb, given), answer in zip(steps, answers, strict=True):
-        if verb == "frames" and len(given) == 1:
+        if verb == "frames" and len(given) == 1 and SWITCH_IP.to_bytes(4) == given[0][1][30:34]:
             packets = [Packet.unpack(frame[42:]) for _, frame in answer]
             seen |= {(packet.instance, packet.op) for packet in packets}
     assert {instance for instance, _ in seen} == set(INSTANCES)
