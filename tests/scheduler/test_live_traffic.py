@@ -4,12 +4,14 @@ import pytest
 
 import hire
 from hire.common.errors import InputError
+from hire.controlplane.lifecycle.load import LoadMonitor, Sample
 from hire.scheduler.framework.loading import PolicyChoice, load_policy
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
 from hire.scheduler.model.traffic import Traffic
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
 from hire.topologies.routes import Routes
+from hire.topologies.speeds import Shaping
 
 STORE = load_compstore()
 TOPOLOGY = STORE.topology("leaf-spine:2,2,2")
@@ -148,3 +150,13 @@ def test_a_path_that_is_not_a_shortest_one_is_the_policys_failure(route):
         hire.plan([TRAIN], "leaf-spine:2,2,2", policy=Astray((4, 6, (2, 0, 3))))["requests"][0]["error"]
         is None
     )
+
+
+def test_counters_become_the_loads_of_channels():
+    topology = TOPOLOGY.shaped(Shaping.from_flags("8Mbit", None, None))
+    monitor, (trunk, *_, host) = LoadMonitor(topology, None, None), topology.link_names
+    for at, counts in ((0, (0, 0, 0)), (1, None), (2, (100, 500_000, 3_000_000))):
+        ways = dict(zip((trunk, trunk[::-1], host), counts, strict=True)) if counts else {}
+        assert monitor.link_loads() == {}
+        monitor.samples.append(Sample(at, ways, {}))
+    assert monitor.link_loads() == {1: 0.25, 2 * len(topology.link_names) - 2: 1}
