@@ -86,7 +86,7 @@ def test_a_faulty_digest_hook_is_logged_and_changes_nothing(cluster, service):
     cluster.cancel(service)
 
 
-def test_state_moves_to_another_switch_and_then_to_a_server(cluster):
+def test_state_moves_to_another_switch_then_to_a_server_and_up_again_when_there_is_room(cluster):
     flavors = {"tickets": {"step": 10}, "server": {"containers": 1}}
     places = cluster.submit(one("queue", "sequencer", flavors))["composites"]["x"]["switches"]
 
@@ -106,10 +106,13 @@ def test_state_moves_to_another_switch_and_then_to_a_server(cluster):
         assert [numbers.take(), numbers.take(5), numbers.implementation] == [30, 20, "tickets"]
         drain_and_wait()
         assert [numbers.take(), numbers.take(5), numbers.implementation] == [31, 21, "server"]
+        for switch in places:
+            cluster.drain(switch, False)
+        eventually(lambda: cluster.request("queue", wait=30)["moves"])
+        cluster.status(wait=60)
+        assert [numbers.take(), numbers.take(5), numbers.implementation] == [41, 31, "tickets"]
     assert not cluster.request("queue")["composites"]["x"]["state_lost"]
     cluster.cancel("queue")
-    for switch in places:
-        cluster.drain(switch, False)
 
 
 @pytest.mark.parametrize(("service", "lost"), [("mirrored", False), ("unmirrored", True)])

@@ -120,7 +120,7 @@ class Stage:
     def submit(self, name, template, flavor, services):
         """Starts `name/x` on servers or as the first service, which may use the spines; a second, the leaves.
 
-        So draining decides the flavor.
+        So draining decides the flavor, and the policy may not revisit it.
         """
         offered = {
             service: SERVICES[template][service] | {"sram": "250kB", "locality": tier}
@@ -130,7 +130,7 @@ class Stage:
         offered["server"] = {"containers": 2 if template == "cache" else 3, "cpu": 60}
         self.wait_until_whole()
         with self.drained(LEAVES + SPINES if flavor == "server" else LEAVES):
-            self.cluster.submit(one(name, template, offered))
+            self.cluster.submit(one(name, template, offered, movable=False))
             self.wait_until_live(name)
 
     def wait_until_live(self, name, unlike=()):

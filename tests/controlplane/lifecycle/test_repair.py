@@ -36,8 +36,8 @@ def cluster(_cluster):
     eventually(whole)
 
 
-def filled(cluster, template, implementations):
-    placed = cluster.submit(one("a", template, implementations))["composites"]["x"]
+def filled(cluster, template, implementations, **more):
+    placed = cluster.submit(one("a", template, implementations, **more))["composites"]["x"]
     assert placed["live"]
     client = cluster.open("a/x", "h1", timeout=60)
     for key, value in DATA.items():
@@ -129,7 +129,7 @@ def test_a_crashed_store_is_started_again_and_its_loss_is_shown(cluster):
 
 def test_a_full_chain_moves_whole_and_never_to_a_flavor_that_is_too_small(cluster):
     flavors = {"netchain": SMALL | {"ft": 0, "locality": "core"}, "server": {"containers": 3, "cpu": 60}}
-    client, before = filled(cluster, "coordinator", flavors)
+    client, before = filled(cluster, "coordinator", flavors, movable=False)
     more = {f"more{i}": b"%d" % i for i in range(100)}
     for key in list(more)[: 63 - len(DATA)]:
         client.put(key, more[key])
