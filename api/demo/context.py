@@ -44,8 +44,8 @@ class DemoContext:
         self.say(f"{'ok    ' if ok else 'FAILED'} {name}: {detail}")
 
     def submit(self, request: Mapping[str, Any]) -> Json:
-        """Submits a request, and returns its composites once it is live."""
-        placed = self.cluster.submit(request, wait=60)
+        """Returns its composites once it is live. By default they stay put: a move resets packet counts."""
+        placed = self.cluster.submit({"movable": False, **request}, wait=60)
         if not placed["live"]:
             raise HireError(f"{placed['name']} is {placed['state']}: {placed['reason']}")
         self.collect_rounds()

@@ -55,7 +55,9 @@ def elastic(demo: DemoContext) -> None:
     demo.scene(f"A sale has all SRAM of the {tier} switches, so a shop's cache starts on servers")
     _rush(demo, "sale", tier)
     composites = {"cache": composite_for("netcache", sram="6MB", locality=tier)}
-    placed = demo.submit({"name": "shop", "tenant": "shop", "composites": composites})["cache"]
+    placed = demo.submit({"name": "shop", "tenant": "shop", "movable": True, "composites": composites})[
+        "cache"
+    ]
     demo.check(
         "the cache starts on servers", "server", not placed["switches"], placed["reason"] or "it fitted"
     )

@@ -70,7 +70,7 @@ def _play(arrivals: list[_Arrival], stage: DemoContext) -> None:
             if ends[name] <= start or len(ends) >= JOBS_AT_ONCE:
                 stage.cancel(name)
                 del ends[name]
-        placed = stage.cluster.submit(request, wait=60)
+        placed = stage.cluster.submit(request | {"movable": False}, wait=60)
         stage.collect_rounds()
         ends[request["name"]] = end
         if placed["state"] != "placed":
