@@ -3,25 +3,24 @@
     python benchmarks/plus.py THIRD.csv RESULTS [PART...]
 
 benchmarks/inputs.py makes THIRD. Each run is kept as a file in the directory RESULTS and is not repeated, so
-the measurement can be stopped and resumed. The parts are windows, estimates, ideas, curve, tight, small and
+the measurement can be stopped and resumed. The parts are windows, estimates, ideas, curve, small and
 hour; the default is all of them.
 """
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import product
-from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from hire.common.errors import HireError
-from hire.scheduler.framework.policy import Policy
-from hire.scheduler.policies.hire_plus import HirePlus
 from hire.sim import run
 from hire.sim.bounds import composites as bound
 from hire.sim.bounds import optimum
@@ -31,22 +30,23 @@ from hire.sim.results.store import load_result
 SEEDS = range(5)
 SETUPS = ("homogeneous", "random2")
 WINDOWS = ["check point", *(f"window {number}" for number in range(2, 7))]
-CHECK_POINT, SMALL, TIGHT = WINDOWS[0], "small", "too few servers"
+CHECK_POINT, SMALL = WINDOWS[0], "small"
 HOUR = "hour 27"
 SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
 """Each class of composite, with its least switch-seconds."""
-CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "objective 0.6": 0.6, "switch-seconds": 1}
+CURVE = {"requests": 0, "objective 0.7": 0.7, "balanced": 0.9, "switch-seconds": 1}
 ESTIMATES = {"wrong estimates": 2, "no estimates": "none"}
 IDEAS = {
-    "the price": lambda: HirePlus(price=0),
-    "its horizon": lambda: tuned(HirePlus(), "admission.pricing", horizon=1e6),
-    "rarity": lambda: tuned(HirePlus(), "admission.pricing", rarity=0),
-    "placing by scarcity": lambda: tuned(HirePlus(), "admission.pricing", scarcity=0),
-    "waiting": lambda: tuned(HirePlus(), "admission", patience_ms=0),
-    "placing by hops": lambda: HirePlus(locality=False),
-    "sharing contexts": lambda: tuned(HirePlus(), "admission.pricing", context=0),
+    "moves": {"elastic": False},
+    "the flow": {"admission.award": lambda *_: None},
+    "stepping aside": {"displacement.Displacement._step_aside": lambda *_: None},
+    "moves down": {"displacement.Displacement._move_down": lambda *_: None},
+    "sizes in a loss": {"displacement.SIZE_POWER": 0},
+    "scarcity": {"booking.SCARCITY_COST": 0},
+    "sharing contexts": {"booking.CONTEXT_COST": 0},
+    "sizes by load": {"worth.STEEPNESS": 0},
 }
-"""Each idea of the policy, with a maker of the policy that leaves it out."""
+"""Each idea of the policy, with the option or the name in scheduler/plugins/ that leaves it out."""
 FLOORS = range(50, 100, 2)
 """Shares of the switch-seconds at which the bound's own curve is taken."""
 
@@ -60,15 +60,14 @@ class PlusRun(NamedTuple):
 
 def runs(part: str) -> Iterator[PlusRun]:
     """Seed by seed, so that an unfinished measurement still compares like with like."""
-    main = ["hire", "balanced", "requests", "bound"]
+    main = ["hire", "balanced", "bound"]
     data, variants = {
         "windows": (WINDOWS, main),
-        "estimates": (WINDOWS, list(ESTIMATES)),
+        "estimates": (WINDOWS, ["no estimates"]),
         "ideas": ([CHECK_POINT], list(IDEAS)),
-        "curve": ([CHECK_POINT], list(CURVE)),
-        "tight": ([TIGHT], ["hire", "balanced"]),
+        "curve": ([CHECK_POINT], [*CURVE, "wrong estimates"]),
         "small": ([SMALL], [*main, "optimum"]),
-        "hour": ([HOUR], [*main, *ESTIMATES]),
+        "hour": ([HOUR], ["hire", "balanced"]),
     }[part]
     for seed, name, variant, switches in product(SEEDS, data, variants, SETUPS):
         yield PlusRun(name, variant, switches, seed)
@@ -77,8 +76,6 @@ def runs(part: str) -> Iterator[PlusRun]:
 def config_of(this: PlusRun, trace: Path) -> SimConfig:
     if this.data == HOUR:
         data = {"topology": "fat-tree:26", "start": "27h", "duration": "1h"}
-    elif this.data == TIGHT:
-        data = {"trace": trace, "topology": "fat-tree:6", "start": 0, "duration": 300}
     elif this.data == SMALL:
         data = {"trace": trace, "topology": "leaf-spine:4,2,8", "start": 0, "duration": 40, "mu": 0.12}
     else:
@@ -96,15 +93,12 @@ def config_of(this: PlusRun, trace: Path) -> SimConfig:
     )
 
 
-def tuned(policy: Policy, part: str, **values: float) -> Policy:
-    for name, value in values.items():
-        setattr(attrgetter(part)(policy), name, value)
-    return policy
-
-
-def simulated(config: SimConfig, policy: Callable[[], Policy] | None) -> dict[str, Any]:
-    config = config.model_copy(update={"policy": policy()}) if policy else config
-    with TemporaryDirectory() as scratch:
+def simulated(config: SimConfig, changes: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in changes.items() if "." not in name}
+    config = config.model_copy(update={"options": options})
+    with TemporaryDirectory() as scratch, ExitStack() as patches:
+        for name in changes.keys() - options:
+            patches.enter_context(patch(f"hire.scheduler.plugins.{name}", changes[name]))
         summary = run.simulate(config, Path(scratch, "run"))
         result = load_result(Path(scratch, "run"))
         composites = result.scan("composites").collect()
@@ -132,7 +126,7 @@ def measure(this: PlusRun, trace: Path) -> dict[str, Any]:
         return {"served_composites": served, "composites": len(problem.needs)}
     if this.variant == "bound":
         return bounds(config, with_curve=this.data == CHECK_POINT)
-    return simulated(config, IDEAS.get(this.variant))
+    return simulated(config, IDEAS.get(this.variant, {}))
 
 
 def file_of(this: PlusRun, results: Path) -> Path:
@@ -141,7 +135,7 @@ def file_of(this: PlusRun, results: Path) -> Path:
 
 def main(trace: Path, results: Path, parts: list[str]) -> None:
     results.mkdir(parents=True, exist_ok=True)
-    for part in parts or ["windows", "estimates", "ideas", "curve", "tight", "small", "hour"]:
+    for part in parts or ["windows", "estimates", "ideas", "curve", "small", "hour"]:
         for this in runs(part):
             if (file := file_of(this, results)).exists():
                 continue

@@ -102,6 +102,8 @@ class Admission(PolicyPlugin):
             exchange_of(claim.alternatives[0].flavor) if claim.alternatives else None,
         )
         assert fallback and base
+        if claim.resident and not any(self._within_reach(claim, each) for each in claim.alternatives):
+            return
         plain = planner.plan(base, first, held=placements_of(fallback) if claim.resident else None)
         plans: dict[Alternative, Plan] = {}
         for each in claim.alternatives:
@@ -116,6 +118,15 @@ class Admission(PolicyPlugin):
         if chosen := plans[taken] if taken else plain:
             planner.reserve(chosen.servers)
 
+    def _within_reach(self, claim: Claim, alternative: Alternative) -> bool:
+        """Whether to plan a move up again: at once if its switches have room, and otherwise now and then."""
+        resident, request, now = claim.resident, alternative.request, self._round.now
+        assert resident and request
+        if request.planned is not None and now < resident.appraised_until:
+            return bool(self._round.draft.fits(request.groups[0])[request.planned].all())
+        resident.appraised_until = now + 1000 * request.left_s / 2
+        return True
+
     def _plan(self, claim: Claim, alternative: Alternative, plain: Plan | None) -> Plan | None:
         """Sets the alternative's worth. None if it has no room on servers, or is no better than `plain`."""
         planner, flavor, request = self._planner, alternative.flavor, alternative.request
@@ -128,6 +139,7 @@ class Admission(PolicyPlugin):
             plan = planner.plan(exchange, exchange)
         if plan is None:
             return None
+        request.planned = plan.switches
         request.saving = max(plain.step_s / plan.step_s - 1, 0) if plain else 1
         self._valuation.appraise(request, running)
         if request.rate * request.left_s <= MOVE_PRICE_S * bool(running):

@@ -113,4 +113,6 @@ def upgrades(residents: list[Resident], round: Round, valuation: Valuation) -> t
     waiting = [request.tasks * request.task_size for *_, request in wishes]
     by_service = np.bincount([group.service or 0 for group in groups], waiting, len(supports))
     pressure = by_service / supports.sum(axis=1).clip(1) @ supports
-    return claims[:MOST_UPGRADES], (pressure - pressure.min()) / (pressure.max() or 1)
+    # Room anywhere says little of one with traffic, which must not keep the others out.
+    most = MOST_UPGRADES + sum(request.saving is not None for *_, request in wishes)
+    return claims[:most], (pressure - pressure.min()) / (pressure.max() or 1)

@@ -27,7 +27,7 @@ class Resident:
     """When it may next be moved."""
     requests: dict[Flavor, SwitchRequest] = field(default_factory=dict)
     appraised_until: float = 0
-    """Until then, the last appraisal of the flavor that runs will do."""
+    """Until then, its last appraisal will do."""
 
     def moved(self, now: int) -> None:
         self.ready_at, self.appraised_until = now + MOVE_GAP_MS, 0

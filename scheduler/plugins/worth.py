@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import mul
 
+from hire.common.types import Ints
 from hire.scheduler.framework.composition import PolicyPlugin, Round
 from hire.scheduler.model import MOVE_PAUSE_MS, Cluster, Flavor, Group
 from hire.scheduler.model.pools import INSTANCES
@@ -31,6 +32,8 @@ class SwitchRequest:
     """The group whose run time stands for the flavor's."""
     saving: float | None = None
     """If its traffic is known: the seconds by which each second on switches brings its end forward."""
+    planned: Ints | None = None
+    """The switches on which it would save that."""
     rate: float = 0
     """Its worth for each second on switches."""
     left_s: float = 0
