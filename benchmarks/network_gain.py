@@ -19,10 +19,7 @@ from hire import SimConfig, simulate
 from hire.common.charts import paper_style
 from hire.sim.report.render import finish
 
-POLICIES = {
-    "rack_trees.py": Path(__file__).parents[1] / "examples/own-policy/rack_trees.py",
-    "hire-plus": "hire-plus",
-}
+POLICIES = ("hire-plus", "pack")
 COLOURS = ("#0072B2", "#D55E00")
 RATIOS = (1, 2, 4, 8)
 SEEDS = range(3)
@@ -34,9 +31,7 @@ def run(policy: str, mu: int, ratio: int, seed: int) -> tuple[float, float]:
     with TemporaryDirectory() as folder:
         (store := Path(folder, "compstore.yaml")).write_text(LEAF_A_RACK)
         flags = {"workload": "training", "topology": "fat-tree:16", "network": "fluid", "compstore": store}
-        summary = simulate(
-            SimConfig(policy=POLICIES[policy], mu=mu, oversubscription=ratio, seed=seed, **flags)
-        )
+        summary = simulate(SimConfig(policy=policy, mu=mu, oversubscription=ratio, seed=seed, **flags))
     assert summary["job_states"]["finished"] == summary["jobs"]
     return summary["mean_flow_time_s"], summary["served_composites"] or 0
 

@@ -34,7 +34,7 @@ CHECK_POINT, SMALL = WINDOWS[0], "small"
 HOUR = "hour 27"
 SIZES = {"under 10": 0, "10 to 100": 10, "100 to 1,000": 100, "1,000 and more": 1000}
 """Each class of composite, with its least switch-seconds."""
-CURVE = {"requests": 0, "objective 0.7": 0.7, "balanced": 0.9, "switch-seconds": 1}
+CURVE = {"requests": 0, "objective 0.1": 0.1, "balanced": 0.3, "switch-seconds": 1}
 ESTIMATES = {"wrong estimates": 2, "no estimates": "none"}
 IDEAS = {
     "moves": {"elastic": False},
@@ -42,7 +42,8 @@ IDEAS = {
     "stepping aside": {"displacement.Displacement._step_aside": lambda *_: None},
     "moves down": {"displacement.Displacement._move_down": lambda *_: None},
     "sizes in a loss": {"displacement.SIZE_POWER": 0},
-    "scarcity": {"booking.SCARCITY_COST": 0},
+    "keeping what lasts": {"worth.LASTING_S": 1e9, "objective": 0.91},
+    "scarcity": {"booking.SCARCITY_COST": 0, "booking.WASTE_COST": 0},
     "sharing contexts": {"booking.CONTEXT_COST": 0},
     "sizes by load": {"worth.STEEPNESS": 0},
 }
@@ -95,7 +96,7 @@ def config_of(this: PlusRun, trace: Path) -> SimConfig:
 
 def simulated(config: SimConfig, changes: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in changes.items() if "." not in name}
-    config = config.model_copy(update={"options": options})
+    config = config.model_copy(update={"options": options, "policy_flags": []} if options else {})
     with TemporaryDirectory() as scratch, ExitStack() as patches:
         for name in changes.keys() - options:
             patches.enter_context(patch(f"hire.scheduler.plugins.{name}", changes[name]))
@@ -105,6 +106,13 @@ def simulated(config: SimConfig, changes: dict[str, Any]) -> dict[str, Any]:
         stages = result.scan("samples").select(pl.col("switch_stages").mean()).collect().item()
     size = np.digitize(composites["switch_ms"] / 1000, list(SIZES.values())) - 1
     sizes = {name: composites["served"].filter(size == n).mean() for n, name in enumerate(SIZES)}
+    end_ms = 1000 * (config.start or 0) + (config.duration_ms or 0)
+    within = np.minimum(
+        (end_ms - composites["arrival_ms"]) * composites["switch_tasks"], composites["switch_ms"]
+    )
+    summary["within_window"] = 100 * np.average(
+        composites["inc_ms"] / composites["switch_ms"], weights=within
+    )
     return summary | summary["latency_ms"] | {"sizes": sizes, "stages": stages}
 
 

@@ -54,7 +54,7 @@ class Admission(PolicyPlugin):
             claims += running
         if not claims:
             return
-        self._round, self._booker = round, Booker(round, self._locality, self._pressure)
+        self._round, self._booker = round, Booker(round, self._locality, self._pressure, valuation.prices)
         self._slots: dict[tuple[int, ...], tuple[int, bool]] = {}
         """By demand: for how many tasks the servers have room at least, and whether that is all."""
         for (_, optional), rivals in groupby(sorted(claims, key=attrgetter("rank")), attrgetter("rank")):

@@ -9,14 +9,17 @@ import numpy as np
 from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.framework.composition import Round
 from hire.scheduler.model import CPU, MEM, Group
-from hire.scheduler.model.pools import SLOTS
+from hire.scheduler.model.pools import INSTANCES, SLOTS
 from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality
-from hire.scheduler.plugins.worth import SwitchRequest
+from hire.scheduler.plugins.worth import BASE_SIZE, SwitchRequest
 
 CONTEXT_COST = 20
 """Of a task that brings its service to a switch."""
-SCARCITY_COST = 2000
+SCARCITY_COST = 6000
 """Of a task that fills the switch for which most composites wait, against the one for which fewest do."""
+WASTE_COST = 1500
+"""Of a whole switch's room that is left in pieces under SMALL_ROOM, which few tasks fit."""
+SMALL_ROOM = 0.25
 OWN_LINKS = 2
 """Between a flavor's switches and its servers: one each way."""
 _AWARD = 1e9
@@ -41,11 +44,11 @@ class Bid:
 class Booker:
     """One round's bookings. They are assumed in the draft, so together they fit."""
 
-    def __init__(self, round: Round, locality: LinkLocality, pressure: Floats) -> None:
-        """`pressure` is [switch]: how much waits for its services, from 0 to 1."""
+    def __init__(self, round: Round, locality: LinkLocality, pressure: Floats, prices: list[float]) -> None:
+        """`pressure` is [switch]: how much waits for its services, from 0 to 1. `prices` are `Valuation`'s."""
         self._round, self._draft = round, round.draft
         self._locality, self.racks = locality, locality.racks
-        self._scarcity = SCARCITY_COST * pressure
+        self._pressure, self._prices = SCARCITY_COST * pressure, np.array(prices)
 
     @cached_property
     def _rack_free(self) -> Floats:
@@ -62,7 +65,9 @@ class Booker:
         if partners := locality.sites(first.job).partners(*request.groups, *servers):
             costs += locality.hop_cost * locality.hops_to(partners)
         on_own = np.where(self._draft.fits(first), self.own_costs(request, first), np.inf)
-        costs += np.minimum(on_own.take(self.racks.switches), locality.hop_cost * OWN_LINKS)
+        costs += np.minimum(
+            on_own.take(self.racks.switches) - WASTE_COST * SMALL_ROOM / 2, locality.hop_cost * OWN_LINKS
+        )
         rack = int(costs.argmin())
         for resource, amount in enumerate((cpu, mem)):
             free[resource, rack] = max(free.item(resource, rack) - amount, 0)
@@ -74,7 +79,7 @@ class Booker:
 
     def own_costs(self, request: SwitchRequest, group: Group) -> Floats:
         """[switch]: of one task, wherever its partners are."""
-        return self._context(group) + request.task_size * self._scarcity
+        return self._context(group) + self._scarcity(request)
 
     def book(self, bid: Bid, make_room: MakeRoom | None = None) -> bool:
         """All of it, or nothing."""
@@ -102,7 +107,7 @@ class Booker:
 
     def explain(self, bid: Bid, group: Group, switches: Ints) -> None:
         if self._round.cluster.explains:
-            scarcity = bid.request.task_size * self._scarcity[switches]
+            scarcity = self._scarcity(bid.request)[switches]
             terms = {
                 "hops": bid.hops[switches],
                 "context": self._context(group)[switches],
@@ -112,6 +117,12 @@ class Booker:
 
     def _context(self, group: Group) -> Floats:
         return np.asarray(CONTEXT_COST * self._draft.switches.due[SLOTS, group.service])
+
+    def _scarcity(self, request: SwitchRequest) -> Floats:
+        """A switch that keeps more than SMALL_ROOM will probably be left with half of that in the end."""
+        left = self._prices @ self._draft.switches.free[:INSTANCES] - (request.task_size - BASE_SIZE)
+        wasted = np.where(left < SMALL_ROOM, left.clip(0), SMALL_ROOM / 2)
+        return request.task_size * self._pressure + WASTE_COST * wasted
 
     def _rack_costs(self, cpu: int, mem: int, servers: list[Group]) -> Floats:
         """[rack]: of gathering the server groups there, which need so much in all."""

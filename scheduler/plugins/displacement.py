@@ -17,7 +17,7 @@ from hire.scheduler.plugins.worth import MOVE_PRICE_S, SwitchRequest, Valuation
 
 NEAREST_TASKS = 48
 """The most that are priced for moving, for one group."""
-SIZE_POWER, WIDTH_POWER = 3, 0.3
+SIZE_POWER, WIDTH_POWER = 4, 0.3
 """Others fill the room that a move down frees beyond the one hole. So without traffic, its loss is
 worth * (the newcomer's task / its own task) ** SIZE_POWER / its tasks ** WIDTH_POWER."""
 

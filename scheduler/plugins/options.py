@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from hire.common.documents import fold
 from hire.common.errors import InputError, unknown
 
-OBJECTIVES = {"requests": 0.0, "balanced": 0.9, "switch-seconds": 1.0}
+OBJECTIVES = {"requests": 0.0, "balanced": 0.3, "switch-seconds": 1.0}
 """The share of a request's worth that comes from its switch-seconds. The rest comes from being a request."""
 BALANCED = OBJECTIVES["balanced"]
 

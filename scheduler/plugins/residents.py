@@ -12,7 +12,7 @@ from hire.scheduler.model import Cluster, Composite, Flavor, Group, Job
 from hire.scheduler.model.decisions import MOVE_GAP_MS
 from hire.scheduler.plugins.worth import SwitchRequest, Valuation
 
-SCAN_MS = 1500
+SCAN_MS = 2000
 """The least time between two looks at the composites on servers. Newcomers get the room meanwhile."""
 _EMPTY = -1
 

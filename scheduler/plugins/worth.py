@@ -1,5 +1,6 @@
 """What a flavor gains on switches, in seconds of completion time, and how much room it takes for that."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import mul
@@ -11,11 +12,13 @@ from hire.scheduler.model.pools import INSTANCES
 from hire.scheduler.plugins.fair_share import FairShare
 from hire.scheduler.plugins.running import RunningTasks
 
-REQUEST_WORTH_S = 50
+REQUEST_WORTH_S = 40
 """What it is taken to gain to serve a mean request whose traffic is not known."""
 MOVE_PRICE_S = MOVE_PAUSE_MS / 1000
 BASE_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
+LASTING_S = 0.6
+"""lasting = sqrt(1 + seconds left / LASTING_S), so that what will stay long is moved last."""
 STEEPNESS = 4
 """A resource counts towards a task's size in proportion to its load ** STEEPNESS."""
 
@@ -50,9 +53,9 @@ class SwitchRequest:
 
 
 class Valuation(PolicyPlugin):
-    """worth = REQUEST_WORTH_S * (1 - objective + objective * switch_s / mean_switch_s), or the time saved.
+    """worth = REQUEST_WORTH_S * (1 - objective + objective * lasting * switch_s / mean_switch_s).
 
-    Either is multiplied by the tenant's weight.
+    Where traffic is known, it is the time saved. Either is multiplied by the tenant's weight.
     """
 
     def __init__(self, running: RunningTasks, fair_share: FairShare, objective: float) -> None:
@@ -68,15 +71,15 @@ class Valuation(PolicyPlugin):
         self._now = round.now
         self._prices: list[float] = []
 
-    def size(self, group: Group) -> float:
-        """Of one task, in switches, by the resources that are short."""
+    @property
+    def prices(self) -> list[float]:
+        """[resource]: the share of a switch that one unit counts as, by the resources that are short."""
         if not self._prices:
             switches = self._switches
             free = switches.free[:INSTANCES].sum(axis=1).tolist()
             loads = [(1.01 - free[r] / (switches.total[r] or 1)) ** STEEPNESS for r in range(INSTANCES)]
             self._prices = [loads[r] / sum(loads) / switches.largest[r] for r in range(INSTANCES)]
-        size: float = BASE_SIZE + sum(map(mul, group.demand, self._prices))
-        return size
+        return self._prices
 
     def request(self, flavor: Sequence[Group]) -> SwitchRequest:
         """A new one, given the groups of a flavor, some of which are on switches."""
@@ -97,7 +100,9 @@ class Valuation(PolicyPlugin):
         request.left_s = self._running.remaining_ms(timed, self._now) / 1000 if running else whole_s
         rate, objective = request.saving, self._objective
         if rate is None:
-            rate = (1 - objective) / whole_s + objective * request.tasks / self._mean_switch_s
+            lasting = math.sqrt(1 + request.left_s / LASTING_S)
+            rate = (1 - objective) / whole_s + objective * lasting * request.tasks / self._mean_switch_s
             rate *= REQUEST_WORTH_S
-        request.rate, request.task_size = rate * self.weight(timed.job), self.size(request.groups[0])
+        request.rate = rate * self.weight(timed.job)
+        request.task_size = BASE_SIZE + sum(map(mul, request.groups[0].demand, self.prices))
         return request

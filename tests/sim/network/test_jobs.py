@@ -1,6 +1,5 @@
 """Jobs on a fluid network, against times worked out by hand. A link carries 1 MB a second."""
 
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -316,13 +315,12 @@ def test_a_bad_request_gets_its_line(tmp_path, old, new, message):
         play(tmp_path / "r.yaml")
 
 
-def test_the_example_policy_takes_inc_only_where_the_tree_can_follow_the_racks(trace, tmp_path):
-    policy = Path(__file__).parents[3] / "examples/own-policy/rack_trees.py"
+def test_pack_takes_inc_only_where_the_tree_can_follow_the_racks(trace, tmp_path):
     (tmp_path / "c.yaml").write_text("services: {sharp: {shape: tree, fan-in: 2, sram: 1MB}}")
     path = trace({"service": "sharp"})
     flags = {"topology": "fat-tree:4", "oversubscription": 4, "bandwidth": "8Mbit"}
     for store, flavor, sending_s in ((tmp_path / "c.yaml", "sharp", 4), (None, "server", 4 * 1.5)):
-        (job,), _ = play(path, policy, compstore=store, **flags)
+        (job,), _ = play(path, "pack", compstore=store, **flags)
         assert (job["flavor"], job["run_s"]) == (flavor, pytest.approx(1 + sending_s))
 
 
