@@ -45,7 +45,7 @@ class Booker:
     """One round's bookings. They are assumed in the draft, so together they fit."""
 
     def __init__(self, round: Round, locality: LinkLocality, pressure: Floats, prices: list[float]) -> None:
-        """`pressure` is [switch]: how much waits for its services, from 0 to 1. `prices` are `Valuation`'s."""
+        """`pressure` is [switch]: how much waits for it, from 0 to 1. `prices` are `Valuation`'s."""
         self._round, self._draft = round, round.draft
         self._locality, self.racks = locality, locality.racks
         self._pressure, self._prices = SCARCITY_COST * pressure, np.array(prices)

@@ -17,6 +17,8 @@ from hire.scheduler.plugins.worth import MOVE_PRICE_S, SwitchRequest, Valuation
 
 NEAREST_TASKS = 48
 """The most that are priced for moving, for one group."""
+FRESH_MS = 5000
+"""How long the appraisal of a running composite stands."""
 SIZE_POWER, WIDTH_POWER = 4, 0.3
 """Others fill the room that a move down frees beyond the one hole. So without traffic, its loss is
 worth * (the newcomer's task / its own task) ** SIZE_POWER / its tasks ** WIDTH_POWER."""
@@ -131,19 +133,21 @@ class Displacement:
         held = resident.request(flavor, self._valuation)
         if resident.appraised_until <= now:
             self._valuation.appraise(held, flavor)
-            resident.appraised_until = now + 1000 * held.left_s / 2
+            resident.appraised_until = now + FRESH_MS
         return held
 
     def _down_loss_s(self, resident: Resident) -> float:
         """What it would have gained while the bid has its room, and a move down and up."""
-        wanted, weight = self._bid.request, self._valuation.weight
+        wanted, valuation = self._bid.request, self._valuation
         alike = self._job.high_priority == resident.job.high_priority and not self._needy
-        if alike and not wanted.measurable and weight(self._job) <= weight(resident.job):
+        held, favour = self._held(resident), valuation.weight(self._job) / valuation.weight(resident.job)
+        evens_out = favour > 1 and valuation.stays_richer(held, wanted)
+        if alike and not wanted.measurable and not evens_out:
             return math.inf
-        held = self._held(resident)
-        share = 1.0
+        # A tenant is not favoured for holding less if the two would merely change places.
+        share = 1.0 if evens_out else max(favour, 1)
         if held.saving is None:
-            share = (wanted.task_size / held.task_size) ** SIZE_POWER / held.tasks**WIDTH_POWER
+            share *= (wanted.task_size / held.task_size) ** SIZE_POWER / held.tasks**WIDTH_POWER
         loss_s = held.rate * share * wanted.left_s + 2 * MOVE_PRICE_S
         # High priority has no budget to keep to, but among its like it must gain too.
         return math.inf if alike and loss_s >= wanted.rate * wanted.left_s else loss_s

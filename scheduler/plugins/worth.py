@@ -17,8 +17,8 @@ REQUEST_WORTH_S = 40
 MOVE_PRICE_S = MOVE_PAUSE_MS / 1000
 BASE_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
-LASTING_S = 0.6
-"""lasting = sqrt(1 + seconds left / LASTING_S), so that what will stay long is moved last."""
+LASTING_S = 1
+"""lasting = sqrt(1 + duration_s / LASTING_S), so that what will stay long is moved last."""
 STEEPNESS = 4
 """A resource counts towards a task's size in proportion to its load ** STEEPNESS."""
 
@@ -81,6 +81,17 @@ class Valuation(PolicyPlugin):
             self._prices = [loads[r] / sum(loads) / switches.largest[r] for r in range(INSTANCES)]
         return self._prices
 
+    def stays_richer(self, held: SwitchRequest, wanted: SwitchRequest) -> bool:
+        """Whether the tenant of `held` would have no less of the switches if it gave way to `wanted`."""
+        switches, shares = self._switches, []
+        for request, change in ((held, -1), (wanted, +1)):
+            own = max(
+                amount / (total or 1)
+                for amount, total in zip(request.groups[0].demand, switches.total, strict=False)
+            )
+            shares.append(switches.dominant_share(request.timed.job.tenant) + change * request.tasks * own)
+        return shares[0] >= shares[1] - 1e-9
+
     def request(self, flavor: Sequence[Group]) -> SwitchRequest:
         """A new one, given the groups of a flavor, some of which are on switches."""
         groups = [group for group in flavor if group.on_switches]
@@ -100,7 +111,7 @@ class Valuation(PolicyPlugin):
         request.left_s = self._running.remaining_ms(timed, self._now) / 1000 if running else whole_s
         rate, objective = request.saving, self._objective
         if rate is None:
-            lasting = math.sqrt(1 + request.left_s / LASTING_S)
+            lasting = math.sqrt(1 + whole_s / LASTING_S)
             rate = (1 - objective) / whole_s + objective * lasting * request.tasks / self._mean_switch_s
             rate *= REQUEST_WORTH_S
         request.rate = rate * self.weight(timed.job)

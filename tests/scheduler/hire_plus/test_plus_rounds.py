@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pytest
+from choices import chosen, request
 from programs import GENTLE
 from rounds import Rounds
 from tiny import (
@@ -21,31 +22,8 @@ from hire.common.errors import InputError
 from hire.scheduler.framework.loading import load_policy
 from hire.scheduler.framework.mincost import think_ms
 from hire.scheduler.model.jobs import Job
-from hire.scheduler.plugins.forecast import SAMPLE
 from hire.scheduler.plugins.options import parse_objective
-from hire.scheduler.policies.hire_plus import PATIENCE_MS, HirePlus
-
-
-def request(now=0, switches=1, sram=MB, seconds=None, service="sharp", high_priority=False):
-    """A job whose groups are the server flavor, and the INC flavor's switches and servers."""
-    job = Job("j", now, high_priority)
-    plain, inc, behind = on_servers(job), on_switches(job, switches, service, sram=sram), on_servers(job)
-    inc.links, behind.links = [behind], [inc]
-    for group in job.groups:
-        group.duration = seconds and 1000 * seconds
-    composite_of(job, server=[plain], **{service: [inc, behind]})
-    return job
-
-
-def chosen(job):
-    flavor = job.composites[0].chosen
-    return flavor and flavor.name
-
-
-def occupy(cluster, switches, sram):
-    group = on_switches(Job("restored", 0), len(switches), sram=sram)
-    cluster.claim(group, np.array(switches))
-    return group
+from hire.scheduler.policies.hire_plus import HirePlus
 
 
 def test_a_flavor_starts_whole_around_one_rack():
@@ -55,19 +33,6 @@ def test_a_flavor_starts_whole_around_one_rack():
     rack = cluster.topology.racks[next(iter(behind.running))]
     assert job.fully_placed
     assert sorted(cluster.topology.distances[rack, list(inc.running)]) == [0, 1, 1]
-
-
-@pytest.mark.parametrize(("released", "flavor"), [(True, "sharp"), (False, "server")])
-def test_a_flavor_without_room_holds_nothing_while_it_waits(released, flavor):
-    cluster, job = cluster_of("triangle"), request(switches=3, sram=12 * MB)
-    rounds = Rounds(HirePlus(), cluster)
-    other = occupy(cluster, [0], 12 * MB)
-    decisions = rounds.hold([job])
-    assert (decisions.placements, decisions.wake_at, chosen(job)) == ([], PATIENCE_MS, None)
-    if released:
-        cluster.release_all(other)
-    rounds.hold([job], PATIENCE_MS)
-    assert (chosen(job), job.fully_placed) == (flavor, True)
 
 
 def test_what_cannot_run_on_servers_goes_first_and_waits_for_ever():
@@ -93,62 +58,8 @@ def test_another_service_is_taken_when_the_cheapest_has_no_room():
 
 def test_the_shortest_of_a_round_gets_the_last_hole():
     jobs = [request(sram=12 * MB, seconds=seconds) for seconds in (100, 2, 30)]
-    Rounds(HirePlus(), cluster_of("single")).hold(jobs)
-    assert [chosen(job) for job in jobs] == [None, "sharp", None]
-
-
-def after_short_requests(cluster, objective="requests", sram=11 * MB):
-    rounds = Rounds(HirePlus(parse_objective(objective)), cluster)
-    for now in range(5 * SAMPLE):
-        rounds.hold([job := request(now, sram=sram, seconds=2)], now)
-        rounds.withdraw(job)
-    return rounds
-
-
-@pytest.mark.parametrize(
-    ("full", "objective", "asked", "flavor"),
-    [
-        (19, "requests", {"seconds": 600}, "server"),
-        (19, "requests", {"seconds": 2}, "sharp"),
-        (19, "requests", {"seconds": 600, "high_priority": True}, "sharp"),
-        (19, "switch-seconds", {"seconds": 600}, "sharp"),
-        (9, "requests", {"seconds": 10**6}, "sharp"),
-    ],
-)
-def test_only_a_dear_request_for_scarce_room_is_refused(full, objective, asked, flavor):
-    cluster = cluster_of()
-    rounds = after_short_requests(cluster, objective)
-    occupy(cluster, range(full), 22 * MB)
-    job = request(1000, sram=12 * MB, **asked)
-    for now in (1000, 4000):
-        rounds.hold([job], now)
-    assert chosen(job) == flavor
-
-
-def test_a_small_task_leaves_the_holes_that_recent_requests_need():
-    def booked(*allowed):
-        cluster = cluster_of("triangle")
-        rounds = after_short_requests(cluster)
-        for switch, taken in enumerate((11, 15, 11)):
-            occupy(cluster, [switch], taken * MB)
-        job = request(1000, seconds=2, high_priority=bool(allowed))
-        inc, cluster.live = job.groups[1], True
-        if allowed:
-            inc.restrict("barred", np.isin(range(3), allowed))
-        terms = rounds.hold([job], 1000).terms
-        return {switch: terms[inc, switch]["scarcity"] for switch in inc.running}
-
-    scarcity = [booked(switch)[switch] for switch in range(3)]
-    assert booked() == {1: 0}
-    assert scarcity[0] == scarcity[2] > scarcity[1] == 0
-
-
-def test_the_flow_exchanges_switches_when_the_later_group_gains_more():
-    cluster, jobs = cluster_of(), [request(sram=12 * MB, switches=n, seconds=n**-2) for n in (2, 1)]
-    jobs[0].groups[1].duration = 1
-    occupy(cluster, [s for s in range(20) if s not in (0, 4, 12)], 22 * MB)
-    Rounds(HirePlus(), cluster).hold(jobs)
-    assert [sorted(job.groups[1].running) for job in jobs] == [[0, 12], [4]], "the first had booked 4 and 12"
+    Rounds(HirePlus(objective=0), cluster_of("single")).hold(jobs)
+    assert [chosen(job) for job in jobs] == ["server", "sharp", "server"]
 
 
 def test_a_wide_group_starts_in_one_round_under_the_think_time_rule():
@@ -214,6 +125,7 @@ def random_run(seed):
         decisions = rounds.hold(jobs, now)
         assert not decisions.fallbacks and not decisions.restarts
         assert all(group.started in (0, group.count) for group in switch_groups)
+        assert all(move.target.runs_whole for move in decisions.moves)
         assert not any(group.started and group.dead for job in jobs for group in job.groups)
         placed += [(group.name, machines.tolist()) for group, machines in decisions.placements]
         release_some(random, cluster, jobs, 0.2)

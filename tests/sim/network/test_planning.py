@@ -1,0 +1,63 @@
+"""How `hire-plus` and `pack` place jobs whose traffic is known. A server's link carries 1 MB a second."""
+
+import pytest
+
+from hire import SimConfig, load_result, simulate
+from hire.scheduler.model import MOVE_PAUSE_MS
+
+HEADER = "job,arrival_s,duration_s,tasks,cores,pattern,steps,bytes,overlap,service"
+ONE_TREE_A_SWITCH = "services: {sharp: {shape: tree, fan-in: 32, sram: 12MB, range: {sram: [12MB, 12MB]}}}"
+
+
+@pytest.fixture
+def play(tmp_path):
+    def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", cores=96, overlap=0, **flags):
+        """A job is (arrival, steps, workers), and computes for 1 s a step. Returns tables as lists."""
+        rows = [
+            f"j{n},{at},{steps},{workers},{cores},allreduce,{steps},1e6,{overlap},sharp"
+            for n, (at, steps, workers) in enumerate(jobs)
+        ]
+        (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
+        (tmp_path / "c.yaml").write_text(ONE_TREE_A_SWITCH)
+        flags |= {"trace": tmp_path / "t.csv", "compstore": tmp_path / "c.yaml", "topology": racks}
+        config = SimConfig(policy=policy, network="fluid", bandwidth="8Mbit", think_time=0, **flags)
+        simulate(config, tmp_path / "out")
+        result = load_result(tmp_path / "out")
+        traffic = result.scan("traffic").sort("job").collect().to_dicts()
+        ends = [
+            (row["flavor"], row["steps"], pytest.approx(row["end_ms"] / 1000, abs=0.01)) for row in traffic
+        ]
+        return ends, result.scan("moves").select("job", "target").collect().rows()
+
+    return play
+
+
+@pytest.mark.parametrize("policy", ["hire-plus", "pack"])
+def test_workers_and_tree_share_a_rack(play, policy):
+    assert play((0, 1, 4), (0, 1, 4), policy=policy, oversubscription=4) == ([("sharp", 1, 2)] * 2, [])
+
+
+@pytest.mark.parametrize(("policy", "flavor"), [("hire-plus", "server"), ("pack", "sharp")])
+def test_a_tree_that_saves_nothing_is_left_to_others(play, policy, flavor):
+    """A ring of two sends no more than a tree."""
+    assert play((0, 1, 2), policy=policy)[0] == [(flavor, 1, 2)]
+
+
+@pytest.mark.parametrize(("paths", "ends"), [(True, ("sharp", 1, 5)), (False, ("server", 1, 8))])
+def test_one_switch_sums_two_racks_only_if_their_paths_are_spread(play, paths, ends):
+    flags = {"racks": "leaf-spine:2,4,4", "oversubscription": 4, "options": {"paths": paths}}
+    assert play((0, 1, 8), **flags)[0] == [ends]
+
+
+@pytest.mark.parametrize("exact_steps", [0, 100])
+def test_a_ring_becomes_a_tree_and_keeps_its_steps(play, exact_steps):
+    """Three workers take 1 + 4 / 3 s a step in a ring, and 2 s in a tree."""
+    ends, moves = play((0, 7, 4), (0, 20, 3), racks="leaf-spine:1,1,7", exact_steps=exact_steps)
+    assert moves == [("j1", "sharp")]
+    assert ends == [("sharp", 7, 14), ("sharp", 20, 14 + MOVE_PAUSE_MS / 1000 + 14 * 2)]
+
+
+def test_a_tree_gives_way_to_one_that_saves_more(play):
+    ends, moves = play((0, 200, 3), (10, 50, 8), racks="leaf-spine:1,1,11")
+    assert moves == [("j0", "server"), ("j0", "sharp")]
+    assert ends[1] == ("sharp", 50, 110)
