@@ -54,8 +54,8 @@ SERVICES = {
 
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_store_is_moved_up_down_and_up_under_traffic_with_a_linearizable_history(cluster, service):
-    if cluster.switch_kind == "builtin" and service not in ("netcache", "netchain"):
-        pytest.skip("one service for each place that data can be in is enough here")
+    if cluster.switch_kind == "builtin" and service != "netcache":
+        pytest.skip("the other stores are moved on BMv2 alone, to keep CI short")
     cluster.submit(urgent(switches=3), wait=60)
     offered = {service: {"sram": "250kB", "switches": 1 if service in ("harmonia", "hovercraft") else 2}}
     cluster.submit(one("a", SERVICES[service], offered | {"server": {}}), wait=60)
@@ -72,16 +72,12 @@ def test_a_store_is_moved_up_down_and_up_under_traffic_with_a_linearizable_histo
         assert max(call.end - call.start for call in traffic.history) < 1
 
 
-def test_a_store_with_too_much_data_is_not_moved_until_it_has_less(cluster):
-    cluster.submit(urgent(switches=3), wait=60)
-    cluster.submit(one("a", "cache", {"netcache": {}, "server": {"containers": 1}}), wait=60)
+def test_the_host_agent_knows_how_many_records_a_store_holds(cluster):
+    cluster.submit(one("a", "cache", {"server": {"containers": 1}}), wait=60)
     with cluster.open("a/x") as client:
-        client.put_many({f"key{i}": bytes(1 << 20) for i in range(10)})
-        eventually(lambda: cluster.request("a")["composites"]["x"]["unmovable"])
-        cluster.cancel("urgent")
-        assert cluster.status(wait=60)["requests"][0]["moves"] == []
-        client.update_many([f"key{i}" for i in range(10)], lambda _: (None, None), fetch=False)
-        eventually(lambda: cluster.request("a")["moves"])
+        client.put("large", bytes(100 << 10))
+    (records,) = eventually(lambda: [n for n in cluster.testbed.ask("census")["records"].values() if n > 2])
+    assert 100 < records < 120
 
 
 def test_a_chain_that_is_closing_gets_reads_but_no_writes(cluster):

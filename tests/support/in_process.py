@@ -28,6 +28,7 @@ class PretendAgent:
         self.tasks, self.ended = {}, set()
         self.containers, self.dead_hosts = {}, set()
         """The exit of each known run of a container, or None."""
+        self.records = {}
         self.runs = {}
         """The specification of every run so far."""
 
@@ -57,7 +58,8 @@ class PretendAgent:
 
     async def census(self):
         running, known = frozenset(self.tasks.keys() - self.ended), frozenset([*self.tasks, *self.containers])
-        return Census(running, known, frozenset(self.dead_hosts), containers=dict(self.containers))
+        optional = {"containers": dict(self.containers), "records": self.records}
+        return Census(running, known, frozenset(self.dead_hosts), **optional)
 
     async def ask(self, op):
         return {"links": []}

@@ -96,6 +96,23 @@ def test_data_that_outgrows_the_switch_stays_on_servers_and_the_move_counts_as_f
     asyncio.run(scenario())
 
 
+def test_a_composite_with_too_much_data_is_not_moved_until_it_has_less():
+    async def scenario():
+        async with bench_on("single", SHUTTLE) as bench:
+            await on_servers_with(bench, keys(5))
+            bench.agent.records = dict.fromkeys(bench.agent.tasks, 4000)
+            state = bench.controller.reconcilers["a"].state
+            await bench.until(lambda: state.pinned)
+            await bench.controller.cancel("urgent")
+            await bench.settle()
+            cause = named_status(bench.controller, "a")["composites"]["x"]["unmovable"]
+            assert (len(state.moves), "10,000 records" in cause) == (1, True)
+            bench.agent.records = {}
+            await bench.until(lambda: len(state.moves) == 2)
+
+    asyncio.run(scenario())
+
+
 def test_two_instances_swap_their_switches_in_one_round():
     def swap(jobs, decisions):
         flavors = [jobs[name].composites[0].chosen for name in "ab"]
