@@ -13,24 +13,25 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import polars as pl
 from matplotlib.figure import Figure
-from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, HOUR, IDEAS, SETUPS, SIZES, SMALL, TIGHT, WINDOWS
+from plus import CHECK_POINT, CURVE, ESTIMATES, FLOORS, HOUR, IDEAS, SETUPS, SIZES, SMALL, WINDOWS
 from reporting import table
 
-COUNT, SECONDS = "served_composites", "served_switch_seconds"
+from hire.sim.report.bands import paired_over_seeds
+
+COUNT, SHARE, BOUND = "served_composites", "inc_time_share", "served_switch_seconds"
 MEASURES = {
+    "INC time share, %": lambda run: run[SHARE],
     "Refused, %": lambda run: 100 - run[COUNT],
-    "Switch-seconds served, %": lambda run: run[SECONDS],
     "Killed, %": lambda run: run["killed_tasks"],
     "Hops": lambda run: run["mean_hops"],
-    "Latency p90, s": lambda run: run["p90"] / 1000,
+    "Moves": lambda run: run["moves"],
     "Latency p99, s": lambda run: run["p99"] / 1000,
     "Flow time, s": lambda run: run["mean_flow_time_s"],
-    "Stages reserved, %": lambda run: run["stages"],
     "CPU, s": lambda run: run["cpu_s"],
 }
-POLICIES = ("hire", "balanced", "requests")
-"""`hire`, and `hire-plus` with two objectives."""
+POLICIES = ("hire", "balanced")
 
 Row = list[str]
 
@@ -67,13 +68,32 @@ def compared(results: Results, inputs: Sequence[str], *variants: str) -> Iterato
     for labels, found in results.each(inputs, *variants):
         for name, runs in zip(variants, found, strict=True):
             figures = (f"{mean(map(measure, runs)):.2f}" for measure in MEASURES.values())
-            yield [*labels, f"without {name}" if name in IDEAS else name, *figures]
+            yield [*labels, name, *figures]
 
 
-def against_the_bound(results: Results) -> Iterator[Row]:
-    for labels, (bound, *policies) in results.each([*WINDOWS, HOUR], "bound", *POLICIES):
-        short = [f"{bound(COUNT) - policy(COUNT):.1f}" for policy in policies]
-        yield [*labels, f"{bound(COUNT):.1f}", *short, f"{bound(SECONDS):.1f}"]
+def paired(ours: Variant, theirs: Variant, figure: str) -> str:
+    """The mean difference, with half the width of its 95 % interval."""
+    runs = [(name, run["seed"], run[figure]) for name, each in (("a", ours), ("b", theirs)) for run in each]
+    values = pl.DataFrame(runs, ["policy", "seed", "value"], orient="row")
+    mean_, margin = paired_over_seeds(values, [], "b").select("mean", "margin").row(0)
+    return f"{mean_:+.1f} ± {margin or 0:.1f}"
+
+
+def against_hire(results: Results, variant: str) -> Iterator[Row]:
+    for labels, (hire, ours, bound) in results.each(WINDOWS, "hire", variant, "bound"):
+        shares = f"{hire(SHARE):.1f}", f"{ours(SHARE):.1f}", paired(ours, hire, SHARE), f"{bound(BOUND):.1f}"
+        closed = (ours(SHARE) - hire(SHARE)) / (bound(BOUND) - hire(SHARE))
+        refused = f"{100 - hire(COUNT):.1f}", f"{100 - ours(COUNT):.1f}", paired(hire, ours, COUNT)
+        fewer = 1 - (100 - ours(COUNT)) / (100 - hire(COUNT)), 1 - ours("mean_hops") / hire("mean_hops")
+        yield [*labels, *shares, f"{100 * closed:.0f}", *refused, *(f"{100 * each:.0f}" for each in fewer)]
+
+
+def ideas(results: Results) -> Iterator[Row]:
+    """What each adds to the policy without it."""
+    for idea in IDEAS:
+        for labels, (ours, without) in results.each([CHECK_POINT], "balanced", idea):
+            gains = (paired(ours, without, figure) for figure in (SHARE, "within_window", COUNT))
+            yield [*labels, idea, *gains]
 
 
 def against_the_optimum(results: Results) -> Iterator[Row]:
@@ -106,12 +126,12 @@ def draw(results: Results, path: Path) -> None:
         hire, bound, *ours = results.of(CHECK_POINT, switches, "hire", "bound", *CURVE)
         ceiling = [mean(point) for point in zip(*(run["curve"] for run in bound), strict=False)]
         axes.plot(FLOORS[: len(ceiling)], ceiling, "--", color="gray", label="offline bound")
-        axes.plot([v(SECONDS) for v in ours], [v(COUNT) for v in ours], "o-", label="hire-plus, by objective")
+        axes.plot([v(SHARE) for v in ours], [v(COUNT) for v in ours], "o-", label="hire-plus, by objective")
         for objective, variant in zip(CURVE.values(), ours, strict=True):
-            point = (variant(SECONDS), variant(COUNT))
+            point = (variant(SHARE), variant(COUNT))
             axes.annotate(f"{objective:g}", point, xytext=(5, 4), textcoords="offset points", fontsize=9)
-        axes.plot(hire(SECONDS), hire(COUNT), "s", color="tab:red", label="hire")
-        axes.set(title=switches, xlabel="Switch-seconds served, %", ylabel="Composites served, %")
+        axes.plot(hire(SHARE), hire(COUNT), "s", color="tab:red", label="hire")
+        axes.set(title=switches, xlabel="INC time share, %", ylabel="Composites served, %")
         axes.grid(alpha=0.3)
     figure.axes[0].legend(loc="lower left")
     figure.savefig(path, dpi=110)
@@ -120,23 +140,21 @@ def draw(results: Results, path: Path) -> None:
 def main(results: Results) -> None:
     labels = ["Switches", "Input", "Seeds"]
     comparisons = {
-        "hire, and hire-plus by objective": ([*WINDOWS, HOUR], *POLICIES),
+        "hire and hire-plus": ([*WINDOWS, HOUR], *POLICIES),
         "Every objective": ([CHECK_POINT], *CURVE),
-        "Durations wrong by up to a factor of 2, or not stated": ([*WINDOWS, HOUR], "hire", *ESTIMATES),
-        "Each idea left out": ([CHECK_POINT], "balanced", *IDEAS),
-        "The first 300 s at k = 6": ([TIGHT], "hire", "balanced"),
+        "Durations wrong by up to a factor of 2, or not stated": ([CHECK_POINT], "hire", *ESTIMATES),
     }
     for title, compare in comparisons.items():
         table(title, [*labels, "Variant", *MEASURES], compared(results, *compare))
     policies = [f"{switches}, {policy}" for switches, policy in product(SETUPS, POLICIES)]
     for name, inputs in (("the six windows", WINDOWS), (HOUR, [HOUR])):
         table(f"Composites served in {name}, %", ["", *policies], who_is_served(results, inputs))
-    short = [f"{policy} short by" for policy in POLICIES]
-    table(
-        "Composites served against the offline bound, %",
-        [*labels, "Bound", *short, "Bound on switch-seconds"],
-        against_the_bound(results),
-    )
+    shares = ["hire", "hire-plus", "Difference", "Bound", "Gap closed, %"]
+    refusals = ["Refused, hire", "hire-plus", "Difference", "Fewer, %", "Fewer hops, %"]
+    for variant in ("balanced", "no estimates"):
+        table(f"INC time share: {variant}", [*labels, *shares, *refusals], against_hire(results, variant))
+    gains = ["INC time share", "The same, up to the window's end", "Composites served"]
+    table("What each idea adds, in points", [*labels, "Idea", *gains], ideas(results))
     table(
         "Composites served in 40 s at mu = 0.12 on leaf-spine:4,2,8, where the optimum was proved, %",
         [*labels, "Composites", "Optimum", "Bound", "hire", "hire-plus"],

@@ -27,6 +27,7 @@ _TERMS = {
     "scarcity": "taking room that others may need",
     "crowding": "how full it is",
     "interference": "slowing its neighbours",
+    "span": "the racks or switches that it spans",
 }
 """What the costs of our own policies are for. Any other goes by its name."""
 

@@ -122,7 +122,7 @@ class Booker:
         """A switch that keeps more than SMALL_ROOM will probably be left with half of that in the end."""
         left = self._prices @ self._draft.switches.free[:INSTANCES] - (request.task_size - BASE_SIZE)
         wasted = np.where(left < SMALL_ROOM, left.clip(0), SMALL_ROOM / 2)
-        return request.task_size * self._pressure + WASTE_COST * wasted
+        return np.asarray(request.task_size * self._pressure + WASTE_COST * wasted)
 
     def _rack_costs(self, cpu: int, mem: int, servers: list[Group]) -> Floats:
         """[rack]: of gathering the server groups there, which need so much in all."""

@@ -147,7 +147,7 @@ class DetailRecorder:
             given_up = flavor.composite in decisions.fallbacks or flavor.groups[0].job in decisions.restarts
             self._say(now, flavor, "given-up" if given_up else "refused", reason)
         for group, _ in decisions.placements:
-            if not group.unplaced and self._of(group.job).reasons.pop(group, None):
+            if not group.unplaced and self._of(group.job).reasons.pop(group, False):
                 self._row(now, group, "placed", None)
         flavors = [*decisions.choices, *(group.flavor for group, _ in decisions.placements if group.flavor)]
         composites = [*(flavor.composite for flavor in flavors), *decisions.fallbacks]

@@ -14,7 +14,7 @@ class Pack:
     """A job takes a tree only if its leaves are its workers' own racks, and have room. Nothing is moved."""
 
     def on_start(self, cluster: Cluster) -> None:
-        self._racks = racks_of(cluster.topology)
+        self._racks, self._explains = racks_of(cluster.topology), cluster.explains
 
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         draft, choices = cluster.draft(), []
@@ -33,13 +33,19 @@ class Pack:
         return decisions
 
     def _place(self, draft: Draft, groups: list[Group]) -> None:
+        racks = self._racks
         for group in groups:
             if group.on_switches:
-                draft.reserve(group, draft.first_fit(group))
+                self._assume(draft, group, draft.first_fit(group))
             else:
-                draft.reserve(
-                    group, fewest_racks(draft, group, self._racks, np.zeros(len(self._racks.sizes)))
-                )
+                self._assume(draft, group, fewest_racks(draft, group, racks, np.zeros(len(racks.sizes))))
+
+    def _assume(self, draft: Draft, group: Group, machines: Ints) -> None:
+        if self._explains and len(machines):
+            switches = machines if group.on_switches else self._racks.of_server[machines]
+            draft.assume(group, machines, span=len(np.unique(switches)))
+        else:
+            draft.reserve(group, machines)
 
     def _try(self, draft: Draft, flavor: Flavor) -> bool:
         """Assumes the whole flavor, or nothing."""
@@ -47,7 +53,7 @@ class Pack:
         self._place(draft, [group for group in flavor.groups if not group.on_switches])
         for group in flavor.groups:
             if group.on_switches:
-                draft.reserve(group, self._switches(draft, group))
+                self._assume(draft, group, self._switches(draft, group))
         if not any(map(draft.unplaced, flavor.groups)):
             return True
         while len(draft.placements) > before:

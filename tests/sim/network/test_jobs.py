@@ -89,7 +89,7 @@ def test_closed_forms(trace, exact_steps):
         {"job": f"j{i}", "arrival_s": 50 * i, "steps": 3, "duration_s": 3} | row
         for i, (row, _) in enumerate(CLOSED_FORMS)
     ]
-    jobs, _ = play(trace(*rows), "hire-plus", exact_steps=exact_steps)
+    jobs, _ = play(trace(*rows), "pack", exact_steps=exact_steps)
     sending = np.array([3 * time for _, time in CLOSED_FORMS])
     assert [job["communication_ms"] / 1000 for job in jobs] == pytest.approx(sending, abs=1e-6)
     assert [job["run_s"] for job in jobs] == pytest.approx(3 + sending)
@@ -141,7 +141,7 @@ def test_a_tree_carries_the_vector_once_each_way_on_each_link(trace, tmp_path):
 def test_the_resources_of_a_users_service_bound_its_rate(trace, tmp_path, entry, sending_s):
     (tmp_path / "c.yaml").write_text(f"services: {{mine: {{shape: tree, {entry}}}}}")
     flags = {"compstore": tmp_path / "c.yaml", "delay": "10ms"}
-    assert seconds(trace({"service": "mine"}), "hire-plus", **flags) == [1 + sending_s]
+    assert seconds(trace({"service": "mine"}), "pack", **flags) == [1 + sending_s]
 
 
 def test_rails_add_up(trace):
@@ -195,13 +195,13 @@ def test_chosen_paths_part_flows_that_ordinary_routes_join_until_a_link_fails(tr
 def test_a_job_starts_again_elsewhere_when_its_switch_fails(trace):
     path = trace({"tasks": 2, "service": "sharp"})
     flags = {"topology": "leaf-spine:2,1,2", "oversubscription": 1}
-    (lost, again), _ = play(path, "hire-plus", [SwitchOutage(1500, 1, True)], **flags)
+    (lost, again), _ = play(path, "pack", [SwitchOutage(1500, 1, True)], **flags)
     assert (lost["end_ms"], again["flavor"], again["run_s"]) == (None, "sharp", 2)
 
 
 @pytest.mark.parametrize("policy", ["hire-plus", "hire", "k8"])
 def test_every_job_of_a_training_workload_finishes_despite_faults(policy, tmp_path):
-    faults = {"switch_failures": 60, "link_failures": 20, "slow": 0.1, "fault_time": 30}
+    faults = {"failures": 10, "switch_failures": 60, "link_failures": 20, "slow": 0.1, "fault_time": 30}
     flags = {"workload": "training", "topology": "rails:2,2,2,2", "network": "fluid", "seed": 1}
     summary = simulate(SimConfig(policy=policy, **flags, **faults), tmp_path)
     assert summary["job_states"]["finished"] == summary["network"]["finished"] == summary["jobs"] > 2
