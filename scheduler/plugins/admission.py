@@ -111,7 +111,7 @@ class Admission(PolicyPlugin):
                 hops = np.full(self._cluster.switches.size, np.inf)
                 rack = self._booker.racks.hops[plan.switches].sum(axis=0).argmin().item()
                 hops[plan.switches] = self._booker.bid_near(each.request, rack).hops[plan.switches]
-                each.bid, plans[each] = Bid(each.request, rack, hops), plan
+                each.bid, plans[each] = Bid(each.request, rack, hops, servers=plan.servers), plan
         taken = self._take_first(claim, sorted(plans, key=lambda each: plans[each].step_s))
         if not taken:
             self._fall_back(claim)

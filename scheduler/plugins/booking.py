@@ -1,6 +1,6 @@
 """Booking switches for a whole flavor: near one rack, and where the fewest others wait for room."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.framework.composition import Round
-from hire.scheduler.model import CPU, MEM, Group
+from hire.scheduler.model import CPU, MEM, Group, Placement
 from hire.scheduler.model.pools import INSTANCES, SLOTS
 from hire.scheduler.plugins.locality import CROWDING_COST, SPILL_HOPS, LinkLocality
 from hire.scheduler.plugins.worth import BASE_SIZE, SwitchRequest
@@ -39,6 +39,8 @@ class Bid:
     """[switch]: the cost of one task's paths. Infinite where it must not go."""
     awarded: Ints | None = None
     """The switches that the round's flow gave it."""
+    servers: Sequence[Placement] = ()
+    """Those that were planned with its switches. They are not in the draft yet."""
 
 
 class Booker:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hire.common.types import Ints, Mask
 from hire.scheduler.framework.composition import Round
-from hire.scheduler.model import Group, Move, tasks_that_fit
+from hire.scheduler.model import Group, Move, count_each, tasks_that_fit
 from hire.scheduler.plugins.booking import Bid, Booker
 from hire.scheduler.plugins.moves import aside, carried_over, home_rack
 from hire.scheduler.plugins.residents import Resident, Residents
@@ -181,10 +181,20 @@ class Displacement:
     def _move_down(self, resident: Resident) -> Move | None:
         source, target = resident.composite.chosen, resident.composite.server_flavor
         assert source
-        if target is None or not (servers := carried_over(source, target, self._draft, self._booker.racks)):
+        if target is None:
+            return None
+        self._book_planned(+1)
+        servers = carried_over(source, target, self._draft, self._booker.racks)
+        self._book_planned(-1)
+        if not servers:
             return None
         if self._job.high_priority > resident.job.high_priority:
             cause = "has high priority and needed its room"
         else:
             cause = "needed its room and cannot run on servers" if self._needy else "gains more from its room"
         return Move(source, servers, f"{self._job.name} {cause}")
+
+    def _book_planned(self, change: int) -> None:
+        """What moves down must leave the bid the servers that were planned for it."""
+        for group, servers in self._bid.servers:
+            self._draft.servers.book(group, count_each(servers), change)

@@ -86,7 +86,7 @@ class TrafficPlanner(PolicyPlugin):
     ) -> Plan | None:
         """None if its servers do not fit. Its workers `seek` racks with room for `tree`, or else avoid them.
 
-        `held` are the places of a running composite's server groups.
+        `held` are the places of a running composite's server groups. It has no plan while its workers wait.
         """
         draft, racks = self._draft, self._racks
         placed: dict[Group, Ints] = dict(held or ())
@@ -98,6 +98,8 @@ class TrafficPlanner(PolicyPlugin):
                 tasks = draft.tasks_of(group)
                 placed[group] = np.repeat(list(tasks), list(tasks.values()))
                 continue
+            if held is not None:
+                return None
             if placed:
                 placed[group] = draft.first_fit(
                     group, racks.servers_around(placed[exchange.workers[0]].item(0))

@@ -1,20 +1,30 @@
 """How `hire-plus` and `pack` place jobs whose traffic is known. A server's link carries 1 MB a second."""
 
+import numpy as np
 import pytest
+from choices import occupy
+from rounds import Rounds
 
 from hire import SimConfig, load_result, simulate
 from hire.scheduler.model import MOVE_PAUSE_MS
+from hire.scheduler.policies.hire_plus import HirePlus
+from hire.scheduler.requests.compstore import load_compstore
+from hire.scheduler.requests.expansion import expand
+from hire.scheduler.requests.parsing import parse_request
 
-HEADER = "job,arrival_s,duration_s,tasks,cores,pattern,steps,bytes,overlap,service"
-ONE_TREE_A_SWITCH = "services: {sharp: {shape: tree, fan-in: 32, sram: 12MB, range: {sram: [12MB, 12MB]}}}"
+HEADER = "job,arrival_s,duration_s,tasks,cores,pattern,steps,bytes,overlap,service,servers"
+ONE_TREE_A_SWITCH = (
+    "services: {sharp: {shape: tree, fan-in: 32, servers-kept: 0%, sram: 12MB, range: {sram: [12MB, 12MB]}}}"
+)
 
 
 @pytest.fixture
 def play(tmp_path):
-    def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", cores=96, overlap=0, **flags):
-        """A job is (arrival, steps, workers), and computes for 1 s a step. Returns tables as lists."""
+    def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", cores=96, overlap=0, servers="", **flags):
+        """A job is (arrival, steps, workers), and computes for 1 s a step. The first has `servers`."""
         rows = [
-            f"j{n},{at},{steps},{workers},{cores},allreduce,{steps},1e6,{overlap},sharp"
+            f"j{n},{at},{steps},{workers},{cores},allreduce,{steps},1e6,{overlap},sharp,"
+            + ("" if n else servers)
             for n, (at, steps, workers) in enumerate(jobs)
         ]
         (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
@@ -61,3 +71,25 @@ def test_a_tree_gives_way_to_one_that_saves_more(play):
     ends, moves = play((0, 200, 3), (10, 50, 8), racks="leaf-spine:1,1,11")
     assert moves == [("j0", "server"), ("j0", "sharp")]
     assert ends[1] == ("sharp", 50, 110)
+
+
+def test_what_moves_down_leaves_the_newcomer_its_servers(play):
+    """The first would need two parameter servers, and the second's workers take all that are free."""
+    ends, moves = play((0, 200, 3), (10, 50, 8), racks="leaf-spine:1,1,11", servers="2")
+    assert (moves, [flavor for flavor, *_ in ends]) == ([], ["sharp", "server"])
+
+
+def test_a_composite_stays_on_servers_while_its_workers_wait():
+    workers = {"template": "server", "implementations": {"server": {"containers": 5, "cpu": 90}}}
+    sums = {"template": "aggregator", "traffic": {"pattern": "allreduce", "bytes": "1GB"}}
+    sums["implementations"] = {"sharp": {}, "server": {"containers": 1, "cpu": 1}}
+    document = {"name": "r", "composites": {"w": workers, "sums": sums}, "connections": [["w", "sums"]]}
+    request = parse_request(document, load_compstore())
+    cluster = SimConfig(topology="single", network="fluid").empty_cluster()
+    options = {name: list(each.implementations.values()) for name, each in request.composites.items()}
+    job, rounds = expand(request, options, cluster, 0), Rounds(HirePlus(), cluster)
+    other = occupy(cluster, [0], 22 * 10**6)
+    rounds.hold([job])
+    cluster.vacate(other, np.array([0]))
+    assert not rounds.hold([job], 10_000).moves
+    assert (job.groups[0].started, job.composites[1].chosen.name) == (4, "server")
