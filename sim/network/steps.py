@@ -72,8 +72,13 @@ class Network:
         """By name: those of the composite that is being moved."""
 
     def begin(self, group: Group, start: int, duration: Callable[[Group], int | None]) -> bool:
-        """Begins the group's exchanges, whose tasks are all placed. Returns whether it has any."""
-        exchanges = [exchange for exchange in group.exchanges if exchange.materialised]
+        """Begins the group's exchanges, whose tasks are all placed. Returns whether it has any.
+
+        One whose own tasks finished before its gang had to start again stays finished.
+        """
+        exchanges = [
+            each for each in group.exchanges if each.materialised and all(g.running for g in each.groups)
+        ]
         for exchange in exchanges:
             if exchange not in self._runs:
                 self._open(exchange, self._seconds(start) + self._start_up_s, duration)

@@ -12,7 +12,7 @@ from hire.scheduler.plugins.paths import LeastLoadedPaths
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.engine.loop import Engine
-from hire.sim.models.faults import LinkOutage, Slowness, SwitchOutage
+from hire.sim.models.faults import LinkOutage, Outage, Slowness, SwitchOutage
 from hire.sim.models.inc import trace_jobs
 from hire.sim.network.steps import Network
 from hire.sim.results.recorder import Recorder
@@ -197,6 +197,19 @@ def test_a_job_starts_again_elsewhere_when_its_switch_fails(trace):
     flags = {"topology": "leaf-spine:2,1,2", "oversubscription": 1}
     (lost, again), _ = play(path, "pack", [SwitchOutage(1500, 1, True)], **flags)
     assert (lost["end_ms"], again["flavor"], again["run_s"]) == (None, "sharp", 2)
+
+
+def test_traffic_that_had_finished_does_not_start_again_with_its_gang(tmp_path):
+    (tmp_path / "r.yaml").write_text("""name: r
+duration: 1s
+composites:
+  w: {template: server, implementations: {server: {containers: 1, cpu: 96}}}
+  brief: {template: cache, implementations: {server: {cpu: 96}}, traffic: {pattern: requests, bytes: 1MB}}
+  long: {template: cache, implementations: {server: {cpu: 96}}, traffic: {pattern: requests, bytes: 20MB}}
+connections: [[w, brief], [w, long]]
+""")
+    rows, _ = play(tmp_path / "r.yaml", faults=[Outage(10_000, 0, True)])
+    assert [row["steps"] for row in rows] == [1, 0, 1]
 
 
 @pytest.mark.parametrize("policy", ["hire-plus", "hire", "k8"])
