@@ -60,6 +60,8 @@ class Group:
     """Of a switch group that a move may resize."""
     sram_use: SramUse | None = field(default=None, init=False, repr=False)
     """Since it was last placed or moved. Only a controller measures it."""
+    callers: tuple["Group", ...] = field(default=(), init=False, repr=False)
+    """Live: the groups that its request still holds from an earlier job, and that talk to this one."""
     gang: "Gang | None" = field(default=None, init=False, repr=False)
     exchanges: tuple["Exchange", ...] = field(default=(), init=False, repr=False)
     """The traffic that it takes part in, under any flavor."""

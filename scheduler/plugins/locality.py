@@ -34,7 +34,7 @@ class Sites:
     def link(self, job: Job) -> None:
         self._linked: dict[Group, list[Group]] = {}
         for group in job.groups:
-            for partner in group.links:
+            for partner in (*group.links, *group.callers):
                 self._linked.setdefault(group, []).append(partner)
                 self._linked.setdefault(partner, []).append(group)
 

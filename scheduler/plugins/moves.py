@@ -63,7 +63,7 @@ def aside(group: Group, leaving: int, to: int, reason: str) -> Move:
 def _home(flavor: Flavor) -> int:
     """The server with most tasks of its first server group, or else of a linked group or one of its job."""
     first = flavor.groups[0]
-    for group in chain(flavor.groups, first.links, first.job.groups):
+    for group in chain(flavor.groups, first.links, first.callers, first.job.groups):
         if not group.on_switches and (running := group.running):
             return max(running, key=running.__getitem__)
     return 0

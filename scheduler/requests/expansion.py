@@ -112,10 +112,14 @@ def expand(
     for group in job.groups:
         group.duration = request.duration
     for source, target in request.connections:
-        if source in options and target in flavors:
-            for flavor in flavors[source]:
-                leaving = _endpoint(flavor, request, ("front", "mesh", "tree"))
-                leaving.links += [_endpoint(other, request, ("front", "mesh")) for other in flavors[target]]
+        entries = [_endpoint(flavor, request, ("front", "mesh")) for flavor in flavors.get(target, ())]
+        for flavor in flavors.get(source, ()):
+            leaving = _endpoint(flavor, request, ("front", "mesh", "tree"))
+            if source in options:
+                leaving.links += entries
+            elif target in options:
+                for entry in entries:
+                    entry.callers += (leaving,)
     add_exchanges(job, request, flavors)
     return job
 

@@ -160,3 +160,15 @@ def test_counters_become_the_loads_of_channels():
         assert monitor.link_loads() == {}
         monitor.samples.append(Sample(at, ways, {}))
     assert monitor.link_loads() == {1: 0.25, 2 * len(topology.link_names) - 2: 1}
+
+
+def test_a_composite_is_placed_again_beside_those_that_talk_to_it():
+    web = {"template": "server", "implementations": {"server": {"containers": 4, "cpu": 2}}}
+    composites = {"web": web, "cache": {"template": "cache", "implementations": ["netcache"]}}
+    scheduler, _ = recording()
+    request = {"name": "shop", "composites": composites, "connections": [["web", "cache"]]}
+    state = scheduler.submit(parse_request(request, STORE), 0)
+    settle(scheduler)
+    scheduler.replace("shop", ["cache"], 1, {})
+    settle(scheduler)
+    assert state.assignments["cache"].switches == (TOPOLOGY.racks[state.assignments["web"].servers[0]],)
