@@ -164,6 +164,8 @@ class TrafficPlanner(PolicyPlugin):
             flows = self._router.flows(exchange, placed, loads).joined()
         else:
             flows = self._fabric.flows_of(exchange, placed).joined()
+        # Traffic goes round a broken link, or waits for it. An endless step would leave no saving to compute.
+        loads = np.where(np.isinf(loads), 1, loads)
         with np.errstate(divide="ignore"):
             s_per_byte = (
                 flows.weight * (1 + np.append(loads, 0)[flows.channel]) / self._fabric.capacity[flows.channel]

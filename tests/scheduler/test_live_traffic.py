@@ -7,6 +7,7 @@ from hire.common.errors import InputError
 from hire.controlplane.lifecycle.load import LoadMonitor, Sample
 from hire.scheduler.framework.loading import PolicyChoice, load_policy
 from hire.scheduler.live.recording import RecordingScheduler, opening_line, replay
+from hire.scheduler.live.scheduler import LiveScheduler
 from hire.scheduler.model.traffic import Traffic
 from hire.scheduler.requests.compstore import load_compstore
 from hire.scheduler.requests.parsing import parse_request
@@ -172,3 +173,15 @@ def test_a_composite_is_placed_again_beside_those_that_talk_to_it():
     scheduler.replace("shop", ["cache"], 1, {})
     settle(scheduler)
     assert state.assignments["cache"].switches == (TOPOLOGY.racks[state.assignments["web"].servers[0]],)
+
+
+def test_a_tree_is_still_chosen_when_its_traffic_must_go_round_a_broken_link():
+    topology = STORE.topology("triangle").shaped(Shaping.from_flags("8Mbit", None, None))
+    scheduler = LiveScheduler(topology, STORE, load_policy("hire-plus"))
+    scheduler.measure_links({}, [0], 0)
+    request = copy.deepcopy(TRAIN)
+    request["composites"]["workers"]["implementations"]["server"]["containers"] = len(topology.racks)
+    request["composites"]["sums"]["implementations"] = {"sharp": {}, "server": {"containers": 1}}
+    state = scheduler.submit(parse_request(request, STORE), 0)
+    settle(scheduler)
+    assert state.assignments["sums"].implementation == "sharp"
