@@ -61,6 +61,8 @@ class GangQueue:
                 return (
                     self._empty.over_quota(common) or self._empty.over_quota(_server_groups(gang)) or TOO_WIDE
                 )
+            if excess := self._empty.over_quota([group for group in gang.groups if group.materialised]):
+                return excess
         return None
 
     def add(self, gang: Gang, now: int) -> None:

@@ -93,3 +93,12 @@ def test_a_composite_stays_on_servers_while_its_workers_wait():
     cluster.vacate(other, np.array([0]))
     assert not rounds.hold([job], 10_000).moves
     assert (job.groups[0].started, job.composites[1].chosen.name) == (4, "server")
+
+
+def test_a_request_whose_services_are_over_its_quota_only_together_is_rejected(tmp_path):
+    (tmp_path / "c.yaml").write_text("default-quota: {sram: 12MB}")
+    cache = "{template: cache, implementations: {netcache: {sram: 8MB}}}"
+    (tmp_path / "r.yaml").write_text(f"name: r\nduration: 1s\ncomposites: {{a: {cache}, b: {cache}}}")
+    config = SimConfig(trace=tmp_path / "r.yaml", compstore=tmp_path / "c.yaml", topology="single")
+    simulate(config, tmp_path / "out")
+    assert load_result(tmp_path / "out").scan("jobs").collect()["state"].to_list() == ["rejected"]
