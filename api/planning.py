@@ -28,10 +28,16 @@ def composite(
     workers: int | None = None,
     profile: str | Path | Mapping[str, Any] | None = None,
     traffic: Mapping[str, Any] | None = None,
+    movable: bool | None = None,
 ) -> Json:
     """One part of a request, in the words of a request file."""
     return _given(
-        template=template, implementations=implementations, workers=workers, profile=profile, traffic=traffic
+        template=template,
+        implementations=implementations,
+        workers=workers,
+        profile=profile,
+        traffic=traffic,
+        movable=movable,
     )
 
 
@@ -45,10 +51,16 @@ def request(
     duration: str | float | None = None,
     folder: str | Path | None = None,
     compstore: str | Path | None = None,
+    movable: bool | None = None,
 ) -> Json:
     """The content of a request file, checked against the CompStore."""
     document = _given(
-        name=name, tenant=tenant, priority=priority, duration=duration, folder=folder and str(folder)
+        name=name,
+        tenant=tenant,
+        priority=priority,
+        duration=duration,
+        folder=folder and str(folder),
+        movable=movable,
     )
     document |= {"composites": dict(composites), "connections": list(connections)}
     whole: Json = with_profiles_read(document, Path())

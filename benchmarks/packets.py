@@ -24,7 +24,7 @@ from hire.p4src.program import Program
 from hire.playback.pinned import Pin
 from hire.playback.player import Attempt
 from hire.playback.requests import rows_of
-from hire.playback.run import play_on_testbed
+from hire.playback.run import as_played, play_on_testbed
 from hire.scheduler.model import Cluster, Decisions, Job
 from hire.sim.report.measures import paired_completions
 from hire.sim.results.store import Result
@@ -115,7 +115,7 @@ def config_of(name: str, folder: Path, policy: object, **flags: Any) -> SimConfi
         "bandwidth": f"{scenario.kbit}kbit",
         "network": "fluid",
     }
-    return SimConfig(trace=folder / f"{name}.csv", policy=policy, **links | flags)
+    return as_played(SimConfig(trace=folder / f"{name}.csv", policy=policy, **links | flags))
 
 
 def measure(name: str, policy: str, folder: Path) -> tuple[Result, dict[str, Any]]:

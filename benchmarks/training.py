@@ -22,8 +22,8 @@ from hire.sim.report.bands import paired_over_seeds
 from hire.sim.results.store import scratch_tables
 from hire.sim.run import Run
 
-LOAD = 0.55
-"""At which about 70 % of the servers are busy."""
+LOAD = 0.85
+"""At which about 70 % of the servers are busy under `hire-plus`."""
 SETUPS = {"random2, fan-in 32": ("random2", "{}"), "homogeneous, fan-in 8": ("homogeneous", LEAF_A_RACK)}
 """Each with its switches and its CompStore. Under `random2`, two switches in nine can aggregate."""
 ALONE = "no contention"

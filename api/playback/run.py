@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hire.cluster import LiveCluster
-from hire.common.errors import HireWarning
+from hire.common.errors import HireWarning, InputError
 from hire.controlplane.lifecycle.catalogue import Catalogue
 from hire.p4src.program import Program
 from hire.playback.limits import check_row, check_trace, warn_if_long
@@ -16,7 +16,7 @@ from hire.playback.network import LinkMeter, PacketNetwork
 from hire.playback.pinned import Pinned
 from hire.playback.player import Attempt, Clock, Player
 from hire.playback.requests import RequestWriter, rows_of
-from hire.scheduler.framework.loading import PolicyChoice
+from hire.scheduler.framework.loading import PolicyChoice, is_policy, policy_class, policy_options
 from hire.scheduler.requests.compstore import load_compstore
 from hire.sim.config import SimConfig
 from hire.sim.results.metrics import Figures
@@ -30,6 +30,15 @@ StartCluster = Callable[[PolicyChoice], AbstractContextManager[LiveCluster]]
 """With this policy, on the configuration's topology."""
 
 
+def as_played(config: SimConfig) -> SimConfig:
+    """With the policy's moves and chosen paths off, since a trace on packets follows neither."""
+    taken = () if is_policy(config.policy) else policy_options(policy_class(config.policy))
+    off = {name: False for name in ("elastic", "paths") if name in taken}
+    if any(str(config.options.get(name, False)).lower() != "false" for name in off):
+        raise InputError("a trace on packets has neither moves nor chosen paths, so leave those options out")
+    return config.model_copy(update={"options": {**config.options, **off}})
+
+
 def play_on_testbed(
     config: SimConfig,
     start_cluster: StartCluster,
@@ -38,6 +47,7 @@ def play_on_testbed(
     on_end: Callable[[Attempt], None],
 ) -> Figures:
     """As `simulate`, with the further key `testbed`. What it refuses, it refuses before a testbed starts."""
+    config = as_played(config)
     run, compstore = Run(config, check_trace), load_compstore(config.compstore)
     writer, catalogue = RequestWriter(compstore, run.cluster), Catalogue(compstore, program)
     jobs, start = list(run.jobs), run.trace.start

@@ -142,7 +142,7 @@ class Displacement:
         alike = self._job.high_priority == resident.job.high_priority and not self._needy
         held, favour = self._held(resident), valuation.weight(self._job) / valuation.weight(resident.job)
         evens_out = favour > 1 and valuation.stays_richer(held, wanted)
-        if alike and not wanted.measurable and not evens_out:
+        if alike and not valuation.measurable(wanted) and not evens_out:
             return math.inf
         # A tenant is not favoured for holding less if the two would merely change places.
         share = 1.0 if evens_out else max(favour, 1)

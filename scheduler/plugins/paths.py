@@ -32,7 +32,10 @@ class Choice(NamedTuple):
 
 
 class PathFinder:
-    """Chooses paths one by one, largest transfer first, for the least sum of squared loads."""
+    """Chooses paths one by one, for the least sum of squared loads.
+
+    The largest transfers go first, and among equals the shortest, which have the least choice.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self.fabric = Fabric(cluster.topology)
@@ -48,12 +51,13 @@ class PathFinder:
         pair, share, sources, targets = self._routes.stripes(transfers.sources, transfers.targets)
         sizes = (transfers.sizes * transfers.counts)[pair] * share
         first, last = self._routes.switch_of[sources], self._routes.switch_of[targets]
-        crossing = (self._topology.distances[first, last] > 0).nonzero()[0]
+        hops_apart = self._topology.distances[first, last]
+        crossing = hops_apart.nonzero()[0]
         if not 0 < len(crossing) <= MOST_PATHS:
             return Choice((), {})
         # The last channel is a server's. No step is shorter than its largest transfer takes there.
         rates = sizes / max(computing_s, sizes.max() / self._capacity[-1])
-        crossing = crossing[(-rates[crossing]).argsort(kind="stable")]
+        crossing = crossing[np.lexsort((hops_apart[crossing], -rates[crossing]))]
         now, added, routes = loads.tolist(), dict[int, float](), []
         for source, target, start, goal, rate in zip(
             *(each[crossing].tolist() for each in (sources, targets, first, last, rates)), strict=True

@@ -19,6 +19,8 @@ MEMORY = 2000
 """Groups, in a running mean."""
 DOUBT = 2
 """Every mean starts as if it had seen so many groups that agree with its first value."""
+ENOUGH = 50
+"""Groups."""
 FARTHEST_TAIL = 6
 """In standard deviations."""
 
@@ -45,6 +47,11 @@ class RunTimes:
     def mean_ms(self) -> float:
         """Over the latest groups of all tenants."""
         return self._mean.value
+
+    @property
+    def informed(self) -> bool:
+        """Whether enough groups have finished for a run time with no estimate to be more than a guess."""
+        return self._mean.seen >= ENOUGH
 
     def learn(self, group: Group, run_ms: int) -> None:
         """From the first of its tasks to finish."""

@@ -19,6 +19,8 @@ BASE_SIZE = 0.05
 """The share of a switch that a task takes just by being there."""
 LASTING_S = 1
 """lasting = sqrt(1 + duration_s / LASTING_S), so that what will stay long is moved last."""
+SKEW = 8
+"""Most work ends far sooner than its mean. With no estimate: likely duration = max(mean / SKEW, 2 * age)."""
 STEEPNESS = 4
 """A resource counts towards a task's size in proportion to its load ** STEEPNESS."""
 
@@ -45,11 +47,6 @@ class SwitchRequest:
     @property
     def density(self) -> float:
         return self.rate / (self.tasks * self.task_size)
-
-    @property
-    def measurable(self) -> bool:
-        """Whether its worth rests on more than a guess."""
-        return self.timed.duration is not None or self.saving is not None
 
 
 class Valuation(PolicyPlugin):
@@ -80,6 +77,11 @@ class Valuation(PolicyPlugin):
             loads = [(1.01 - free[r] / (switches.total[r] or 1)) ** STEEPNESS for r in range(INSTANCES)]
             self._prices = [loads[r] / sum(loads) / switches.largest[r] for r in range(INSTANCES)]
         return self._prices
+
+    def measurable(self, request: SwitchRequest) -> bool:
+        """Whether its worth rests on more than a guess."""
+        stated = request.timed.duration is not None or request.saving is not None
+        return stated or self._running.run_times.informed
 
     def stays_richer(self, held: SwitchRequest, wanted: SwitchRequest) -> bool:
         """Whether the tenant of `held` would have no less of the switches if it gave way to `wanted`."""
@@ -112,7 +114,8 @@ class Valuation(PolicyPlugin):
         rate, objective = request.saving, self._objective
         if rate is None:
             lasting = math.sqrt(1 + whole_s / LASTING_S)
-            rate = (1 - objective) / whole_s + objective * lasting * request.tasks / self._mean_switch_s
+            likely_s = whole_s if timed.duration else max(whole_s / SKEW, 2 * (whole_s - request.left_s))
+            rate = (1 - objective) / likely_s + objective * lasting * request.tasks / self._mean_switch_s
             rate *= REQUEST_WORTH_S
         request.rate = rate * self.weight(timed.job)
         request.task_size = BASE_SIZE + sum(map(mul, request.groups[0].demand, self.prices))

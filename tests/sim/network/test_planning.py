@@ -20,15 +20,15 @@ ONE_TREE_A_SWITCH = (
 
 @pytest.fixture
 def play(tmp_path):
-    def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", cores=96, overlap=0, servers="", **flags):
+    def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", fan_in=32, servers="", **flags):
         """A job is (arrival, steps, workers), and computes for 1 s a step. The first has `servers`."""
         rows = [
-            f"j{n},{at},{steps},{workers},{cores},allreduce,{steps},1e6,{overlap},sharp,"
+            f"j{n},{at},{steps},{workers},96,allreduce,{steps},1e6,0,sharp,"
             + ("" if n else servers)
             for n, (at, steps, workers) in enumerate(jobs)
         ]
         (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
-        (tmp_path / "c.yaml").write_text(ONE_TREE_A_SWITCH)
+        (tmp_path / "c.yaml").write_text(ONE_TREE_A_SWITCH.replace("32", str(fan_in)))
         flags |= {"trace": tmp_path / "t.csv", "compstore": tmp_path / "c.yaml", "topology": racks}
         config = SimConfig(policy=policy, network="fluid", bandwidth="8Mbit", think_time=0, **flags)
         simulate(config, tmp_path / "out")
@@ -65,6 +65,12 @@ def test_a_ring_becomes_a_tree_and_keeps_its_steps(play, exact_steps):
     ends, moves = play((0, 7, 4), (0, 20, 3), racks="leaf-spine:1,1,7", exact_steps=exact_steps)
     assert moves == [("j1", "sharp")]
     assert ends == [("sharp", 7, 14), ("sharp", 20, 14 + MOVE_PAUSE_MS / 1000 + 14 * 2)]
+
+
+def test_no_two_edges_of_a_deep_tree_share_a_link(play):
+    """Four leaves and three spines. A spine reaches another through a rack with no worker."""
+    flags = {"racks": "leaf-spine:6,3,2", "oversubscription": 2 / 3, "fan_in": 2}
+    assert play((0, 1, 8), **flags)[0] == [("sharp", 1, 2)]
 
 
 def test_a_tree_gives_way_to_one_that_saves_more(play):
