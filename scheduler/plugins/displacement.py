@@ -140,6 +140,9 @@ class Displacement:
         """What it would have gained while the bid has its room, and a move down and up."""
         wanted, valuation = self._bid.request, self._valuation
         alike = self._job.high_priority == resident.job.high_priority and not self._needy
+        # Without traffic, each of two can seem to gain from the other's room, so they would swap for ever.
+        if alike and wanted.timed.dead and wanted.saving is None:
+            return math.inf
         held, favour = self._held(resident), valuation.weight(self._job) / valuation.weight(resident.job)
         evens_out = favour > 1 and valuation.stays_richer(held, wanted)
         if alike and not valuation.measurable(wanted) and not evens_out:

@@ -58,6 +58,12 @@ def test_a_composite_moves_down_only_for_priority_or_a_gain(old, new, reason):
     assert (decisions.fallbacks, old.fully_placed, new.fully_placed) == ([], True, True)
 
 
+def test_two_of_high_priority_do_not_keep_changing_places():
+    jobs = [request(0, 3, 12 * MB, 600, high_priority=True) for _ in range(2)]
+    rounds = started(*jobs, topology="triangle")
+    assert not any(rounds.hold([], n * LATER).moves for n in range(1, 4))
+
+
 def test_a_tenant_gives_way_until_shares_are_even():
     rich, poor = ([request(sram=5 * MB, tenant=tenant) for _ in range(4)] for tenant in ("rich", "poor"))
     rounds = started(*rich)
