@@ -10,7 +10,7 @@ from hire.demo.trace import trace_scenario
 from hire.p4src.program import Program
 from hire.p4src.wire import spread
 from hire.playback.requests import RequestWriter, rows_of
-from hire.playback.run import play_on_testbed
+from hire.playback.run import as_played, play_on_testbed
 from hire.playback.shuffle import private_binding
 from hire.playback.traffic import rival_keys
 from hire.scheduler.requests.compstore import load_compstore
@@ -49,8 +49,15 @@ def table(folder, name, *columns):
     return load_result(folder).scan(name).select(columns).sort(columns).collect()
 
 
+def test_a_policy_plans_for_no_move_and_no_chosen_path():
+    assert as_played(SimConfig()).options == {"elastic": False, "paths": False}
+    assert as_played(SimConfig(policy="k8")).options == {}
+    with pytest.raises(InputError, match="neither moves nor chosen paths"):
+        as_played(SimConfig(options={"paths": "true"}))
+
+
 def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
-    flags = LINKS | {"trace": trace_of(tmp_path, EVERY_FLAVOR), "seed": 3}
+    flags = LINKS | {"trace": trace_of(tmp_path, EVERY_FLAVOR), "seed": 3, "policy": "pack"}
     real, ours = tmp_path / "runs/real", tmp_path / "runs/ours"
     given = [f"--{flag}={value}" for flag, value in flags.items()]
     measured = hire_json("run", *given, "--switch=builtin", "--net=local", "--out", real, status=1)
@@ -72,7 +79,7 @@ def test_every_flavor_is_played_and_set_beside_the_simulator(tmp_path):
     assert 1 <= carried[0] / carried[1] < 2
 
     (experiment,), _ = load_experiments([tmp_path / "runs"])
-    assert experiment.policies == ["hire-plus", "hire-plus (testbed)"]
+    assert experiment.policies == ["pack", "pack (testbed)"]
     assert experiment.settings["start-up"] == "0.1 s"
     assert any("measured on packets (switch builtin, net local)" in note for note in experiment.notes)
     (figure,) = (spec for specs in CHAPTERS.values() for spec in specs if spec.name == "against-testbed")

@@ -11,7 +11,7 @@ from hire.topologies.racks import racks_of
 
 
 class Pack:
-    """A job takes a tree only if its leaves are its workers' own racks, and have room. Nothing is moved."""
+    """Packs each job into the fewest racks, and takes a tree if its leaves can be those racks."""
 
     def on_start(self, cluster: Cluster) -> None:
         self._racks, self._explains = racks_of(cluster.topology), cluster.explains

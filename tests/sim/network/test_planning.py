@@ -23,8 +23,7 @@ def play(tmp_path):
     def play(*jobs, policy="hire-plus", racks="leaf-spine:4,1,4", fan_in=32, servers="", **flags):
         """A job is (arrival, steps, workers), and computes for 1 s a step. The first has `servers`."""
         rows = [
-            f"j{n},{at},{steps},{workers},96,allreduce,{steps},1e6,0,sharp,"
-            + ("" if n else servers)
+            f"j{n},{at},{steps},{workers},96,allreduce,{steps},1e6,0,sharp," + ("" if n else servers)
             for n, (at, steps, workers) in enumerate(jobs)
         ]
         (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))

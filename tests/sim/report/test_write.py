@@ -43,7 +43,7 @@ def test_a_single_real_run_gives_every_figure(tmp_path):
     assert experiment["notes"] == ["There is one seed, so there are no confidence bands."]
     absent = (
         "against-testbed",
-        "moves",
+        "solver-time",  # no two requests compete in a round, so there is no flow
         "completion-time",
         "communication-time",
         "link-load",

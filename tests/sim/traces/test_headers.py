@@ -126,7 +126,8 @@ def test_names_in_another_encoding_stay_apart(tmp_path):
 def test_a_remark_may_follow_a_value_of_swfs_header(tmp_path):
     jobs = [swf_job(1, 0, 100, 64), swf_job(2, 50, 100, 32), swf_job(3, 200, 100, 96)]
     log = read_lines(tmp_path, ["; MaxNodes: 16", "; MaxProcs: 128 (32 96)", *jobs])
-    assert (log.cores, analyze(log, None, None, True).report["load"]) == (128, 0.75)
+    report = analyze(log, None, None, True).report
+    assert (log.cores, report["offered_cores"], report["load"]) == (128, 96, 48 / 128)
 
 
 @pytest.mark.parametrize(
