@@ -4,10 +4,18 @@ import numpy as np
 
 from hire.common.types import Floats, Ints, Mask
 from hire.scheduler.model import Draft, Exchange, Group
+from hire.topologies.graph import Topology
 from hire.topologies.racks import Racks
 
 NO_ROOM_HOPS = 1000
 """What a switch without room is further away by."""
+
+
+def switch_loads(topology: Topology, loads: Floats) -> Floats:
+    """[switch]: the mean load of its links to other switches, up to 1, from `loads` [channel]."""
+    ends, size = np.array(topology.links, np.int64).ravel(), len(topology.switches)
+    summed = np.bincount(ends, np.minimum(loads[: len(ends)], 1), size)
+    return np.asarray(summed / np.bincount(ends, minlength=size).clip(1))
 
 
 def leaves_of(exchange: Exchange) -> int:

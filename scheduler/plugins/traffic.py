@@ -8,7 +8,7 @@ import numpy as np
 
 from hire.common.types import Floats, Ints
 from hire.scheduler.framework.composition import PolicyPlugin, Round
-from hire.scheduler.framework.gathering import fewest_racks, leaves_of, switches_for
+from hire.scheduler.framework.gathering import fewest_racks, leaves_of, switch_loads, switches_for
 from hire.scheduler.model import Cluster, Exchange, Flavor, Group, Placement
 from hire.scheduler.model.flows import Fabric
 from hire.scheduler.plugins.locality import LinkLocality
@@ -42,8 +42,6 @@ class TrafficPlanner(PolicyPlugin):
         """Traffic takes no time where no link has a speed."""
         self._savings = self._workers = 0.0
         """Summed over the flavors that would have saved time."""
-        self._ends = np.array(cluster.topology.links, np.int64).ravel()
-        """[channel between switches]: where it begins."""
         vars(self).pop("_fabric", None)
 
     @cached_property
@@ -52,7 +50,8 @@ class TrafficPlanner(PolicyPlugin):
 
     def prepare(self, round: Round) -> None:
         self._draft, self._decisions = round.draft, round.decisions
-        vars(self).pop("_loads", None)
+        for stale in ("_loads", "_busy"):
+            vars(self).pop(stale, None)
 
     @cached_property
     def _loads(self) -> Floats:
@@ -120,7 +119,7 @@ class TrafficPlanner(PolicyPlugin):
         if offloaded := exchange.switches:
             workers = np.concatenate([placed[each] for each in exchange.workers])
             switches = placed[offloaded] = switches_for(
-                exchange, workers, draft.fits(offloaded), racks, self._busy()
+                exchange, workers, draft.fits(offloaded), racks, self._busy
             )
             if len(switches) < offloaded.count:
                 return None
@@ -138,18 +137,16 @@ class TrafficPlanner(PolicyPlugin):
 
     def _gathered(self, group: Group, tree: Exchange | None, seek: bool) -> Ints:
         racks, switches = self._racks, self._draft.switches
-        costs = self._busy().take(racks.switches)
+        costs = self._busy.take(racks.switches)
         if tree is None or tree.switches is None:
             return fewest_racks(self._draft, group, racks, costs)
         costs += 2 * switches.supports[tree.switches.service].take(racks.switches)
         sought = self._draft.fits(tree.switches).take(racks.switches)
         return fewest_racks(self._draft, group, racks, costs, sought, leaves_of(tree) * seek)
 
+    @cached_property
     def _busy(self) -> Floats:
-        """[switch]: the mean load of its links to other switches, up to 1."""
-        ends, size = self._ends, self._cluster.switches.size
-        loads = np.minimum(self._loads[: len(ends)], 1)
-        return np.asarray(np.bincount(ends, loads, size) / np.bincount(ends, minlength=size).clip(1))
+        return switch_loads(self._cluster.topology, self._loads)
 
     def _step_s(self, exchange: Exchange, placed: Mapping[Group, Ints]) -> float:
         """step = max(computing, lead + traffic), where a link with a load gives 1 / (1 + load) of itself."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from hire.common.types import Ints
-from hire.scheduler.framework.gathering import fewest_racks, leaves_of, switches_for
+from hire.scheduler.framework.gathering import fewest_racks, leaves_of, switch_loads, switches_for
 from hire.scheduler.model import Cluster, Decisions, Draft, Flavor, Group, Job
 from hire.topologies.racks import racks_of
 
@@ -18,6 +18,7 @@ class Pack:
 
     def round(self, cluster: Cluster, pending: Collection[Job], now: int) -> Decisions:
         draft, choices = cluster.draft(), []
+        self._busy = switch_loads(cluster.topology, cluster.link_loads.ravel())
         for job in sorted(pending, key=lambda job: not job.high_priority):
             waiting = job.waiting(now)
             self._place(draft, [group for group in waiting if not group.undecided])
@@ -38,7 +39,7 @@ class Pack:
             if group.on_switches:
                 self._assume(draft, group, draft.first_fit(group))
             else:
-                self._assume(draft, group, fewest_racks(draft, group, racks, np.zeros(len(racks.sizes))))
+                self._assume(draft, group, fewest_racks(draft, group, racks, self._busy[racks.switches]))
 
     def _assume(self, draft: Draft, group: Group, machines: Ints) -> None:
         if self._explains and len(machines):
@@ -68,6 +69,6 @@ class Pack:
         if exchange is None or not len(workers):
             return draft.first_fit(group)
         fitting = draft.fits(group)
-        switches = switches_for(exchange, workers, fitting, self._racks, np.zeros(len(fitting)))
+        switches = switches_for(exchange, workers, fitting, self._racks, self._busy)
         too_spread = 0 < leaves_of(exchange) < len(np.unique(self._racks.of_server[workers]))
         return switches[:0] if too_spread else switches[fitting[switches]]
